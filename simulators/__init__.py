@@ -1,0 +1,1 @@
+"""Seeded sensor feeds with their ground truth."""

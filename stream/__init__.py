@@ -1,0 +1,34 @@
+"""Live Bayesian posteriors, Viterbi decoding and search grids."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stream.config.loading import load_config as load_config
+    from stream.config.loading import parse_config as parse_config
+    from stream.engine import Engine as Engine
+    from stream.errors import BeliefstreamError as BeliefstreamError
+    from stream.errors import ConfigError as ConfigError
+    from stream.readings.messages import Message as Message
+
+# Names load on first use, so that the command starts without numba.
+_HOMES = {
+    "BeliefstreamError": "stream.errors",
+    "ConfigError": "stream.errors",
+    "Engine": "stream.engine",
+    "Message": "stream.readings.messages",
+    "load_config": "stream.config.loading",
+    "parse_config": "stream.config.loading",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stream' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

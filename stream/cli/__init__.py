@@ -1,0 +1,1 @@
+"""The `beliefstream` command: one subcommand a module."""

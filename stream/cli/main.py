@@ -1,0 +1,61 @@
+"""Picks the subcommand and turns a user's mistake into a message.
+
+A subcommand's module has `configure(parser)` and `run(args)`. Only the chosen one is imported, so help is instant.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from stream.errors import BeliefstreamError
+
+COMMANDS = {
+    "demo": ("demo", "see it work: a broker, simulators, the service and the dashboard"),
+    "init": ("init", "start a config from an example"),
+    "check": ("check", "explain a config, and what it would read from a message"),
+    "run": ("run", "run the service"),
+    "watch": ("watch", "show estimates in a live table"),
+    "record": ("record", "save a feed from the broker"),
+    "replay": ("replay", "run a config over recordings, tables or GPX tracks"),
+    "simulate": ("simulate", "send a synthetic feed to a broker or a file"),
+    "fit": ("fit", "learn a config's numbers from history"),
+    "evaluate": ("evaluate", "score a config against labels"),
+    "plan": ("plan", "plan search routes"),
+    "state": ("state", "list, export, back up or reset what the service has stored"),
+    "import": ("import_config", "convert Home Assistant's bayesian sensors"),
+}
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print("beliefstream", import_module("importlib.metadata").version("beliefstream"))
+        parser.exit()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser("beliefstream", description="Turns noisy MQTT messages into live beliefs.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if name in arguments[:1]:
+            module = import_module(f"stream.cli.{module_name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(arguments or ["--help"])
+    try:
+        status: int | None = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (BeliefstreamError, OSError) as error:
+        print(f"beliefstream: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return status or 0

@@ -1,0 +1,1 @@
+"""The config file as pydantic models, and its error messages."""

@@ -1,0 +1,96 @@
+"""What every part of the config shares: strictness, units, names and located problems."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+from stream.errors import suggestion
+
+
+class Problem(ValueError):
+    """Raised by a validator. `keys` lead from the model being validated to the culprit, so that its line is shown."""
+
+    def __init__(self, cause: str, *keys: str | int) -> None:
+        super().__init__(cause)
+        self.keys = keys
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in data:
+                if key not in known:
+                    raise Problem(f"unknown key {key!r}; {suggestion(str(key), known)}", key)
+        return data
+
+
+def as_name(value: Any) -> Any:
+    """Names are text, however YAML typed them: 0 is "0" and true is "true"."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+_SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "d": 86_400, "w": 604_800}
+_SECONDS |= {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_SECONDS |= {f"{unit}s": size for unit, size in _SECONDS.items() if len(unit) > 2}
+_METRES = {"m": 1, "km": 1000, "cm": 0.01, "ft": 0.3048, "mi": 1609.344, "nmi": 1852}
+_METRES_A_SECOND = {"m/s": 1, "km/h": 1 / 3.6, "kn": 1852 / 3600, "kt": 1852 / 3600, "mph": 0.44704}
+_TERM = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z/]*)\s*"
+
+
+def _quantity(what: str, units: Mapping[str, float]) -> Callable[[Any], float]:
+    def parse(value: Any) -> float:
+        text = str(value).strip().lower()
+        terms = re.findall(_TERM, text)
+        if not terms or re.sub(_TERM, "", text) or (len(terms) > 1 and not all(unit for _, unit in terms)):
+            raise Problem(f"{value!r} is not {what}")
+        for _, unit in terms:
+            if unit and unit not in units:
+                raise Problem(f"{value!r} is not {what}: unknown unit {unit!r}; {suggestion(unit, units)}")
+        return math.fsum(float(number) * units.get(unit, 1) for number, unit in terms)
+
+    return parse
+
+
+parse_duration = _quantity("a duration such as 10s, 5min or 1h30min", _SECONDS)
+parse_distance = _quantity("a distance such as 40m or 4km", _METRES)
+parse_speed = _quantity("a speed such as 3m/s, 10km/h or 2kn", _METRES_A_SECOND)
+
+
+def format_duration(seconds: float) -> str:
+    """A duration as a person would write it in the config, to three or four figures."""
+    unit = next((unit for unit in ("d", "h", "min") if seconds >= 2 * _SECONDS[unit]), "s")
+    return f"{seconds / _SECONDS[unit]:.4g}{unit}"
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / path.expanduser()
+
+
+def _existing_file(path: Path, info: ValidationInfo) -> Path:
+    if not path.is_file():
+        raise Problem(f"there is no file {path}")
+    (info.context or {}).get("files", []).append(path)
+    return path
+
+
+Name = Annotated[str, BeforeValidator(as_name), Field(min_length=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Duration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
+DurationOrZero = Annotated[float, BeforeValidator(parse_duration), Field(ge=0)]
+Distance = Annotated[float, BeforeValidator(parse_distance), Field(gt=0)]
+Speed = Annotated[float, BeforeValidator(parse_speed), Field(ge=0)]
+RelativePath = Annotated[Path, AfterValidator(_beside_config)]
+ExistingFile = Annotated[RelativePath, AfterValidator(_existing_file)]

@@ -1,0 +1,1 @@
+"""One kind of estimator a module, behind the interface in `base`."""

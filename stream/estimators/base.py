@@ -1,0 +1,103 @@
+"""The interface between the engine and a kind of estimator.
+
+Every kind keeps one contract:
+
+- An entity's beliefs and publications depend on its own readings and their times, and not on how they were cut
+  into batches, on other entities, or on how often `advance` was called. So timers are lazy: `update` first runs
+  whatever fell due for that entity up to the reading's `clock`, exactly as `advance` would have.
+- A restored entity continues as the saved one would have.
+- A reading that is rejected changes nothing, and no input raises.
+- `epoch` is the clock in whole milliseconds when the entity began or was reset, and at least one more than before.
+  `revision` counts changes within the epoch, whether they were published or not.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stream.config.limits import Limits
+from stream.estimators.output import Output, Publication
+from stream.inference.arrays import Floats
+from stream.readings.messages import Readings
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where an estimator stands in the config."""
+
+    name: str
+    topic: str
+    """`<prefix>/<estimator>`."""
+    limits: Limits
+
+
+@dataclass(frozen=True, slots=True)
+class Overview:
+    """Every entity in columns, to sort and page through without building estimates."""
+
+    entities: Sequence[str]
+    changed_at: Floats
+    uncertainty: Floats
+    """From 0 for certain to 1."""
+
+
+class Estimator(ABC):
+    """Built as `Kind(config, place)`."""
+
+    place: Place
+
+    @property
+    @abstractmethod
+    def entities(self) -> Collection[str]:
+        """A live view of the names, with constant-time `in` and `len`."""
+
+    @abstractmethod
+    def update(self, readings: Readings, out: Output) -> None: ...
+
+    @abstractmethod
+    def advance(self, now: float, out: Output) -> None:
+        """Runs every entity's timers up to `now`: steps, holds, drift and merged publications."""
+
+    @abstractmethod
+    def next_due(self) -> float:
+        """No later than the first moment at which `advance` has work, or infinity. Takes constant time."""
+
+    @abstractmethod
+    def resume(self, since: float, now: float, out: Output) -> None:
+        """Nobody was listening between these times, and the backlog comes next."""
+
+    @abstractmethod
+    def finish(self, now: float, out: Output) -> None:
+        """The feed has ended: settles what is open and publishes what has not been sent."""
+
+    @abstractmethod
+    def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
+        """Carries out `reset` or a verb of its own. Raises `UnreadableError`, with nothing changed, if it cannot."""
+
+    @abstractmethod
+    def remove(self, entity: str, now: float, out: Output) -> None:
+        """Settles and forgets an entity, and clears its retained topics."""
+
+    @abstractmethod
+    def current(self, entities: Iterable[str], now: float) -> list[Publication]:
+        """These entities' estimates as they stand. Changes nothing."""
+
+    @abstractmethod
+    def detail(self, entity: str) -> dict[str, Any]:
+        """What a person may want beyond the estimate, such as the undecided window, as JSON values."""
+
+    @abstractmethod
+    def overview(self) -> Overview: ...
+
+    @abstractmethod
+    def take_changed(self) -> Collection[str]:
+        """The entities whose state has changed since the last call."""
+
+    @abstractmethod
+    def save(self, entities: Sequence[str]) -> list[bytes]:
+        """Each entity's whole state, with what is needed to tell whether it fits another config. No pickles."""
+
+    @abstractmethod
+    def restore(self, saved: Mapping[str, bytes]) -> dict[str, str]:
+        """Takes back what `save` gave, perhaps under another config. Returns why, for each that no longer fits."""

@@ -1,0 +1,64 @@
+"""What comes out of the engine."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import msgspec
+import orjson
+
+from stream.readings.messages import Message
+
+_PAYLOAD_SHOWN = 200
+
+
+class Publication(msgspec.Struct, gc=False):
+    topic: str
+    payload: bytes
+    """JSON, or a PNG for a map. Empty clears a retained topic."""
+    time: float
+    """The engine's clock when it became due."""
+    estimator: str
+    entity: str
+    kind: Literal["estimate", "segment", "view"] = "estimate"
+    """Estimates and views (maps, regions, routes) are retained state. Segments are events, sent at QoS 1."""
+
+
+class Rejection(msgspec.Struct, gc=False):
+    topic: str
+    reason: str
+    code: str
+    payload: str
+    """Only its start."""
+    time: float
+    estimator: str | None
+
+
+@dataclass(slots=True)
+class Job:
+    """Slow work, such as a route or a picture, that must not hold up messages.
+
+    `run` works on its own copy of what it needs, so another thread may call it. A job that has not started is
+    replaced by a newer one with the same key.
+    """
+
+    key: str
+    run: Callable[[], list[Publication]]
+
+
+@dataclass(slots=True)
+class Output:
+    publications: list[Publication] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Events by estimator and name: readings, duplicates, late, bad_clock, forced, expired."""
+
+    def reject(self, message: Message, code: str, reason: str, estimator: str | None = None) -> None:
+        payload = message.payload
+        if not isinstance(payload, bytes | str):
+            payload = orjson.dumps(payload, default=str)
+        start = payload[:_PAYLOAD_SHOWN]
+        shown = (start if isinstance(start, bytes) else start.encode(errors="replace")).decode(errors="replace")
+        self.rejections.append(Rejection(message.topic, reason, code, shown, message.time, estimator))

@@ -1,0 +1,1 @@
+"""From messages to readings: topics, fields, times and ids."""

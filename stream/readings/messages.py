@@ -1,0 +1,51 @@
+"""What goes into the engine, and what an estimator is handed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from stream.inference.arrays import Floats
+
+
+class Message(msgspec.Struct, gc=False):
+    topic: str
+    payload: Any
+    """Bytes or text as sent, or a JSON value that is already parsed, such as a table's row."""
+    time: float
+    """When it arrived, in seconds since the epoch."""
+    retained: bool = False
+    """Whether the broker sent it from its retained copy, at a subscription."""
+
+
+class Match(msgspec.Struct, gc=False, eq=False):
+    """How a topic concerns one estimator."""
+
+    sources: tuple[int, ...]
+    """The inputs or sensors that the record is for, as positions in `config.sources()`. Equal tuples are shared."""
+    captures: dict[str, str]
+    availability: bool = False
+    """Whether this is their availability topic. The record is then True for online and False for offline."""
+
+
+@dataclass(slots=True)
+class Readings:
+    """One estimator's share of a batch, in order, a row for each record.
+
+    `where` is applied, and repeats by id or from a retained copy are gone. Whether a record holds any of the
+    estimator's fields is for the estimator to find: one that holds none changes nothing and makes no entity.
+    """
+
+    entities: list[str]
+    records: list[Any]
+    """A JSON object, a bare number, boolean or text, or None for an empty payload."""
+    matches: list[Match]
+    messages: list[Message]
+    time: Floats
+    """The reading's own time where it has a plausible one, else its arrival."""
+    clock: Floats
+    """How far the entity's timers run before the reading applies. It is the arrival, which never goes back,
+    except in a backlog, where readings with their own times set it."""
+
+    def __len__(self) -> int:
+        return len(self.entities)
