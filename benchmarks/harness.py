@@ -1,0 +1,27 @@
+"""What the benchmarks share: options, timing and tables."""
+
+import argparse
+import time
+
+
+def options(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="small sizes, to see that it works")
+    return parser
+
+
+def best_time(function, repeats=5):
+    """The fastest of several calls, in seconds: the one that other work disturbed least."""
+    seconds = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        function()
+        seconds.append(time.perf_counter() - began)
+    return min(seconds)
+
+
+def print_table(headers, rows):
+    """Prints Markdown."""
+    for row in (headers, ["---"] * len(headers), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
