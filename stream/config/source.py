@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import AfterValidator, model_validator
 
 from stream.config.base import Duration, Model, Name, Problem
+from stream.config.limits import Limits
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
@@ -38,7 +39,21 @@ def _template(template: str) -> str:
     return template
 
 
+def _plain_topic(topic: str) -> str:
+    if re.search(r"[+#\x00-\x1f\x7f-\x9f]|^[/$]|/$", topic):
+        raise Problem(f"{topic!r} goes into topics, so it cannot hold + or #, start with $ or /, or end with /")
+    return topic
+
+
+def _topic_level(name: str) -> str:
+    if "/" in name or name.startswith("_"):
+        raise Problem(f"{name!r} becomes one level of a topic, so it cannot hold / or start with _")
+    return _plain_topic(name)
+
+
 TopicPattern = Annotated[Name, AfterValidator(_topic_pattern)]
+PlainTopic = Annotated[Name, AfterValidator(_plain_topic)]
+TopicLevel = Annotated[Name, AfterValidator(_topic_level)]
 
 
 class Source(Model):
@@ -75,14 +90,19 @@ SomeSource = TypeVar("SomeSource", bound=Source)
 
 
 class EstimatorConfig(Source):
-    """What the three kinds share. A subclass adds `kind` and says what its sources are."""
+    """What the three kinds share. A subclass fixes `kind` and says what its sources are."""
 
+    kind: str
+    description: str = ""
     publish: Literal["changes", "every"] = "changes"
     expire: Duration | None = None
 
     @abstractmethod
     def sources(self) -> Mapping[str, Source]:
         """Its inputs or sensors by name, in a fixed order, each through `inherit`."""
+
+    def check_limits(self, limits: Limits) -> None:
+        """Raises a `Problem` if the model is larger than `limits` allow."""
 
     def inherit(self, source: SomeSource, *keys: str) -> SomeSource:
         """Fills in the keys that `source`, found at `keys`, leaves to the estimator. Call it from a validator too."""

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 import orjson
 
-from stream.readings.messages import Message
+from stream.readings.messages import Message, Readings
 
 _PAYLOAD_SHOWN = 200
 
@@ -52,8 +52,14 @@ class Output:
     publications: list[Publication] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
+    readings: list[tuple[str, Readings]] = field(default_factory=list)
+    """What each estimator was handed, for those who chart it."""
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Events by estimator and name: readings, duplicates, late, bad_clock, forced, expired."""
+
+    def count(self, estimator: str, event: str, times: int = 1) -> None:
+        if times:
+            self.counts[estimator, event] += times
 
     def reject(self, message: Message, code: str, reason: str, estimator: str | None = None) -> None:
         payload = message.payload

@@ -1,5 +1,6 @@
 """What goes into the engine, and what an estimator is handed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,3 +50,16 @@ class Readings:
 
     def __len__(self) -> int:
         return len(self.entities)
+
+    def take(self, rows: Sequence[int]) -> "Readings":
+        """Only these rows, which must be in rising order."""
+        if len(rows) == len(self):
+            return self
+        return Readings(
+            [self.entities[row] for row in rows],
+            [self.records[row] for row in rows],
+            [self.matches[row] for row in rows],
+            [self.messages[row] for row in rows],
+            self.time.take(rows),
+            self.clock.take(rows),
+        )

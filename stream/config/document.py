@@ -1,0 +1,106 @@
+"""A YAML 1.2 text as plain values, which can still say on what line a key was written."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from stream.config.base import as_name
+from stream.errors import ConfigError
+
+MAX_VALUES = 20_000_000
+MAX_DEPTH = 32
+
+_TAG = "tag:yaml.org,2002:"
+_VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
+
+
+class Document:
+    def __init__(self, text: str, name: str) -> None:
+        self._name = name
+        self._yaml = YAML(typ="safe")
+        self._converted: dict[int, tuple[Any, int]] = {}
+        try:
+            self._root: Node | None = self._yaml.compose(text)
+        except MarkedYAMLError as error:
+            # The library's own message quotes the line, which may hold a password.
+            began = error.context_mark and error.context_mark.line + 1
+            context = f" ({error.context} that began on line {began})" if began else ""
+            raise ConfigError(
+                f"{name}:{error.problem_mark.line + 1}: not valid YAML: {error.problem}{context}"
+            ) from None
+        except YAMLError:
+            raise ConfigError(f"{name}: not valid YAML: it holds control characters") from None
+        except RecursionError:
+            raise ConfigError(f"{name}: nested more than {MAX_DEPTH} deep") from None
+        self.data = self._convert(self._root, 0)[0] if self._root else None
+
+    def line(self, keys: Sequence[str | int]) -> int:
+        """Where these keys lead, as far as they are written."""
+        node, line = self._root, 0
+        for key in keys:
+            if isinstance(node, MappingNode) and (pair := self._pairs(node).get(str(key))):
+                line, node = pair[0].start_mark.line, pair[1]
+            elif isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
+                node = node.value[key]
+                line = node.start_mark.line
+        return line + 1
+
+    def _error(self, node: Node, cause: str) -> ConfigError:
+        return ConfigError(f"{self._name}:{node.start_mark.line + 1}: {cause}")
+
+    def _convert(self, node: Node, depth: int) -> tuple[Any, int]:
+        """The value, and how many values it holds once aliases are written out."""
+        if isinstance(node, ScalarNode):
+            return self._scalar(node), 1
+        if depth > MAX_DEPTH:
+            raise self._error(node, f"nested more than {MAX_DEPTH} deep")
+        if id(node) not in self._converted:
+            pairs = self._pairs(node) if isinstance(node, MappingNode) else None
+            nodes = node.value if pairs is None else [value for _, value in pairs.values()]
+            children = [self._convert(child, depth + 1) for child in nodes]
+            values, size = [value for value, _ in children], 1 + sum(size for _, size in children)
+            if size > MAX_VALUES:
+                raise self._error(node, f"more than {MAX_VALUES:,} values once its aliases are written out")
+            self._converted[id(node)] = values if pairs is None else dict(zip(pairs, values, strict=True)), size
+        return self._converted[id(node)]
+
+    def _pairs(self, node: MappingNode, depth: int = 0) -> dict[str, tuple[Node, Node]]:
+        merged: dict[str, tuple[Node, Node]] = {}
+        own: dict[str, tuple[Node, Node]] = {}
+        for key, value in node.value:
+            if key.tag == _TAG + "merge":
+                for other in value.value if isinstance(value, SequenceNode) else [value]:
+                    if not isinstance(other, MappingNode) or depth > 4:
+                        raise self._error(key, "<< takes mappings, merged at most five deep")
+                    merged = self._pairs(other, depth + 1) | merged
+            elif not isinstance(key, ScalarNode):
+                raise self._error(key, "a key must be plain text; put quotes around text that starts with { or [")
+            elif (name := as_name(self._scalar(key)) or key.value) in own:
+                raise self._error(key, f"{name!r} is already given on line {own[name][0].start_mark.line + 1}")
+            else:
+                own[name] = key, value
+        return merged | own
+
+    def _scalar(self, node: ScalarNode) -> Any:
+        kind = node.tag.removeprefix(_TAG)
+        # A number with a leading zero is an id. A date stays text, to be read in the config's time zone.
+        if kind in ("str", "timestamp", "value") or (kind == "int" and re.fullmatch(r"0\d+", node.value)):
+            return _VARIABLE.sub(lambda found: self._variable(node, found), node.value)
+        if kind not in ("null", "bool", "int", "float"):
+            raise self._error(node, f"the tag {node.tag} is not supported; ${{NAME}} reads the environment")
+        try:
+            return self._yaml.constructor.construct_non_recursive_object(node)
+        except (KeyError, ValueError):
+            raise self._error(node, f"this is not a valid {kind}") from None
+
+    def _variable(self, node: ScalarNode, found: re.Match[str]) -> str:
+        escaped, name, default = found.groups()
+        value = found[0][1:] if escaped else os.environ.get(name, default)
+        if value is None:
+            raise self._error(node, f"the environment variable {name} is not set")
+        return value

@@ -1,0 +1,16 @@
+"""Home Assistant's MQTT discovery."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from stream.config.base import Model
+from stream.config.source import PlainTopic
+
+
+class HomeAssistant(Model):
+    discovery_prefix: PlainTopic = "homeassistant"
+    deadband: Annotated[float, Field(ge=0, lt=1)] = 0.02
+    """How far a probability must move before it is sent, since every change is a row in its database."""
+    estimators: list[str] | None = None
+    """Those to announce. By default, all."""

@@ -1,0 +1,116 @@
+"""The top level of the config file."""
+
+from collections.abc import Mapping
+from datetime import tzinfo
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import BeforeValidator, Field, PlainValidator, PrivateAttr, ValidationInfo, model_validator
+from tzlocal import get_localzone
+
+from stream.config.base import Model, Problem, RelativePath
+from stream.config.broker import Broker
+from stream.config.dashboard import Dashboard
+from stream.config.home_assistant import HomeAssistant
+from stream.config.limits import Limits
+from stream.config.source import EstimatorConfig, PlainTopic, TopicLevel
+from stream.errors import suggestion
+
+_KINDS = {
+    "posterior": ("stream.config.discrete", "PosteriorConfig"),
+    "hmm": ("stream.config.discrete", "HmmConfig"),
+    "search": ("stream.config.search", "SearchConfig"),
+}
+_AFFECTING_RESULTS = ("prefix", "timezone", "limits", "estimators")
+
+
+def _estimator(data: Any, info: ValidationInfo) -> Any:
+    if not isinstance(data, Mapping) or "kind" not in data:
+        raise Problem(f"an estimator needs a `kind`; {suggestion('', _KINDS)}")
+    if (kind := str(data["kind"])) not in _KINDS:
+        raise Problem(f"unknown kind {kind!r}; {suggestion(kind, _KINDS)}", "kind")
+    module, name = _KINDS[kind]
+    return getattr(import_module(module), name).model_validate(data, context=info.context)
+
+
+def _zone(name: Any) -> ZoneInfo:
+    try:
+        return ZoneInfo(str(name))
+    except (KeyError, ValueError, OSError):
+        raise Problem(f"unknown time zone {name!r}; {suggestion(str(name), sorted(available_timezones()))}") from None
+
+
+def _switch(model: type[Model]) -> PlainValidator:
+    """For a section that may also be written `true`, for its defaults, or `false`."""
+
+    def validate(data: Any, info: ValidationInfo) -> Any:
+        if data is False or data in ("off", "no", "false"):
+            return False
+        return model.model_validate({} if data is True or data in ("on", "yes", "true") else data, context=info.context)
+
+    return PlainValidator(validate)
+
+
+def _not_empty(estimators: Any) -> Any:
+    if not estimators:
+        raise Problem("there must be at least one estimator")
+    return estimators
+
+
+class Config(Model):
+    broker: Broker = Field(default="mqtt://localhost:1883", validate_default=True)  # type: ignore[assignment]
+    prefix: PlainTopic = "beliefs"
+    instance: TopicLevel | None = None
+    store: RelativePath = Field(default=Path("beliefstream.db"), validate_default=True)
+    dashboard: Annotated[Dashboard | Literal[False], _switch(Dashboard)] = Field(default_factory=Dashboard)
+    home_assistant: Annotated[HomeAssistant | Literal[False], _switch(HomeAssistant)] = False
+    timezone: Annotated[tzinfo, PlainValidator(_zone)] = Field(default_factory=get_localzone)
+    limits: Limits = Field(default_factory=Limits)
+    estimators: Annotated[
+        dict[TopicLevel, Annotated[EstimatorConfig, PlainValidator(_estimator)]], BeforeValidator(_not_empty)
+    ]
+
+    _context: dict[str, Any] = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _check_across_sections(self, info: ValidationInfo) -> Self:
+        self._context = info.context or {}
+        for name, estimator in self.estimators.items():
+            try:
+                estimator.check_limits(self.limits)
+            except Problem as problem:
+                raise Problem(str(problem), "estimators", name, *problem.keys) from None
+            for source_name, source in estimator.sources().items():
+                if self.is_own_topic(source.topic or ""):
+                    cause = f"{source_name} listens on {source.topic}, but our own publications are never read back"
+                    raise Problem(cause, "estimators", name)
+        for name in (self.home_assistant and self.home_assistant.estimators) or ():
+            if name not in self.estimators:
+                cause = f"unknown estimator {name!r}; {suggestion(name, self.estimators)}"
+                raise Problem(cause, "home_assistant", "estimators")
+        return self
+
+    @property
+    def folder(self) -> Path:
+        """What the config's paths are relative to."""
+        return Path(self._context["folder"])
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the config names."""
+        return list(dict.fromkeys(self._context["files"]))
+
+    def portable(self) -> dict[str, Any]:
+        """All that affects results, as JSON values that `parse_config` takes back. It holds no secret."""
+        written = self._context["written"]
+        # The machine's zone is pinned where it has a name, so that another machine reads times alike.
+        zone = {} if str(self.timezone) == "local" else {"timezone": str(self.timezone)}
+        return zone | {key: written[key] for key in _AFFECTING_RESULTS if key in written}
+
+    def is_own_topic(self, topic: str) -> bool:
+        if topic.startswith(self.prefix + "/"):
+            level = topic[len(self.prefix) + 1 :].partition("/")[0]
+            return level.startswith("_") or level in self.estimators
+        return "/device/beliefstream_" in topic and topic.endswith("/config")

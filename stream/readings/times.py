@@ -1,0 +1,59 @@
+"""Times as devices write them, and as we publish them."""
+
+import math
+import reprlib
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from typing import Any
+
+import numpy as np
+import orjson
+
+from stream.errors import UnreadableError
+from stream.inference.arrays import Floats
+
+LAST_TIME = 1e11
+"""In the year 5138. A larger epoch count is in a finer unit, and no clock goes past it."""
+
+_ISO_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
+
+
+def parse_time(value: Any, zone: tzinfo, near: float | None = None) -> float:
+    """Seconds since the epoch, from ISO 8601 or an epoch count of seconds to nanoseconds.
+
+    A local time in the hour that repeats when the clocks go back is taken as the one closer to `near`.
+    """
+    try:
+        if isinstance(value, str) and (":" in value or value.count("-") > 1 or "T" in value):
+            return _from_iso(value.strip().upper(), zone, near)
+        count = float(value)
+        if isinstance(value, bool) or not math.isfinite(count):
+            raise ValueError
+    except (TypeError, ValueError, OverflowError):
+        reason = f"the time {reprlib.repr(value)} is neither ISO 8601 nor a count since the epoch"
+        raise UnreadableError("bad_time", reason) from None
+    if count < LAST_TIME:
+        return count
+    return count / (1e3 if count < LAST_TIME * 1e3 else 1e6 if count < LAST_TIME * 1e6 else 1e9)
+
+
+def _from_iso(written: str, zone: tzinfo, near: float | None) -> float:
+    # mosquitto_sub writes local time, then a Z that means nothing, then the offset.
+    moment = datetime.fromisoformat(written.replace("Z+", "+").replace("Z-", "-"))
+    if moment.tzinfo is not None:
+        return moment.timestamp()
+    first = datetime.combine(moment, moment.time(), zone).timestamp()
+    if near is None or near - first < 900:
+        return first
+    second = moment.replace(tzinfo=zone, fold=1).timestamp()
+    return second if abs(second - near) < abs(first - near) else first
+
+
+def iso_times(seconds: Floats | Sequence[float]) -> list[str]:
+    moments = np.rint(np.multiply(seconds, 1e6)).astype(np.int64).view("datetime64[us]")
+    written: list[str] = orjson.loads(orjson.dumps(moments, option=_ISO_OPTIONS))
+    return written
+
+
+def iso_time(seconds: float) -> str:
+    return iso_times([seconds])[0]

@@ -1,0 +1,98 @@
+"""Topic patterns: matching them, subscribing to them without overlap, and putting names into topics."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from typing import Generic, TypeVar
+from urllib.parse import quote, unquote
+
+Value = TypeVar("Value")
+
+# Brokers close the connection on control characters and on Unicode's noncharacters.
+_NONCHARACTERS = "".join(chr(plane << 16 | low) for plane in range(17) for low in (0xFFFE, 0xFFFF))
+_UNSAFE = re.compile(f"[/+#%\x00-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef{_NONCHARACTERS}]")
+
+
+def encode_level(name: str) -> str:
+    return _UNSAFE.sub(lambda found: quote(found[0], safe="", errors="surrogatepass"), name)
+
+
+def decode_level(level: str) -> str:
+    return unquote(level)
+
+
+class TopicPattern:
+    """An MQTT filter in which `{name}` captures one level."""
+
+    def __init__(self, pattern: str) -> None:
+        levels = pattern.split("/")
+        self.pattern = pattern
+        self._captured = {level[1:-1]: depth for depth, level in enumerate(levels) if level.startswith("{")}
+        self.levels = ["+" if level.startswith("{") else level for level in levels]
+        self.filter = "/".join(self.levels)
+
+    def captures(self, levels: Sequence[str]) -> dict[str, str]:
+        """What it captures from the levels of a topic that is known to match."""
+        return {name: levels[depth] for name, depth in self._captured.items()}
+
+    def match(self, topic: str) -> dict[str, str] | None:
+        tree: FilterTree[bool] = FilterTree()
+        tree.add(self.levels, True)
+        levels = topic.split("/")
+        return self.captures(levels) if any(tree.overlapping(levels)) else None
+
+
+class FilterTree(Generic[Value]):
+    """Filters by level, so that a look-up costs the topic's depth and not the number of filters."""
+
+    def __init__(self) -> None:
+        self._values: list[Value] = []
+        self._children: dict[str, FilterTree[Value]] = {}
+
+    def add(self, levels: Sequence[str], value: Value) -> None:
+        node = self
+        for level in levels:
+            node = node._children.setdefault(level, FilterTree())
+        node._values.append(value)
+
+    def overlapping(self, levels: Sequence[str], depth: int = 0) -> Iterator[Value]:
+        """The values of the filters that match this topic, or that share some topic with this filter."""
+        level = levels[depth] if depth < len(levels) else None
+        if level is None or level == "#":
+            yield from self._values
+        # Wildcards at the first level do not reach a broker's own `$` topics.
+        if level in ("+", "#"):
+            keys = [key for key in self._children if depth or not key.startswith("$")]
+        elif level is None:
+            keys = ["#"]
+        else:
+            keys = [level] if depth == 0 and level.startswith("$") else [level, "+", "#"]
+        for key in keys:
+            if child := self._children.get(key):
+                if key == "#":
+                    yield from child._values
+                else:
+                    yield from child.overlapping(["#"] * (depth + 2) if level == "#" else levels, depth + 1)
+
+
+def disjoint_filters(filters: Iterable[str]) -> list[str]:
+    """Filters that cover these and of which no two match one topic, since a broker may then deliver it twice."""
+    tree: FilterTree[str] = FilterTree()
+    kept: set[str] = set()
+    for candidate in sorted(set(filters)):
+        while others := kept.intersection(tree.overlapping(candidate.split("/"))):
+            kept -= others
+            for other in others:
+                candidate = _cover(candidate, other)
+        kept.add(candidate)
+        tree.add(candidate.split("/"), candidate)
+    return sorted(kept)
+
+
+def _cover(first: str, second: str) -> str:
+    levels = []
+    for ours, theirs in zip_longest(first.split("/"), second.split("/"), fillvalue="#"):
+        if "#" in (ours, theirs):
+            return "/".join([*levels, "#"])
+        levels.append(ours if ours == theirs else "+")
+    return "/".join(levels)

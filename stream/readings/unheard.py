@@ -1,0 +1,86 @@
+"""Notices inputs that never match anything, and guesses why."""
+
+import reprlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import islice
+from typing import Any
+
+from stream.errors import suggestion
+from stream.readings.fields import ABSENT, paths_in
+from stream.readings.messages import Readings
+from stream.readings.router import Router
+from stream.readings.sources import Selector
+from stream.readings.topics import TopicPattern
+
+
+@dataclass(frozen=True, slots=True)
+class Unheard:
+    estimator: str
+    input: str
+    topic: str
+    hint: str
+
+
+class Listener:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        # Each source that is still unheard, with the last record that lacked its field.
+        self._waiting = {name: dict.fromkeys(range(len(each)), ABSENT) for name, each in router.selectors.items()}
+
+    def note(self, estimator: str, readings: Readings) -> None:
+        waiting = self._waiting[estimator]
+        for position in list(waiting):
+            selector = self._router.selectors[estimator][position]
+            for record, match in zip(readings.records, readings.matches, strict=True):
+                if position in match.sources and not match.availability:
+                    if selector.content(record):
+                        del waiting[position]
+                        break
+                    waiting[position] = record
+
+    def unheard(self) -> Iterator[Unheard]:
+        for estimator, waiting in self._waiting.items():
+            for position, record in waiting.items():
+                selector = self._router.selectors[estimator][position]
+                topic = selector.source.topic or ""
+                if record is ABSENT:
+                    record = self._router.passed_over.get((estimator, position), ABSENT)
+                hint = self._about_topic(topic) if record is ABSENT else why_not_read(selector, record)
+                yield Unheard(estimator, selector.name, topic, hint)
+
+    def _about_topic(self, pattern: str) -> str:
+        wanted = TopicPattern(pattern).levels
+        likeness, nearest = max(
+            ((_likeness(wanted, seen), seen) for seen in self._router.stray_topics), default=(0, "")
+        )
+        return "no message on this topic" + (f"; the nearest was {nearest!r}" if likeness > 0.7 else "")
+
+
+def _likeness(wanted: list[str], topic: str) -> float:
+    levels = topic.casefold().split("/")
+    filled = [
+        "/".join(levels[depth : depth + 1 if level == "+" else None]) if level in ("+", "#") else level.casefold()
+        for depth, level in enumerate(wanted)
+    ]
+    return SequenceMatcher(None, "/".join(filled), topic.casefold()).ratio()
+
+
+def why_not_read(selector: Selector, record: Any) -> str:
+    """Why a record on the right topic holds nothing for this input."""
+    paths = list(islice(paths_in(record), 500))
+    if field := selector.failed_condition(record):
+        if (value := field.get(record)) is not ABSENT:
+            return f"`where` turns it away: {field.path} is {reprlib.repr(value)}"
+        return f"`where` needs the field {field.path!r}; {suggestion(field.path, paths)}"
+    if selector.content(record):
+        return "its entity or its time cannot be read"
+    path = selector.values[0].path
+    if type(record) is not dict:
+        return f"the payload is the bare value {reprlib.repr(record)}, so leave out `field: {path}`"
+    leaf = path.rpartition(".")[2].casefold()
+    nested = [other for other in paths if other.rpartition(".")[2].casefold() == leaf]
+    return f"the payload has no field {path!r}; " + (
+        f"did you mean {nested[0]!r}?" if nested else suggestion(path, paths)
+    )
