@@ -102,6 +102,10 @@ class Config(Model):
         """The files that the config names."""
         return list(dict.fromkeys(self._context["files"]))
 
+    @property
+    def status_topic(self) -> str:
+        return f"{self.prefix}/_status" + (f"/{self.instance}" if self.instance else "")
+
     def portable(self) -> dict[str, Any]:
         """All that affects results, as JSON values that `parse_config` takes back. It holds no secret."""
         written = self._context["written"]

@@ -1,0 +1,45 @@
+"""`beliefstream import home-assistant FILE --base-topic T`"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+from stream.errors import BeliefstreamError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", choices=["home-assistant"], help="what to convert from")
+    parser.add_argument("file", type=Path, help="configuration.yaml, a package, or a file of binary sensors")
+    parser.add_argument("--base-topic", required=True, help="the base_topic of Home Assistant's mqtt_statestream")
+
+
+def run(args: argparse.Namespace) -> None:
+    from stream.config.loading import parse_config
+    from stream.home_assistant.configuration import Configuration
+    from stream.home_assistant.conversion import convert
+
+    configuration = Configuration(args.file)
+    sensors = convert(configuration, args.base_topic)
+    notes = configuration.notes + [f"{sensor.name}: {note}" for sensor in sensors for note in sensor.left_out]
+    for note in notes:
+        print(note, file=sys.stderr)
+    estimators = {sensor.name: sensor.estimator for sensor in sensors if sensor.estimator}
+    if not estimators:
+        raise BeliefstreamError(f"{args.file}: it has no bayesian sensor{' that can be converted' if sensors else ''}")
+    written = "".join(f"# {' '.join(note.split())}\n" for note in notes) + _as_yaml({"estimators": estimators})
+    parse_config(written, name="the converted config")
+    print(written, end="")
+
+
+def _as_yaml(config: dict[str, Any]) -> str:
+    from io import StringIO
+
+    from ruamel.yaml import YAML
+
+    yaml, written = YAML(typ="safe", pure=True), StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.width = 120
+    yaml.dump(config, written)
+    # The user's own words must not be taken for an environment variable.
+    return written.getvalue().replace("${", "$${")

@@ -1,0 +1,1 @@
+"""Home Assistant: announcing estimates to it, and converting its bayesian sensors."""
