@@ -1,0 +1,138 @@
+"""Tells a message that the broker sends again from a new one with the same content.
+
+A broker resumes a session by resending, first and in order, what it has no acknowledgement for, under the same packet
+ids. So each commit records its messages' ids and hashes, and only the leading messages of a connection are matched.
+An id and a hash alone prove nothing, since ids come round again and values repeat. It takes one more sign:
+
+- the DUP flag, which not every broker sets; or
+- that the broker never confirmed reading our acknowledgement.
+
+A broker that reuses an id as soon as it is free must give both. One that counts its ids upwards also reveals, by a
+gap, what it dropped from its queue.
+"""
+
+from array import array
+from dataclasses import dataclass
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from stream.readings.messages import Message
+from stream.service.wire import Batch
+
+_IDS = 65_535
+_KEPT = 60_000  # Less than a round of ids, so that the next new id is never in the record.
+_REUSE_REACH = 2048
+
+
+class Receipts(msgspec.Struct, array_like=True):
+    """An addition to the record, or all of it."""
+
+    ids: list[int] = []
+    hashes: list[int] = []
+    unconfirmed: int = 0
+    """How many, from the end of the record, the broker may not know that we have."""
+    reuses_ids: bool = False
+
+
+@dataclass(slots=True)
+class Sifted:
+    fresh: list[Message]
+    receipts: Receipts
+    dropped: int = 0
+    """How many messages the broker skipped."""
+    rolled_back: bool = False
+    """Whether its ids went back while we were away."""
+
+
+def fingerprints(messages: list[Message]) -> list[int]:
+    return [xxh3_64_intdigest(message.payload, xxh3_64_intdigest(message.topic.encode())) for message in messages]
+
+
+class Redeliveries:
+    def __init__(self) -> None:
+        self._ids, self._hashes = array("H"), array("Q")
+        self._reuses_ids = False
+        self._candidates: dict[int, int] | None = None
+        self._cursor = 0
+        self.recorded = 0
+        self._confirmed = 0
+
+    @property
+    def confirmable(self) -> bool:
+        """Whether a round trip would tell us something. It would not while more may be resent."""
+        return self._confirmed < self.recorded and self._candidates is None
+
+    def confirm(self, recorded: int) -> None:
+        """The broker has read the acknowledgements of the first so many messages."""
+        self._confirmed = recorded
+
+    def resume(self) -> None:
+        """A connection begins."""
+        self._trim()
+        self._candidates, self._cursor = {packet_id: place for place, packet_id in enumerate(self._ids)}, 0
+
+    def sift(self, batch: Batch) -> Sifted:
+        """Drops the redeliveries. The receipts for the rest are to be committed with them, and then added."""
+        leading = self._candidates is not None
+        if leading:
+            batch = self._without_redeliveries(batch)
+        ids, reliable = batch.packet_ids, batch.messages
+        if not all(ids):
+            reliable = [message for message, packet_id in zip(reliable, ids, strict=True) if packet_id]
+            ids = [packet_id for packet_id in ids if packet_id]
+        unconfirmed = self.recorded - self._confirmed + len(ids)
+        sifted = Sifted(batch.messages, Receipts(ids, fingerprints(reliable), unconfirmed, self._reuses_ids))
+        if ids and not self._reuses_ids:
+            self._find_gaps(sifted, leading)
+        return sifted
+
+    def add(self, receipts: Receipts) -> None:
+        self._ids.extend(receipts.ids)
+        self._hashes.extend(receipts.hashes)
+        self.recorded += len(receipts.ids)
+        self._confirmed = max(self._confirmed, self.recorded - receipts.unconfirmed)
+        self._reuses_ids = receipts.reuses_ids
+        if len(self._ids) > 2 * _KEPT:
+            self._trim()
+
+    def whole(self) -> Receipts:
+        self._trim()
+        return Receipts(self._ids.tolist(), self._hashes.tolist(), self.recorded - self._confirmed, self._reuses_ids)
+
+    def _trim(self) -> None:
+        del self._ids[:-_KEPT], self._hashes[:-_KEPT]
+
+    def _without_redeliveries(self, batch: Batch) -> Batch:
+        fresh = Batch()
+        rows = zip(batch.messages, batch.packet_ids, batch.resent, fingerprints(batch.messages), strict=True)
+        for message, packet_id, resent, fingerprint in rows:
+            if not (packet_id and self._is_redelivery(packet_id, resent, fingerprint)):
+                fresh.messages.append(message)
+                fresh.packet_ids.append(packet_id)
+        return fresh
+
+    def _is_redelivery(self, packet_id: int, resent: bool, fingerprint: int) -> bool:
+        place = (self._candidates or {}).get(packet_id, -1)
+        if place >= self._cursor and self._hashes[place] == fingerprint:
+            unconfirmed = len(self._ids) - place <= self.recorded - self._confirmed
+            if (resent and unconfirmed) if self._reuses_ids else (resent or unconfirmed or self._cursor):
+                self._cursor = place + 1
+                return True
+        self._candidates = None
+        return False
+
+    def _find_gaps(self, sifted: Sifted, leading: bool) -> None:
+        ids = sifted.receipts.ids
+        last = self._ids[-1] if self._ids else ids[0] - 1
+        if ids == list(range(last + 1, last + 1 + len(ids))):
+            return
+        for place, packet_id in enumerate(ids):
+            skipped, last = (packet_id - last - 1) % _IDS, packet_id
+            if skipped < _IDS - _REUSE_REACH:
+                sifted.dropped += skipped
+            elif leading and place == 0:
+                sifted.rolled_back = True
+            else:
+                sifted.receipts.reuses_ids, sifted.dropped, sifted.rolled_back = True, 0, False
+                return
