@@ -7,7 +7,7 @@ so where a feed is cut into batches makes no difference.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -17,7 +17,7 @@ from stream.errors import UnreadableError, suggestion
 from stream.estimators.base import Place
 from stream.estimators.lane import Lane
 from stream.estimators.output import Output, Publication
-from stream.readings.messages import Message
+from stream.readings.messages import Message, Readings
 from stream.readings.payloads import parse_payload
 from stream.readings.router import Router, latest_arrival
 from stream.readings.topics import decode_level, disjoint_filters
@@ -40,8 +40,10 @@ class Misfit(NamedTuple):
 
 
 class Engine:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, owns: Callable[[str, str], bool] | None = None) -> None:
+        """`owns(estimator, entity)` makes it one shard of many, which passes over the other shards' entities."""
         self.config = config
+        self._owns = owns
         self.router = Router(config)
         self.clock = 0.0
         """The latest arrival or tick. It never goes back."""
@@ -153,9 +155,17 @@ class Engine:
             batch, start = messages[start:end], end
             for name, readings in self.router.read(batch, self.clock, self.catching_up, out).items():
                 self._listener.note(name, readings)
-                self._lanes[name].update(readings, out)
+                self._lanes[name].update(self._owned(name, readings), out)
                 self._note_due(name)
             self.clock = latest_arrival(batch, self.clock)
+
+    def _owned(self, name: str, readings: Readings) -> Readings:
+        if self._owns is None:
+            return readings
+        foreign = {entity for entity in set(readings.entities) if not self._owns(name, entity)}
+        if not foreign:
+            return readings
+        return readings.take([row for row, entity in enumerate(readings.entities) if entity not in foreign])
 
     def _before_next_expiry(self, messages: Sequence[Message], start: int, out: Output) -> int:
         """Expires what is due at the first message, and finds where the batch must be cut for the next expiry."""

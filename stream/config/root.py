@@ -60,7 +60,7 @@ def _not_empty(estimators: Any) -> Any:
 
 
 class Config(Model):
-    broker: Broker = Field(default="mqtt://localhost:1883", validate_default=True)  # type: ignore[assignment]
+    broker: Broker = Field(default="mqtt://localhost:1883", validate_default=True)
     prefix: PlainTopic = "beliefs"
     instance: TopicLevel | None = None
     store: RelativePath = Field(default=Path("beliefstream.db"), validate_default=True)

@@ -36,6 +36,9 @@ class _Loader(yaml.SafeLoader):
     def tagged(self, tag: str, node: yaml.Node) -> _Tagged:
         return _Tagged(tag, str(node.value), self.file)
 
+    def word(self, node: yaml.ScalarNode) -> str:
+        return str(node.value)
+
     def block(self, node: yaml.MappingNode) -> Block:
         block = Block(self.construct_mapping(node, deep=True))
         block.place = f"{self.file}:{node.start_mark.line + 1}"
@@ -45,7 +48,7 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_multi_constructor("!", _Loader.tagged)
 _Loader.add_constructor("tag:yaml.org,2002:map", _Loader.block)
 for _kind in "bool", "timestamp", "value":
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.word)
 
 
 def _load(file: Path) -> Any:

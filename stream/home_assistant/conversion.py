@@ -72,7 +72,7 @@ class _SensorReader:
         return {
             "evidence": "latest",
             "states": {"on": prior, "off": _complement(prior)},
-            "threshold": {"state": "on", "at": threshold},
+            "threshold": {"on": threshold},
             "inputs": inputs,
         }
 
