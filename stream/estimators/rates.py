@@ -1,0 +1,47 @@
+"""What each entity remembers so that its inputs can be rates of change."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from xxhash import xxh3_64_digest
+
+from stream.config.inputs import Measure
+from stream.inference.arrays import Bools, Floats, Ints
+from stream.inference.rates import follow_rates
+
+
+class Rates:
+    """`measures` are the columns that are rates. `plausible` has the lows and highs of each."""
+
+    def __init__(self, measures: Sequence[Measure], plausible: Sequence[tuple[Floats, Floats]]) -> None:
+        self._over, self._per = np.array([(m.rate.over, m.rate.per) for m in measures if m.rate]).T.copy()
+        parts = max(len(lows) for lows, _ in plausible)
+        self._lows, self._highs = (np.array([np.resize(ends[side], parts) for ends in plausible]) for side in (0, 1))
+        self._fresh = np.full((len(measures), 3), np.nan).tobytes()
+        self._meaning = xxh3_64_digest(repr([(m.field, m.scale, m.offset, m.rate) for m in measures]).encode())
+        self._memory: dict[str, bytes] = {}
+
+    def follow(self, entities: Sequence[str], times: Floats, values: Floats, present: Bools) -> Ints:
+        """See `follow_rates`."""
+        slot_of = {entity: slot for slot, entity in enumerate(dict.fromkeys(entities))}
+        slots = np.fromiter(map(slot_of.__getitem__, entities), np.int64, len(entities))
+        packed = bytearray().join([self._memory.get(entity, self._fresh) for entity in slot_of])
+        memory = np.frombuffer(packed).reshape(len(slot_of), -1, 3)
+        refused = follow_rates(memory, slots, times, values, present, self._over, self._per, self._lows, self._highs)
+        moved, size = bytes(packed), len(self._fresh)
+        for entity, slot in slot_of.items():
+            if (own := moved[slot * size : (slot + 1) * size]) != self._fresh:
+                self._memory[entity] = own
+        return refused
+
+    def save(self, entity: str) -> bytes:
+        return self._meaning + self._memory[entity] if entity in self._memory else b""
+
+    def restore(self, entity: str, saved: bytes) -> None:
+        """What was saved for other rates is dropped, and the entity's next reading starts them afresh."""
+        self.forget(entity)
+        if saved.startswith(self._meaning) and len(saved) == len(self._meaning) + len(self._fresh):
+            self._memory[entity] = saved.removeprefix(self._meaning)
+
+    def forget(self, entity: str) -> None:
+        self._memory.pop(entity, None)

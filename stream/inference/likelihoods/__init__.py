@@ -1,0 +1,1 @@
+"""How likely a value is in each state: arrays of values in, log likelihoods out, values by states."""

@@ -1,0 +1,169 @@
+"""The families of distributions over one number.
+
+To add a family, write its class and name it in `DENSITIES`. Its fields become its keys in the config, on an input and
+in a mixture, and `fit` learns it through `estimate`.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from stream.inference.arrays import Bools, Floats
+from stream.inference.likelihoods.base import Likelihood
+
+_LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+@dataclass(frozen=True)
+class Density(Likelihood):
+    """Each field is a parameter, with one value for each state."""
+
+    positive: ClassVar[tuple[str, ...]]
+    """The parameters that must be above zero."""
+    counts: ClassVar[bool] = False
+    """Whether it gives the probabilities of whole numbers, which cannot be compared with densities."""
+
+    @staticmethod
+    def supports(values: Floats) -> Bools:
+        return np.isfinite(values)
+
+    @classmethod
+    @abstractmethod
+    def estimate(cls, values: Floats, weights: Floats, least_sd: float) -> Self:
+        """The likeliest parameters, where `weights` (values by states) says how much each value counts."""
+
+
+def _mean_and_sd(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    total, centre = np.ones(len(values)) @ weights, values.mean()
+    centred = values - centre
+    mean = centred @ weights / total
+    return centre + mean, np.sqrt(np.maximum(np.square(centred) @ weights / total - np.square(mean), 0))
+
+
+@dataclass(frozen=True)
+class Gaussian(Density):
+    mean: Floats
+    sd: Floats
+    positive = ("sd",)
+
+    @cached_property
+    def _peak(self) -> Floats:
+        return -np.log(self.sd) - _LOG_ROOT_TWO_PI
+
+    def log_likelihoods(self, values: Floats) -> Floats:
+        result = values[:, None] - self.mean
+        result /= self.sd
+        result *= result
+        result *= -0.5
+        result += self._peak
+        return result
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.mean, self.sd
+
+    @classmethod
+    def estimate(cls, values: Floats, weights: Floats, least_sd: float) -> Self:
+        mean, sd = _mean_and_sd(values, weights)
+        return cls(mean, np.maximum(sd, least_sd))
+
+
+@dataclass(frozen=True)
+class Lognormal(Density):
+    median: Floats
+    sigma: Floats
+    positive = ("median", "sigma")
+
+    @staticmethod
+    def supports(values: Floats) -> Bools:
+        return values > 0
+
+    @cached_property
+    def _of_logs(self) -> Gaussian:
+        return Gaussian(np.log(self.median), self.sigma)
+
+    def log_likelihoods(self, values: Floats) -> Floats:
+        supported = self.supports(values)
+        logs = np.log(np.where(supported, values, 1))
+        return self._of_logs.log_likelihoods(logs) - np.where(supported, logs, np.inf)[:, None]
+
+    def moments(self) -> tuple[Floats, Floats]:
+        variance = np.minimum(np.square(self.sigma), 100)
+        mean = self.median * np.exp(variance / 2)
+        return mean, mean * np.sqrt(np.expm1(variance))
+
+    @classmethod
+    def estimate(cls, values: Floats, weights: Floats, least_sd: float) -> Self:
+        mean, sd = _mean_and_sd(np.log(values), weights)
+        return cls(np.exp(mean), np.maximum(sd, np.log1p(least_sd / np.exp(mean))))
+
+
+@dataclass(frozen=True)
+class StudentT(Density):
+    mean: Floats
+    scale: Floats
+    df: Floats
+    positive = ("scale", "df")
+
+    @cached_property
+    def _peak(self) -> Floats:
+        gammas = np.array([math.lgamma((df + 1) / 2) - math.lgamma(df / 2) for df in self.df])
+        return gammas - np.log(self.scale * np.sqrt(self.df * math.pi))
+
+    def _squares(self, values: Floats) -> Floats:
+        return np.square((values[:, None] - self.mean) / self.scale)
+
+    def log_likelihoods(self, values: Floats) -> Floats:
+        result: Floats = self._peak - (self.df + 1) / 2 * np.log1p(self._squares(values) / self.df)
+        return result
+
+    def moments(self) -> tuple[Floats, Floats]:
+        ratio = np.divide(self.df, self.df - 2, out=np.full_like(self.df, np.inf), where=self.df > 2)
+        return self.mean, self.scale * np.sqrt(ratio)
+
+    @classmethod
+    def estimate(cls, values: Floats, weights: Floats, least_sd: float) -> Self:
+        """By reweighted least squares, with four degrees of freedom: the customary choice for a robust fit."""
+        start = Gaussian.estimate(values, weights, least_sd)
+        fitted, total = cls(start.mean, start.sd, np.full_like(start.sd, 4)), weights.sum(axis=0)
+        for _ in range(12):
+            trusted = weights * (fitted.df + 1) / (fitted.df + fitted._squares(values))
+            mean, sd = _mean_and_sd(values, trusted)
+            fitted = cls(mean, np.maximum(sd * np.sqrt(trusted.sum(axis=0) / total), least_sd), fitted.df)
+        return fitted
+
+
+@dataclass(frozen=True)
+class Poisson(Density):
+    mean: Floats
+    positive = ("mean",)
+    counts = True
+
+    @staticmethod
+    def supports(values: Floats) -> Bools:
+        return np.logical_and(values >= 0, values == np.floor(values))
+
+    def log_likelihoods(self, values: Floats) -> Floats:
+        from scipy.special import gammaln
+
+        log_factorials: Floats = np.where(self.supports(values), gammaln(values + 1), np.inf)
+        return values[:, None] * np.log(self.mean) - self.mean - log_factorials[:, None]
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.mean, np.sqrt(self.mean)
+
+    @classmethod
+    def estimate(cls, values: Floats, weights: Floats, least_sd: float) -> Self:
+        # Half a count is Jeffreys' prior. It keeps a state that only ever showed zero from ruling out a one.
+        return cls((values @ weights + 0.5) / weights.sum(axis=0))
+
+
+DENSITIES: dict[str, type[Density]] = {
+    "gaussian": Gaussian,
+    "lognormal": Lognormal,
+    "student_t": StudentT,
+    "poisson": Poisson,
+}
