@@ -1,0 +1,74 @@
+"""What a replay prints: a line for each publication, and then a summary of what went wrong."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from operator import attrgetter
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
+
+import orjson
+
+from stream.estimators.output import Output, Publication, Rejection
+from stream.readings.times import iso_time
+from stream.readings.unheard import Unheard
+
+_EVENTS = {
+    "duplicates": "repeats dropped",
+    "late": "readings that came late",
+    "bad_clock": "readings whose own time was wrong",
+    "forced": "steps settled early because the window was full",
+}
+
+
+@lru_cache(maxsize=1 << 17)
+def _line_start(topic: str) -> bytes:
+    return b'{"topic":%b,"payload":' % orjson.dumps(topic)
+
+
+class Printer:
+    def __init__(self, lines: BinaryIO, maps: Path | None = None) -> None:
+        self._lines, self._maps = lines, maps
+
+    def write(self, publications: Sequence[Publication]) -> None:
+        """In time order. A topic that is cleared has the payload null."""
+        parts: list[bytes] = []
+        for each in sorted(publications, key=attrgetter("time")):
+            if each.kind == "view" and each.topic.endswith("/map"):
+                self._save_map(each)
+            else:
+                parts += _line_start(each.topic), each.payload or b"null", b"}\n"
+        self._lines.write(b"".join(parts))
+
+    def _save_map(self, picture: Publication) -> None:
+        if self._maps and picture.payload:
+            self._maps.mkdir(parents=True, exist_ok=True)
+            (self._maps / f"{quote(f'{picture.estimator}-{picture.entity}', safe='')}.png").write_bytes(picture.payload)
+
+
+class Summary:
+    def __init__(self) -> None:
+        self._events: Counter[tuple[str, str]] = Counter()
+        self._rejected: Counter[tuple[str | None, str]] = Counter()
+        self._first: dict[tuple[str | None, str], Rejection] = {}
+
+    def add(self, output: Output) -> None:
+        self._events.update(output.counts)
+        for rejection in output.rejections:
+            self._rejected[rejection.estimator, rejection.code] += 1
+            self._first.setdefault((rejection.estimator, rejection.code), rejection)
+
+    def lines(self, unheard: Iterable[Unheard]) -> Iterator[str]:
+        """Nothing, if all went well."""
+        for (estimator, code), count in self._rejected.most_common():
+            first = self._first[estimator, code]
+            yield (
+                f"{estimator or 'commands'}: {count:,} rejected as {code} "
+                f"(first: {first.reason}, on {first.topic[:200]!r} at {iso_time(first.time)})"
+            )
+        for (estimator, event), count in sorted(self._events.items()):
+            if event in _EVENTS:
+                yield f"{estimator}: {_EVENTS[event]}: {count:,}"
+        for each in unheard:
+            yield f"{each.estimator}: {each.input} read nothing on {each.topic}: {each.hint}"

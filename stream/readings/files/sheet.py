@@ -1,0 +1,122 @@
+"""A table's cells as text in a temporary DuckDB database, which spills to disk what does not fit in memory."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+
+from stream.readings.files.layout import find_layout, respelled
+from stream.readings.files.options import ReadOptions
+from stream.readings.files.source import Content, File
+
+_HEAD_LINES = 200
+_LONGEST_LINE = 2 << 20
+_SETTINGS: dict[str, Any] = {
+    "memory_limit": "400MB",
+    "threads": 2,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Sheet:
+    """The table `cells`, in the file's order: trimmed, with NULL for a blank."""
+
+    database: duckdb.DuckDBPyConnection
+    file: File
+    columns: dict[str, str]
+    """From a column's name to its name in SQL. Nothing from a file is ever part of a query's text."""
+
+    def one(self, query: str, *parameters: Any) -> tuple[Any, ...]:
+        return self.database.execute(query, parameters).fetchone() or ()
+
+    def first(self, value: str, condition: str, rows: str = "cells") -> tuple[int, str]:
+        """How many rows meet a condition, and `value` in the first of them, for a message."""
+        query = f"SELECT count(*), min(cells.rowid), arg_min({value}, cells.rowid) FROM {rows} WHERE {condition}"
+        count, row, example = self.one(query)
+        return count, f"{str(example)[:60]!r} in data row {row + 1}" if count else ""
+
+
+@contextmanager
+def open_sheet(content: Content, file: File, options: ReadOptions, known: Collection[str]) -> Iterator[Sheet]:
+    with (
+        TemporaryDirectory(prefix="beliefstream-") as folder,
+        duckdb.connect(config=_SETTINGS | {"temp_directory": folder}) as database,
+    ):
+        database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        # DuckDB reads a plain copy: it cannot follow a pipe twice, and takes some characters in a name as a pattern.
+        copy = Path(folder, "table")
+        try:
+            load = _load_parquet if content.head.startswith(b"PAR1") else _load_text
+            names = load(database, content, copy, file, options, known)
+            copy.unlink()
+            if twice := [name for name in known if names.count(name) > 1]:
+                raise file.error(f"two columns are called {twice[0]!r}; rename them with --columns")
+            yield Sheet(database, file, {name: f"c{index}" for index, name in enumerate(names) if name})
+        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            cause = " ".join(str(error).replace(str(copy), file.path.name).splitlines()[:3])
+            raise file.error(f"it cannot be read as a table: {cause[:400]}") from None
+
+
+def _load_parquet(
+    database: duckdb.DuckDBPyConnection,
+    content: Content,
+    copy: Path,
+    file: File,
+    options: ReadOptions,
+    known: Collection[str],
+) -> list[str]:
+    with copy.open("wb") as plain:
+        shutil.copyfileobj(content.stream, plain)
+    table = database.read_parquet(str(copy))
+    table.project(", ".join(f"#{index + 1}::VARCHAR AS c{index}" for index in range(len(table.columns)))).create(
+        "cells"
+    )
+    return respelled(table.columns, known)
+
+
+def _load_text(
+    database: duckdb.DuckDBPyConnection,
+    content: Content,
+    copy: Path,
+    file: File,
+    options: ReadOptions,
+    known: Collection[str],
+) -> list[str]:
+    text = content.text()
+    head = list(islice(iter(lambda: text.readline(_LONGEST_LINE), ""), _HEAD_LINES))
+    layout = find_layout(head, file, options, known)
+    with copy.open("w", encoding="utf-8", newline="") as plain:
+        plain.writelines(head[layout.skip :])
+        shutil.copyfileobj(text, plain)
+    cells = [f"c{index}" for index in range(len(layout.columns))]
+    database.execute(
+        f"""
+        CREATE TABLE cells AS
+        SELECT * FROM (
+            SELECT nullif(trim(COLUMNS(*)), '') FROM read_csv(
+                $path, columns = $columns, delim = $separator, quote = '"', escape = '"', header = false,
+                auto_detect = false, null_padding = true, strict_mode = false, parallel = false, buffer_size = 8000000
+            )
+        ) AS trimmed({", ".join(cells)}, extra)
+        WHERE coalesce({", ".join(cells)}, extra) IS NOT NULL
+        """,
+        {"path": str(copy), "columns": dict.fromkeys([*cells, "extra"], "VARCHAR"), "separator": layout.separator},
+    )
+    sheet = Sheet(database, file, {})
+    count, example = sheet.first("extra", "extra IS NOT NULL")
+    if count:
+        if not options.skip_bad_lines:
+            advice = "quote a value that holds the separator, or pass over such rows with --skip-bad-lines"
+            raise file.error(f"{example} lies beyond the last of the {len(cells)} columns; {advice}")
+        file.note("rows skipped for having too many cells", count, example)
+        database.execute("CREATE OR REPLACE TABLE cells AS FROM cells WHERE extra IS NULL")
+    return layout.columns

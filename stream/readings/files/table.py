@@ -1,0 +1,141 @@
+"""Tables: a message for each row, sorted by time, whether the file is newest first or grouped by entity."""
+
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import Any
+
+from stream.config.root import Config
+from stream.config.source import PLACEHOLDER, captures_of
+from stream.errors import suggestion
+from stream.readings.files.arrivals import UNSET_BEFORE, WILD_NOTE, plausible_span
+from stream.readings.files.dates import TIMED_CELLS, newest_first, read_times
+from stream.readings.files.numbers import typed_cells
+from stream.readings.files.options import ReadOptions, Wanted
+from stream.readings.files.row_topics import topic_template
+from stream.readings.files.sheet import Sheet, open_sheet
+from stream.readings.files.source import Content, File
+from stream.readings.messages import Message
+from stream.readings.times import LAST_TIME
+
+_BATCH = 8192
+_TIME_NAMES = ("timestamp", "datetime", "date_time", "time", "last_changed", "tst", "ts", "_time", "date")
+_HISTORY_EXPORT = ("entity_id", "state", "last_changed")
+_RECORDING = ("topic", "payload")
+_SUMMARY = "(grand )?(totals?|sum|average|mean):?"
+
+
+def read_table(content: Content, file: File, config: Config, options: ReadOptions) -> Iterator[list[Message]]:
+    """If it has no time column, the times are NaN."""
+    wanted = Wanted.by(config)
+    read = [*wanted.values, *options.fields, *filter(None, [options.payload_column])]
+    names = [*wanted.names, *captures_of(options.topic or "")]
+    times = [options.time_column] if options.time_column else [*wanted.times, *_TIME_NAMES]
+    with open_sheet(content, file, options, [*read, *names, *times, *_HISTORY_EXPORT, *_RECORDING]) as sheet:
+        for name in filter(None, [options.time_column, options.payload_column, *options.fields]):
+            if name not in sheet.columns:
+                raise file.error(f"there is no column {name!r}; {suggestion(name, sheet.columns)}")
+        topic, parameters, bare = _routing(sheet, options, wanted)
+        if not bare and not sheet.columns.keys() & wanted.values:
+            field = wanted.values[0]
+            hint = suggestion(field, sheet.columns)
+            raise file.error(f"no column holds a field that the config reads, such as {field!r}; {hint}")
+        _drop_summary(sheet)
+
+        time_name = next((name for name in times if name in sheet.columns), None)
+        if time_name:
+            keys = [sheet.columns[name] for name in [*names, "entity_id", "topic"] if name in sheet.columns]
+            arrival, rest = _sorted_by_time(sheet, time_name, options, config, keys)
+        else:
+            arrival, rest = "'nan'::DOUBLE", "FROM cells"
+        shown = [bare] if bare else list(sheet.columns)
+        numeric = [name for name in shown if name not in {*names, time_name}]
+        values = {name: f"nfc_normalize({sheet.columns[name]})" for name in shown}
+        values |= typed_cells(sheet, numeric, [*read, *filter(None, [bare])], options.decimal)
+        if time_name in values:
+            values[time_name] = "time"
+        (total,) = sheet.one("SELECT count(*) FROM cells")
+        query = f"SELECT {', '.join(values.values())}, {topic} AS topic, {arrival} AS arrival {rest}"
+        result, done = sheet.database.execute(query, parameters), 0
+        while rows := result.fetchmany(_BATCH):
+            done += len(rows)
+            file.progress = done / total
+            payloads = [row[0] for row in rows] if bare else _records(list(values), rows, options.sparse)
+            yield [Message(row[-2], payload, row[-1]) for row, payload in zip(rows, payloads, strict=True)]
+
+
+def _records(names: Sequence[str], rows: list[tuple[Any, ...]], sparse: bool) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = list(map(dict, map(zip, repeat(names), rows)))
+    if sparse:
+        return [{name: value for name, value in record.items() if value is not None} for record in records]
+    return records
+
+
+def _routing(sheet: Sheet, options: ReadOptions, wanted: Wanted) -> tuple[str, list[str], str | None]:
+    """A row's topic as SQL, its parameters, and the column that is the whole payload, if one is."""
+    columns, bare = sheet.columns, options.payload_column
+    bases = {"/".join(topic.split("/")[:-3]) for topic in wanted.topics if topic.endswith("/state")} - {""}
+    if not options.topic and len(bases) == 1 and columns.keys() >= set(_HISTORY_EXPORT):
+        # Home Assistant's history, sent as mqtt_statestream would have sent it.
+        return f"concat(?, '/', replace({columns['entity_id']}, '.', '/'), '/state')", [*bases], "state"
+    template = topic_template(sheet.file, options, wanted, columns)
+    if template == "{topic}" and "payload" in columns:
+        bare = bare or "payload"
+    parts = PLACEHOLDER.split(template)
+    terms = [columns[part] if index % 2 else "?" for index, part in enumerate(parts)]
+    return f"concat({', '.join(terms)})", parts[::2], bare
+
+
+def _drop_summary(sheet: Sheet) -> None:
+    last_rows = "rowid >= (SELECT count(*) - 3 FROM cells)"
+    label = f"coalesce({', '.join(sheet.columns.values())})"
+    summary = f"{last_rows} AND regexp_full_match(lower({label}), '{_SUMMARY}')"
+    count, example = sheet.first(label, summary)
+    if count:
+        sheet.file.note("summary rows skipped", count, example)
+        sheet.database.execute(f"CREATE OR REPLACE TABLE cells AS FROM cells WHERE NOT coalesce({summary}, false)")
+
+
+def _sorted_by_time(sheet: Sheet, name: str, options: ReadOptions, config: Config, keys: list[str]) -> tuple[str, str]:
+    """A row's arrival as SQL, and the rest of the query that selects the rows in that order."""
+    cell = _with_date(sheet, name)
+    read_times(sheet, name, cell, options, config.timezone, keys)
+    readable = f"(time IS NOT NULL OR {cell} IS NULL)"
+    unreadable, example = sheet.first(cell, f"NOT {readable}", TIMED_CELLS)
+    timed, latest = sheet.one(f"SELECT count(time), max(time) FILTER (time <= {LAST_TIME}) FROM times")
+    if unreadable > timed:
+        advice = "use ISO 8601 or seconds since 1970, or give --time-column or --date-order"
+        raise sheet.file.error(f"{example} is not a time; {advice}", f"column {name!r}")
+    if unreadable:
+        sheet.file.note("rows skipped for an unreadable time", unreadable, example)
+        sheet.database.execute(f"CREATE OR REPLACE TABLE cells AS SELECT cells.* FROM {TIMED_CELLS} WHERE {readable}")
+        read_times(sheet, name, cell, options, config.timezone, keys)
+    if latest is None:
+        return "'nan'::DOUBLE", f"FROM {TIMED_CELLS}"
+
+    was_set = f"abs(time) >= {UNSET_BEFORE if latest >= UNSET_BEFORE else 0} AND time <= {LAST_TIME}"
+    sample = f"(SELECT time FROM times WHERE {was_set} ORDER BY hash(rowid) LIMIT 10000)"
+    (median,) = sheet.one(f"SELECT quantile_disc(time, 0.5) FROM {sample}")
+    (deviation,) = sheet.one(f"SELECT quantile_disc(abs(time - ?), 0.5) FROM {sample}", median)
+    low, high = plausible_span(median, deviation)
+    plausible = f"{was_set} AND time BETWEEN {low!r} AND {high!r}"
+    wild, example = sheet.first(cell, f"NOT ({plausible})", TIMED_CELLS)
+    if wild:
+        sheet.file.note(WILD_NOTE, wild, example)
+    order = f"cells.rowid {'DESC' if newest_first(sheet) else 'ASC'}"
+    arrival = "time"
+    if wild or sheet.one(f"SELECT bool_or({cell} IS NULL) FROM cells")[0]:
+        good = f"CASE WHEN {plausible} THEN time END IGNORE NULLS"
+        arrival = f"""coalesce(
+            last_value({good}) OVER (ORDER BY {order}),
+            first_value({good}) OVER (ORDER BY {order} ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING))"""
+    return arrival, f"FROM {TIMED_CELLS} ORDER BY arrival, {order}"
+
+
+def _with_date(sheet: Sheet, name: str) -> str:
+    """The time column, joined with its other half if the date and the time of day have a column each."""
+    date, clock = sheet.columns.get("date"), sheet.columns.get("time")
+    if date and clock and name in ("date", "time"):
+        (split,) = sheet.one(rf"SELECT avg(regexp_matches({clock}, '^\d\d?:\d\d')::INT) > 0.5 FROM cells")
+        if split:
+            return f"({date} || ' ' || {clock})"
+    return sheet.columns[name]
