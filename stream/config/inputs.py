@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
@@ -50,6 +50,7 @@ class Input(Source, DensityByState):
     weight: Annotated[float, Field(ge=0, le=1000)] = 1.0
     independent_after: Duration | None = None
     silence: dict[Name, Probability] | None = None
+    unreadable: Literal["reject", "missing"] = "reject"
 
     @model_validator(mode="before")
     @classmethod

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class _Weigher:
 
     def __init__(self, name: str, config: Input, states: Sequence[str], place: str) -> None:
         self.name, self.weight, self.measures = name, config.weight, config.measures()
+        self.rejects = config.unreadable == "reject"
         self.is_rate = any(measure.rate for measure in self.measures)
         self.quiet = np.array([config.silence[state] if config.silence else 0.0 for state in states])
         self._heard = log(1 - self.quiet) if config.silence else None
@@ -73,6 +75,13 @@ class _Weigher:
             result += self._heard
         return result if self.weight == 1 else result * self.weight
 
+    def entropy(self) -> Floats:
+        if self.likelihood is None:
+            return np.zeros(len(self.quiet))
+        with np.errstate(over="ignore", invalid="ignore"):
+            entropy = self.likelihood.entropy() - (0 if self._heard is None else self._heard)
+        return self.weight * np.nan_to_num(entropy, posinf=0, neginf=0)
+
 
 def _matchable(text: str, place: str) -> str:
     if (word := symbol(text)) is None:
@@ -81,9 +90,9 @@ def _matchable(text: str, place: str) -> str:
 
 
 def _table_of_codes(table: Mapping[str, list[float]], states: int) -> Table:
-    words = sorted(table, key=code_of)
+    words = sorted(table.keys() - {OTHERS}, key=code_of)
     codes = np.array([code_of(word) for word in words])
-    # Other codes come only from values saved under another config.
+    # Without "*", other codes come only from values saved under another config.
     return Table(codes, codes, np.array([*(table[word] for word in words), table.get(OTHERS, [1.0] * states)]))
 
 
@@ -113,6 +122,11 @@ class Inputs:
             if measure.rate
         ]
         self._rates = Rates([measures[column] for column in self._rate_columns], plausible) if plausible else None
+
+    @cached_property
+    def entropy(self) -> Floats:
+        """Inputs by states: what minus the weighted log likelihood of a value averages when that state is true."""
+        return np.array([one.entropy() for one in self._inputs])
 
     def read(self, readings: Readings, out: Output) -> Evidence:
         """Drops the readings that hold no field of ours, and rejects whole those that cannot be weighed."""
@@ -187,7 +201,7 @@ class Inputs:
                     own = found.rows[rows]
                     found.values[own, column], present[own, column] = read.values, True
                     present[own[read.absent], column] = False
-                    for row, error in read.faults.items():
+                    for row, error in read.faults.items() if self._inputs[index].rejects else ():
                         faults.setdefault(int(own[row]), self._blamed(index, error))
         return present
 

@@ -43,15 +43,18 @@ def likelihoods(keys, records):
 @pytest.mark.parametrize(
     "family, parameters, peer",
     [
-        ("gaussian", {"mean": 2, "sd": 3}, stats.norm(2, 3).pdf),
-        ("lognormal", {"median": 2, "sigma": 0.7}, stats.lognorm(0.7, scale=2).pdf),
-        ("student_t", {"mean": 2, "scale": 3, "df": 1.5}, stats.t(1.5, 2, 3).pdf),
-        ("poisson", {"mean": 2.5}, stats.poisson(2.5).pmf),
+        ("gaussian", {"mean": 2, "sd": 3}, stats.norm(2, 3)),
+        ("lognormal", {"median": 2, "sigma": 0.7}, stats.lognorm(0.7, scale=2)),
+        ("student_t", {"mean": 2, "scale": 3, "df": 1.5}, stats.t(1.5, 2, 3)),
+        ("poisson", {"mean": 2.5}, stats.poisson(2.5)),
     ],
 )
 def test_families_match_scipy(family, parameters, peer):
     values = [1, 2, 7, 19]
-    assert likelihoods({family: dict.fromkeys(STATES, parameters)}, values)[:, 1] == pytest.approx(peer(values))
+    keys = {family: dict.fromkeys(STATES, parameters)}
+    assert likelihoods(keys, values)[:, 1] == pytest.approx((peer.pmf if family == "poisson" else peer.pdf)(values))
+    for same in keys, {"mixture": {state: [{"weight": 0.5, family: parameters}] * 2 for state in STATES}}:
+        assert build(v=same).entropy[0] == pytest.approx([peer.entropy()] * 2, abs=1e-3)
 
 
 def test_a_mixture_may_join_families():
@@ -118,8 +121,14 @@ def test_a_bad_value_rejects_the_whole_reading(keys, value, reason):
     assert found.rows.tolist() == [0] and reason in rejections[0].reason
 
 
+def test_an_unreadable_value_can_count_as_missing():
+    found, rejections = read(build(v=WIDE | {"unreadable": "missing"}), ["warm", 1])
+    assert found.status[:, 0].tolist() == [MISSING, VALUE] and not rejections
+
+
 def test_weight_and_silence():
     inputs = build(v=SWITCH | {"weight": 0.5, "hold": "1min", "silence": {"a": 0.1, "b": 0.9}})
+    assert build(v=SWITCH).entropy[0] == pytest.approx([stats.entropy([0.8, 0.2]), stats.entropy([0.4, 0.6])])
     assert np.exp(2 * inputs.silence[0]) == pytest.approx([0.1, 0.9])
     assert np.exp(2 * read(inputs, ["on"])[0].log_likelihoods[0, 0]) == pytest.approx([0.8 * 0.9, 0.4 * 0.1])
     assert likelihoods({"hold": 60, "silence": {"a": 0.1, "b": 0.9}}, [-71])[0] == pytest.approx([0.9, 0.1])

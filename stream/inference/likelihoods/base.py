@@ -18,6 +18,10 @@ class Likelihood(ABC):
     def log_likelihoods(self, values: Floats) -> Floats:
         """Values by states."""
 
+    @abstractmethod
+    def entropy(self) -> Floats:
+        """What minus the log likelihood comes to on average in each state, when that state is true."""
+
     def moments(self) -> tuple[Floats, Floats]:
         """The mean and standard deviation of each state, or of each of its parts, on the last axis."""
         return np.zeros(1), np.full(1, np.inf)

@@ -6,7 +6,7 @@ in a mixture, and `fit` learns it through `estimate`.
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -35,6 +35,29 @@ class Density(Likelihood):
     @abstractmethod
     def estimate(cls, values: Floats, weights: Floats, least_sd: float) -> Self:
         """The likeliest parameters, where `weights` (values by states) says how much each value counts."""
+
+    def parameters(self) -> dict[str, Floats]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def split(self) -> list[Self]:
+        """Each state as a density of its own."""
+        return [type(self)(*column[:, None]) for column in np.array(list(self.parameters().values())).T]
+
+    def grid(self) -> Floats:
+        """Rising values that trace the shape of a density of one state."""
+        mean, sd = self.moments()
+        return mean + sd * np.linspace(-8, 8, 161)
+
+    def average(self, of: Likelihood) -> float:
+        """The mean log likelihood, under `of`, of values drawn from this density. Each has one state."""
+        values = self.grid()
+        masses = np.exp(self.log_likelihoods(values)[:, 0]) * np.gradient(values)
+        if not (kept := masses > 0).any():
+            return 0.0
+        return float(np.average(of.log_likelihoods(values[kept])[:, 0], weights=masses[kept]))
+
+    def entropy(self) -> Floats:
+        return np.array([-one.average(one) for one in self.split()])
 
 
 def _mean_and_sd(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -95,6 +118,9 @@ class Lognormal(Density):
         mean = self.median * np.exp(variance / 2)
         return mean, mean * np.sqrt(np.expm1(variance))
 
+    def grid(self) -> Floats:
+        return np.exp(np.clip(self._of_logs.grid(), -700, 700))
+
     @classmethod
     def estimate(cls, values: Floats, weights: Floats, least_sd: float) -> Self:
         mean, sd = _mean_and_sd(np.log(values), weights)
@@ -110,11 +136,12 @@ class StudentT(Density):
 
     @cached_property
     def _peak(self) -> Floats:
-        gammas = np.array([math.lgamma((df + 1) / 2) - math.lgamma(df / 2) for df in self.df])
+        gammas: Floats = np.array([math.lgamma((df + 1) / 2) - math.lgamma(df / 2) for df in self.df])
         return gammas - np.log(self.scale * np.sqrt(self.df * math.pi))
 
     def _squares(self, values: Floats) -> Floats:
-        return np.square((values[:, None] - self.mean) / self.scale)
+        squares: Floats = np.square((values[:, None] - self.mean) / self.scale)
+        return squares
 
     def log_likelihoods(self, values: Floats) -> Floats:
         result: Floats = self._peak - (self.df + 1) / 2 * np.log1p(self._squares(values) / self.df)
@@ -123,6 +150,9 @@ class StudentT(Density):
     def moments(self) -> tuple[Floats, Floats]:
         ratio = np.divide(self.df, self.df - 2, out=np.full_like(self.df, np.inf), where=self.df > 2)
         return self.mean, self.scale * np.sqrt(ratio)
+
+    def grid(self) -> Floats:
+        return self.mean + self.scale * np.sinh(np.linspace(-16, 16, 321))
 
     @classmethod
     def estimate(cls, values: Floats, weights: Floats, least_sd: float) -> Self:
@@ -144,7 +174,8 @@ class Poisson(Density):
 
     @staticmethod
     def supports(values: Floats) -> Bools:
-        return np.logical_and(values >= 0, values == np.floor(values))
+        whole: Bools = values == np.floor(np.abs(values))
+        return whole
 
     def log_likelihoods(self, values: Floats) -> Floats:
         from scipy.special import gammaln
@@ -154,6 +185,9 @@ class Poisson(Density):
 
     def moments(self) -> tuple[Floats, Floats]:
         return self.mean, np.sqrt(self.mean)
+
+    def grid(self) -> Floats:
+        return np.union1d(np.maximum(super().grid().round(), 0), np.arange(8.0))
 
     @classmethod
     def estimate(cls, values: Floats, weights: Floats, least_sd: float) -> Self:

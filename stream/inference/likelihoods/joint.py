@@ -46,5 +46,8 @@ class JointGaussian(Likelihood):
             squares += np.square(sum(inverse_root[:, row, field, None] * offsets[field] for field in range(row + 1)))
         return peak - 0.5 * squares.T
 
+    def entropy(self) -> Floats:
+        return self.mean.shape[1] / 2 - self._whitening[1]
+
     def moments(self) -> tuple[Floats, Floats]:
         return self.mean.T, np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2)).T

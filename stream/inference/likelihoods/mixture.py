@@ -35,6 +35,15 @@ class Mixture(Likelihood):
         order, starts = self._by_state
         return np.logaddexp.reduceat(self.log_parts(values)[:, order], starts, axis=1)
 
+    def entropy(self) -> Floats:
+        parts = [one for density in self.densities for one in density.split()]
+        order, starts = self._by_state
+        result = []
+        for own in np.split(order, starts[1:]):
+            alone = Mixture(tuple(parts[part] for part in own), self.weights[own], np.zeros_like(own))
+            result.append(-sum(self.weights[part] * parts[part].average(alone) for part in own if self.weights[part]))
+        return np.array(result)
+
     def moments(self) -> tuple[Floats, Floats]:
         mean, sd = np.hstack([density.moments() for density in self.densities])
         return mean, sd

@@ -35,5 +35,12 @@ class Table(Likelihood):
     def log_likelihoods(self, values: Floats) -> Floats:
         return self._logs.take(self.outcomes(values), axis=0)
 
+    def entropy(self) -> Floats:
+        """Given an outcome that says something."""
+        telling = self.probabilities[(self.probabilities != 1).any(axis=1)]
+        sums = (telling * np.log(np.where(telling > 0, telling, 1))).sum(axis=0)
+        entropy: Floats = -sums / np.maximum(telling.sum(axis=0), 1e-300)
+        return entropy
+
     def plausible(self) -> tuple[Floats, Floats]:
         return super().plausible() if self.probabilities[-1].any() else (self.lows[None], self.highs[None])
