@@ -33,6 +33,8 @@ class Receipts(msgspec.Struct, array_like=True):
     unconfirmed: int = 0
     """How many, from the end of the record, the broker may not know that we have."""
     reuses_ids: bool = False
+    new_session: bool = False
+    """Whether the record so far is void."""
 
 
 @dataclass(slots=True)
@@ -65,7 +67,7 @@ class Redeliveries:
 
     def confirm(self, recorded: int) -> None:
         """The broker has read the acknowledgements of the first so many messages."""
-        self._confirmed = recorded
+        self._confirmed = max(self._confirmed, recorded)
 
     def resume(self) -> None:
         """A connection begins."""
@@ -88,6 +90,8 @@ class Redeliveries:
         return sifted
 
     def add(self, receipts: Receipts) -> None:
+        if receipts.new_session:
+            del self._ids[:], self._hashes[:]
         self._ids.extend(receipts.ids)
         self._hashes.extend(receipts.hashes)
         self.recorded += len(receipts.ids)

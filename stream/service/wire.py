@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import aiomqtt
 import paho.mqtt.client as paho
@@ -88,9 +88,9 @@ class Wire(aiomqtt.Client):
         self._partial, self._needed = bytearray(), 0
         self._outgoing: list[bytes] = []
         self._pings_sent = self._pings_answered = 0
-        self._reading = self._writing = False
+        self._reading = self._writing = self._write_scheduled = False
         self._stirred = asyncio.Event()
-        self._paho: Any = self._client
+        self._paho = cast(Any, self._client)
         self._paho.manual_ack_set(True)
         self._paho.disable_logger()
         self._paho._packet_read = self._read_packets
@@ -138,8 +138,15 @@ class Wire(aiomqtt.Client):
         return packet_id
 
     def write(self) -> None:
+        self._write_scheduled = False
         self._hand_over()
         self._run(self._paho.loop_write)
+
+    def write_soon(self) -> None:
+        """Once the caller yields, so that many small publications share a write."""
+        if not self._write_scheduled:
+            self._write_scheduled = True
+            self._loop.call_soon(self.write)
 
     async def round_trip(self) -> None:
         """Returns once the broker has read all that was written."""

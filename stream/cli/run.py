@@ -1,0 +1,52 @@
+"""`run`: the service with its dashboard and integrations, until a signal ends it."""
+
+import argparse
+import asyncio
+import gc
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+import structlog
+
+from stream.cli.signals import on_stop_signal
+from stream.config.loading import load_config
+from stream.inference.compiled import on_first_compile
+from stream.service.logs import configure_logs
+from stream.service.service import Service
+
+log = structlog.get_logger()
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="the YAML file")
+    parser.add_argument("--log-level", choices=["debug", "info", "warning", "error"], default="info")
+
+
+def run(args: argparse.Namespace) -> None:
+    configure_logs(args.log_level)
+    on_first_compile(lambda: log.info("compiling the numerical kernels; this takes a while, and happens only once"))
+    asyncio.run(_until_signalled(Service(load_config(args.config))))
+
+
+async def _until_signalled(service: Service) -> None:
+    on_stop_signal(service.stop)
+    gc.freeze()  # Otherwise every full collection walks the libraries' objects, while messages wait.
+    await serve(service)
+
+
+async def serve(
+    service: Service,
+    truth: Callable[[str, str], Any] | None = None,
+    on_dashboard: Callable[[str], None] | None = None,
+) -> None:
+    """Until `service.stop()`. The dashboard draws `truth` beside the estimates, and `on_dashboard` is told its URL."""
+    async with AsyncExitStack() as stack:
+        stack.callback(service.close)
+        if service.config.dashboard:
+            from stream.dashboard.server import serve_dashboard
+
+            url = await stack.enter_async_context(serve_dashboard(service, truth=truth))
+            if on_dashboard:
+                on_dashboard(url)
+        await service.run()

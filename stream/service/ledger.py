@@ -1,0 +1,206 @@
+"""The engine and its store, kept in step.
+
+A batch goes through the engine first and into the journal after, so the journal holds only what the engine is known
+to survive. Between the two the engine is ahead of the store, and nothing of the batch may be published or acknowledged.
+"""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import structlog
+
+from stream.config.root import Config
+from stream.estimators.output import Output, Publication
+from stream.readings.messages import Message
+from stream.service.outbox import Outbox, must_arrive
+from stream.service.recovery import (
+    Checkpoint,
+    Entry,
+    KeptConfig,
+    Recovered,
+    call_engine,
+    recover,
+    restore,
+    take_changes,
+)
+from stream.service.redelivery import Receipts, Redeliveries
+from stream.service.stats import Stats
+from stream.service.store import Aside, Key, Store, StoreError
+
+log = structlog.get_logger()
+
+# A snapshot is taken when the journal would take this many seconds to replay: later if snapshots are slow.
+_SHORTEST_REPLAY, _LONGEST_REPLAY = 0.5, 1.5
+_LARGEST_JOURNAL = 16 * 2**20
+_SNAPSHOT_RETRY = 5
+
+
+@dataclass(slots=True)
+class Pending:
+    """Applied to the engine, and not yet committed."""
+
+    entry: Entry
+    out: Output
+    reliable: list[Publication]
+
+
+class Ledger:
+    def __init__(self, store: Store, config: Config, stats: Stats) -> None:
+        self.store, self._config, self._stats = store, config, stats
+        self._keeping = KeptConfig.of(config)
+        self.redeliveries = Redeliveries()
+        self.outbox = Outbox(store)
+        self.ahead = False
+        self._unsaved: dict[Key, bytes | None] = {}
+        self._journal_bytes = 0
+        self._replay_allowed, self._retry_at = _SHORTEST_REPLAY, -math.inf
+        with store.transaction():
+            self.redeliveries.add((store.fact("checkpoint", Checkpoint) or Checkpoint()).receipts)
+            for entry in store.journal(Entry):
+                self._journal_bytes += sum(len(payload) for _, payload, *_ in entry.messages) + 1
+                if entry.receipts:
+                    self.redeliveries.add(entry.receipts)
+            began = time.thread_time()
+            recovered = recover(store, config, self._keeping)
+            self._replay_seconds = time.thread_time() - began if self._journal_bytes else 0.0
+            self.engine, self.jobs = recovered.engine, list(recovered.jobs.values())
+            if recovered.moved or recovered.misfits or recovered.faulty:
+                self._adopt(recovered)
+            stats.set_aside, stats.store_bytes = store.count_aside(), store.size()
+
+    def _adopt(self, recovered: Recovered) -> None:
+        """Makes the store this config's, and sets aside what does not fit it."""
+        store = self.store
+        misfits = {(estimator, entity): reason for estimator, entity, reason in recovered.misfits}
+        returned = self._take_back(store.aside(), recovered.states.keys() - misfits.keys())
+        store.remove_aside(each.id for each in returned)
+        store.set_aside((key, recovered.states[key], reason) for key, reason in misfits.items())
+        store.set_aside(
+            (("_journal", ""), msgspec.msgpack.encode(entry), "the engine fails on it") for entry in recovered.faulty
+        )
+        store.set_fact("config", self._keeping)
+        self._unsaved = recovered.changes | dict.fromkeys(misfits) | {each.key: each.state for each in returned}
+        self._write_snapshot()
+        self._forget_journal()
+        by_cause = defaultdict(list)
+        for (estimator, entity), reason in misfits.items():
+            by_cause[estimator, reason].append(entity)
+        for (estimator, reason), names in by_cause.items():
+            log.warning("state set aside", estimator=estimator, reason=reason, entities=len(names), such_as=names[:3])
+        if returned:
+            log.info("state that was set aside fits again", entities=len(returned))
+
+    def _take_back(self, aside: list[Aside], live: set[Key]) -> list[Aside]:
+        """For each entity with no live state, restores the newest that fits."""
+        returned: list[Aside] = []
+        while aside := [each for each in aside if each.key not in live]:
+            newest = {each.key: each for each in reversed(aside)}
+            states = {key: each.state for key, each in newest.items()}
+            misfits = restore(self.engine, states, self.engine.clock, self.engine.catching_up)
+            fitting = newest.keys() - {(estimator, entity) for estimator, entity, _ in misfits}
+            returned += [each for key, each in newest.items() if key in fitting]
+            live, aside = live | fitting, [each for each in aside if each is not newest[each.key]]
+        return returned
+
+    def apply(
+        self,
+        messages: Sequence[Message] = (),
+        *,
+        tick: float | None = None,
+        resume: float | None = None,
+        receipts: Receipts | None = None,
+    ) -> Pending:
+        """If the last result was never committed, its effect is undone first."""
+        if self.ahead:
+            self._reload()
+        self.ahead, batch, began = True, list(messages), time.thread_time()
+        try:
+            out = call_engine(self.engine, batch, tick, resume)
+        except Exception:
+            if not batch:
+                raise
+            batch, out = self._without_faults(batch, tick)
+        self._replay_seconds += time.thread_time() - began
+        # One byte past the limit is enough to be refused again.
+        most = self._config.limits.payload_bytes + 1
+        rows = [(message.topic, message.payload[:most], message.time, message.retained) for message in batch]
+        return Pending(Entry(rows, tick, resume, receipts), out, list(filter(must_arrive, out.publications)))
+
+    def _without_faults(self, batch: list[Message], tick: float | None) -> tuple[list[Message], Output]:
+        """A fault of ours has left the engine in an unknown state. Finds the messages that cause it, and rejects them."""
+        self._reload()
+        if not self.engine.catching_up:
+            # If the timers fail by themselves, no message is to blame. That ends the service, and the broker keeps all.
+            self.engine.process([], batch[-1].time)
+            self._reload()
+        sound: list[Message] = []
+        faults = []
+        for message in batch:
+            try:
+                self.engine.process([message])
+                sound.append(message)
+            except Exception as error:
+                log.exception("a fault in beliefstream; the message is rejected", topic=message.topic)
+                faults.append((message, f"a fault in beliefstream ({type(error).__name__}); please report it"))
+                self._reload()
+                self.engine.process(sound)
+        self._reload()
+        out = self.engine.process(sound, tick)
+        for message, reason in faults:
+            out.reject(message, "fault", reason)
+        self._stats.faults += max(1, len(faults))
+        return sound, out
+
+    def _reload(self) -> None:
+        self.engine, self._unsaved = recover(self.store, self._config, self._keeping).engine, {}
+
+    def commit(self, pending: Pending) -> None:
+        began = time.perf_counter()
+        with self.store.transaction():
+            size = self.store.append(pending.entry)
+            self.outbox.write(pending.reliable)
+        self.outbox.written(pending.reliable)
+        if pending.entry.receipts:
+            self.redeliveries.add(pending.entry.receipts)
+        self._journal_bytes += size
+        self.ahead = False
+        self._stats.commit.observe(time.perf_counter() - began)
+
+    @property
+    def snapshot_due(self) -> bool:
+        long = self._replay_seconds > self._replay_allowed or self._journal_bytes > _LARGEST_JOURNAL
+        return long and time.monotonic() > self._retry_at
+
+    def snapshot(self) -> None:
+        """Saves the entities that have changed, and empties the journal. A failure loses nothing."""
+        if self.ahead:
+            return
+        began = time.thread_time()
+        try:
+            with self.store.transaction():
+                self._write_snapshot()
+                self.outbox.write([])
+                self._stats.store_bytes = self.store.size()
+        except StoreError as error:
+            self._stats.store_errors += 1
+            self._retry_at = time.monotonic() + _SNAPSHOT_RETRY
+            log.error("no snapshot; the journal is kept", cause=str(error))
+            return
+        self.outbox.written([])
+        self._forget_journal()
+        self._replay_allowed = min(max(_SHORTEST_REPLAY, 10 * (time.thread_time() - began)), _LONGEST_REPLAY)
+        self._stats.snapshots += 1
+
+    def _write_snapshot(self) -> None:
+        self._unsaved |= take_changes(self.engine)
+        self.store.set_states(self._unsaved)
+        checkpoint = Checkpoint(self.engine.clock, self.engine.catching_up, self.redeliveries.whole())
+        self.store.set_fact("checkpoint", checkpoint)
+        self.store.empty_journal()
+
+    def _forget_journal(self) -> None:
+        self._unsaved, self._journal_bytes, self._replay_seconds = {}, 0, 0.0

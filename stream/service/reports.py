@@ -1,0 +1,74 @@
+"""What the log says about rejections, loss, downtime and inputs that stay silent."""
+
+import time
+from dataclasses import asdict
+
+import structlog
+
+from stream.config.base import format_duration
+from stream.engine import Engine
+from stream.estimators.output import Output
+from stream.service.logs import Sparingly
+from stream.service.redelivery import Sifted
+from stream.service.stats import Stats
+
+log = structlog.get_logger()
+
+_UNHEARD_SHOWN = 20
+_CLOCK_SLACK = 60
+
+
+class Reports:
+    def __init__(self, stats: Stats) -> None:
+        self._stats = stats
+        self._sparingly = Sparingly()
+
+    def output(self, out: Output) -> None:
+        self._stats.events.update(out.counts)
+        for each in out.rejections:
+            key = each.estimator or "", each.code
+            self._stats.rejections[key] += 1
+            if count := self._sparingly.count(key):
+                log.warning("rejected", estimator=each.estimator, topic=each.topic, reason=each.reason, count=count)
+
+    def loss(self, sifted: Sifted) -> None:
+        self._stats.lost += sifted.dropped
+        if sifted.dropped and (count := self._sparingly.count("dropped", sifted.dropped)):
+            log.error("the broker dropped messages", lost=count, hint="raise its queue limit: max_queued_messages")
+        if sifted.rolled_back:
+            self._stats.sessions_lost += 1
+            log.error("the broker rolled our session back", hint="it crashed: messages may be lost or counted twice")
+
+    def forgotten(self) -> None:
+        self._stats.sessions_lost += 1
+        log.error(
+            "the broker forgot our session",
+            hint="messages sent while we were away are lost; turn on its persistence, and see session_expiry",
+        )
+
+    def downtime(self, engine: Engine) -> None:
+        """Before the engine resumes."""
+        away = time.time() - engine.clock
+        if away < -_CLOCK_SLACK:
+            log.warning("the clock is behind the store's, and timers wait for it", by=format_duration(-away))
+        unplaced = [
+            name
+            for name, config in engine.config.estimators.items()
+            if getattr(config, "step", None)
+            and engine.estimators[name].entities
+            and not all(source.time_paths() for source in config.sources().values())
+        ]
+        if unplaced and away > 0:
+            log.warning(
+                "the downtime counts as missing",
+                seconds=round(away, 1),
+                estimators=unplaced,
+                hint="a backlog with no times of its own cannot be placed in time; `time` on the inputs mends that",
+            )
+
+    def unheard(self, engine: Engine) -> None:
+        silent = engine.unheard()
+        for each in silent[:_UNHEARD_SHOWN]:
+            log.warning("nothing has matched this input", **{k: v for k, v in asdict(each).items() if v})
+        if more := silent[_UNHEARD_SHOWN:]:
+            log.warning("nothing has matched more inputs", inputs=len(more))

@@ -1,0 +1,84 @@
+"""Our session at the broker: its id, its subscriptions, and the end of its backlog."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+
+import msgspec
+import structlog
+from xxhash import xxh3_64_hexdigest
+
+from stream.readings.topics import disjoint_filters
+from stream.service.connection import Link
+from stream.service.wire import Batch
+
+log = structlog.get_logger()
+
+_MARKER_RETRY = 1
+_MARKER_ATTEMPTS = 120
+
+
+class KeptSession(msgspec.Struct):
+    own_client_id: str
+    """Random, made with the store, and used unless the config gives one."""
+    place: str = ""
+    """The client id and the broker with which there was last a session."""
+    filters: list[str] = []
+    """All that the session may be subscribed to."""
+
+
+class Backlog:
+    """Finds where the messages that the broker queued for us end, by sending ourselves one that queues behind them."""
+
+    def __init__(self, prefix: str, client_id: str) -> None:
+        self.topic = f"{prefix}/_sync/{xxh3_64_hexdigest(client_id.encode())}"
+        self._marker = os.urandom(8).hex().join('""').encode()  # An earlier connection's may be in the backlog.
+        self.over = False
+
+    def end_in(self, batch: Batch) -> int | None:
+        """The position after the marker."""
+        markers = (
+            n for n, each in enumerate(batch.messages, 1) if (each.topic, each.payload) == (self.topic, self._marker)
+        )
+        return None if self.over else next(markers, None)
+
+    def mark(self, link: Link) -> None:
+        link.queue_reliably(self.topic, self._marker, retain=False)
+
+    async def wait(self, link: Link, progress: Callable[[], int]) -> None:
+        """Marks again, since a full queue drops the marker. If an ACL bars it, a quiet second has to do."""
+        for _ in range(_MARKER_ATTEMPTS):
+            before = progress()
+            await asyncio.sleep(_MARKER_RETRY)
+            await link.round_trip()
+            if self.over or (progress() == before and not link.waiting):
+                break
+            if len(link.unacknowledged) < link.window:
+                self.mark(link)
+                link.write()
+        if not self.over:
+            log.warning("the end of the backlog is a guess", hint=f"let this client read and write {self.topic}")
+            self.over = True
+            link.stir()
+
+
+def wanted_filters(link: Link, filters: Sequence[str], backlog: Backlog) -> list[str]:
+    """In MQTT 5 the marker needs a subscription of its own, since the others leave out what we publish."""
+    return [*disjoint_filters(filters), backlog.topic] if link.v5 else disjoint_filters([*filters, backlog.topic])
+
+
+async def subscribe(link: Link, wanted: Sequence[str], stale: Sequence[str], backlog: Backlog) -> int:
+    """Returns how many filters were refused. The requests go together, so that no message falls between them."""
+    shared = [topic for topic in wanted if topic != backlog.topic]
+    async with asyncio.TaskGroup() as group:
+        answers = group.create_task(link.request(shared, own=False))
+        if backlog.topic in wanted:
+            group.create_task(link.request([backlog.topic]))
+        if stale:
+            group.create_task(link.forget(stale))
+    for topic, granted in zip(shared, answers.result(), strict=True):
+        if granted is None:
+            log.error("the broker refused a subscription", filter=topic)
+        elif granted == 0:
+            log.warning("the broker grants only QoS 0, so messages can be lost", filter=topic)
+    return answers.result().count(None)
