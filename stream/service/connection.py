@@ -174,8 +174,13 @@ async def connect(broker: Broker, session: Session | None = None) -> AsyncIterat
             link.abort()
 
 
-async def stay_connected(broker: Broker, session: Session | None, use: Callable[[Link], Awaitable[None]]) -> NoReturn:
-    """Calls `use` with one connection after another, backing off while they fail, until it is cancelled."""
+async def stay_connected(
+    broker: Broker, session: Session | None, use: Callable[[Link], Awaitable[None]], *, patient: bool = True
+) -> NoReturn:
+    """Calls `use` with one connection after another, backing off while they fail, until it is cancelled.
+
+    Unless it is `patient`, a failure of the very first attempt is raised.
+    """
     loop = asyncio.get_running_loop()
     delay, last_cause, short_lived = _FIRST_RETRY, "", 0
     while True:
@@ -184,13 +189,16 @@ async def stay_connected(broker: Broker, session: Session | None, use: Callable[
             async with connect(broker, session) as link:
                 connected_at = loop.time()
                 await use(link)
-        except* BrokerError as errors:
-            cause = str(errors.exceptions[0])
+        except BrokerError as error:
+            cause = str(error)
         if connected_at is not None:
+            patient = True
             short_lived = short_lived + 1 if loop.time() - connected_at < 2 * _SLOWEST_RETRY else 0
             delay = delay if short_lived > 3 else _FIRST_RETRY
             hint = {"hint": "is another client using the same id, such as a copy of this store?"}
             log.warning("connection lost", cause=cause, **(hint if short_lived > 3 or "taken over" in cause else {}))
+        elif not patient:
+            raise BrokerError(cause)
         elif cause != last_cause:
             log.error("no connection; still trying", cause=cause)
         last_cause = cause

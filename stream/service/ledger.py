@@ -131,7 +131,7 @@ class Ledger:
         return Pending(Entry(rows, tick, resume, receipts), out, list(filter(must_arrive, out.publications)))
 
     def _without_faults(self, batch: list[Message], tick: float | None) -> tuple[list[Message], Output]:
-        """A fault of ours has left the engine in an unknown state. Finds the messages that cause it, and rejects them."""
+        """A fault has left the engine in an unknown state. Finds the messages that cause it, and rejects them."""
         self._reload()
         if not self.engine.catching_up:
             # If the timers fail by themselves, no message is to blame. That ends the service, and the broker keeps all.

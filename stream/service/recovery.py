@@ -161,4 +161,4 @@ def _replay(
 def read_engine(path: str | PathLike[str], config: Config | None = None) -> Engine:
     """A copy of the service's engine, also while it runs. Without `config`, under the one that wrote the store."""
     with Store.reading(Path(path)) as store:
-        return recover(store, config, config and KeptConfig.of(config)).engine
+        return recover(store, config, KeptConfig.of(config) if config else None).engine

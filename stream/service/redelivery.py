@@ -21,7 +21,7 @@ from stream.readings.messages import Message
 from stream.service.wire import Batch
 
 _IDS = 65_535
-_KEPT = 60_000  # Less than a round of ids, so that the next new id is never in the record.
+KEPT = 60_000  # Less than a round of ids, so that the next new id is never in the record.
 _REUSE_REACH = 2048
 
 
@@ -39,7 +39,7 @@ class Receipts(msgspec.Struct, array_like=True):
 
 @dataclass(slots=True)
 class Sifted:
-    fresh: list[Message]
+    fresh: Batch
     receipts: Receipts
     dropped: int = 0
     """How many messages the broker skipped."""
@@ -47,7 +47,7 @@ class Sifted:
     """Whether its ids went back while we were away."""
 
 
-def fingerprints(messages: list[Message]) -> list[int]:
+def _fingerprints(messages: list[Message]) -> list[int]:
     return [xxh3_64_intdigest(message.payload, xxh3_64_intdigest(message.topic.encode())) for message in messages]
 
 
@@ -84,7 +84,7 @@ class Redeliveries:
             reliable = [message for message, packet_id in zip(reliable, ids, strict=True) if packet_id]
             ids = [packet_id for packet_id in ids if packet_id]
         unconfirmed = self.recorded - self._confirmed + len(ids)
-        sifted = Sifted(batch.messages, Receipts(ids, fingerprints(reliable), unconfirmed, self._reuses_ids))
+        sifted = Sifted(batch, Receipts(ids, _fingerprints(reliable), unconfirmed, self._reuses_ids))
         if ids and not self._reuses_ids:
             self._find_gaps(sifted, leading)
         return sifted
@@ -97,7 +97,7 @@ class Redeliveries:
         self.recorded += len(receipts.ids)
         self._confirmed = max(self._confirmed, self.recorded - receipts.unconfirmed)
         self._reuses_ids = receipts.reuses_ids
-        if len(self._ids) > 2 * _KEPT:
+        if len(self._ids) > 2 * KEPT:
             self._trim()
 
     def whole(self) -> Receipts:
@@ -105,11 +105,11 @@ class Redeliveries:
         return Receipts(self._ids.tolist(), self._hashes.tolist(), self.recorded - self._confirmed, self._reuses_ids)
 
     def _trim(self) -> None:
-        del self._ids[:-_KEPT], self._hashes[:-_KEPT]
+        del self._ids[:-KEPT], self._hashes[:-KEPT]
 
     def _without_redeliveries(self, batch: Batch) -> Batch:
         fresh = Batch()
-        rows = zip(batch.messages, batch.packet_ids, batch.resent, fingerprints(batch.messages), strict=True)
+        rows = zip(batch.messages, batch.packet_ids, batch.resent, _fingerprints(batch.messages), strict=True)
         for message, packet_id, resent, fingerprint in rows:
             if not (packet_id and self._is_redelivery(packet_id, resent, fingerprint)):
                 fresh.messages.append(message)

@@ -25,6 +25,7 @@ from stream.service.reports import Reports
 from stream.service.session import Backlog, KeptSession, subscribe, wanted_filters
 from stream.service.stats import Stats
 from stream.service.store import Store, StoreError
+from stream.service.tasks import together
 from stream.service.wire import Batch, BrokerError
 
 log = structlog.get_logger()
@@ -33,6 +34,10 @@ _TICKS_APART = 0.02
 _LONGEST_OUTBOX = 2000
 _UNHEARD_AFTER = 60
 _FAREWELL = 3
+
+
+class _Stop(Exception):
+    """Ends the service's tasks."""
 
 
 class Service:
@@ -108,39 +113,36 @@ class Service:
     async def run(self) -> None:
         """Until `stop`, or until it is cancelled."""
         will = aiomqtt.Will(self.config.status_topic, b"offline", qos=1, retain=True)
+        connections = stay_connected(self.config.broker, Session(self._client_id, will), self._serve)
         try:
-            async with asyncio.TaskGroup() as group:
-                work = [stay_connected(self.config.broker, Session(self._client_id, will), self._serve)]
-                tasks = [group.create_task(each) for each in (*work, *(self._jobs.work() for _ in range(WORKERS)))]
-                await self._stopping.wait()
-                for task in tasks:
-                    task.cancel()
-        except ExceptionGroup as errors:
-            error: BaseException = errors
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            raise error from error.__cause__
+            with suppress(_Stop):
+                await together(connections, *(self._jobs.work() for _ in range(WORKERS)), self._await_stop())
         finally:
             self._ledger.snapshot()
             self.close()
         log.info("stopped", messages=self.stats.messages)
+
+    async def _await_stop(self) -> None:
+        await self._stopping.wait()
+        raise _Stop
 
     async def _serve(self, link: Link) -> None:
         await self._resume(link)
         backlog = Backlog(self.config.prefix, self._client_id)
         self._publisher = publisher = Publisher(link, self._ledger, self.stats)
         try:
-            async with asyncio.TaskGroup() as group:
-                group.create_task(self._consume(link, backlog))
-                group.create_task(self._greet(publisher, backlog))
-                group.create_task(publisher.deliver_outbox())
-                group.create_task(self._keep_house(link))
+            await together(
+                self._consume(link, backlog),
+                self._greet(publisher, backlog),
+                publisher.deliver_outbox(),
+                self._keep_house(link),
+            )
         except asyncio.CancelledError:
             with suppress(TimeoutError, BrokerError):
                 await asyncio.wait_for(self._take_leave(publisher, backlog), _FAREWELL)
             raise
-        except ExceptionGroup:
-            if link.lost and not self._ledger.ahead:  # What came at QoS 0 will not come again.
+        except BrokerError:
+            if not self._ledger.ahead:  # What came at QoS 0 will not come again.
                 await self._take_in(link, link.take(), backlog)
             raise
         finally:
@@ -181,7 +183,7 @@ class Service:
         for callback in self.on_connect:
             self._call(callback)
         publisher.publish(Output(list(self.views.values())))
-        await asyncio.gather(
+        await together(
             self._publish_current(publisher, config.estimators),
             backlog.wait(link, lambda: self.stats.batches),
         )
@@ -247,18 +249,18 @@ class Service:
         if (end := backlog.end_in(batch)) is not None:
             await self._commit_batch(link, batch[:end], backlog, tick=batch.messages[end - 1].time)
             backlog.over, batch = True, batch[end:]
-        if batch.messages:
+        if batch:
             await self._commit_batch(link, batch, backlog)
 
     async def _commit_batch(self, link: Link, batch: Batch, backlog: Backlog, tick: float | None = None) -> None:
         stats, sifted = self.stats, self._ledger.redeliveries.sift(batch)
-        messages = [message for message in sifted.fresh if message.topic != backlog.topic]
+        messages = [message for message in sifted.fresh.messages if message.topic != backlog.topic]
         stats.waiting = len(messages)
         acknowledge = partial(link.acknowledge, batch.packet_ids)
         await self._commit(messages, acknowledge, tick=tick, receipts=sifted.receipts)
         self._reports.loss(sifted)
         stats.batches, stats.waiting = stats.batches + 1, link.waiting
-        stats.redeliveries += len(batch.messages) - len(sifted.fresh)
+        stats.redeliveries += len(batch) - len(sifted.fresh)
         if messages:
             stats.messages, stats.last_message = stats.messages + len(messages), messages[-1].time
             stats.latency.observe(max(0, time.time() - messages[0].time), len(messages))

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 
 from stream.readings.topics import disjoint_filters
 from stream.service.connection import Link
+from stream.service.tasks import together
 from stream.service.wire import Batch
 
 log = structlog.get_logger()
@@ -70,15 +71,12 @@ def wanted_filters(link: Link, filters: Sequence[str], backlog: Backlog) -> list
 async def subscribe(link: Link, wanted: Sequence[str], stale: Sequence[str], backlog: Backlog) -> int:
     """Returns how many filters were refused. The requests go together, so that no message falls between them."""
     shared = [topic for topic in wanted if topic != backlog.topic]
-    async with asyncio.TaskGroup() as group:
-        answers = group.create_task(link.request(shared, own=False))
-        if backlog.topic in wanted:
-            group.create_task(link.request([backlog.topic]))
-        if stale:
-            group.create_task(link.forget(stale))
-    for topic, granted in zip(shared, answers.result(), strict=True):
+    marker = [link.request([backlog.topic])] if backlog.topic in wanted else []
+    answers: list[int | None]
+    answers, *_ = await together(link.request(shared, own=False), *marker, *([link.forget(stale)] if stale else []))
+    for topic, granted in zip(shared, answers, strict=True):
         if granted is None:
             log.error("the broker refused a subscription", filter=topic)
         elif granted == 0:
             log.warning("the broker grants only QoS 0, so messages can be lost", filter=topic)
-    return answers.result().count(None)
+    return answers.count(None)

@@ -3,18 +3,19 @@
 Every value is MessagePack, or an estimator's own bytes, behind a checksum. See docs/durability.md for the tables.
 """
 
-import fcntl
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
 import msgspec
 from xxhash import xxh3_64_digest
 
 from stream.errors import BeliefstreamError
+from stream.service.locks import locked
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"blfs")
@@ -37,10 +38,6 @@ Key = tuple[str, str]
 
 class StoreError(BeliefstreamError):
     """The store cannot be read or written."""
-
-
-class StoreInUseError(StoreError):
-    """A service has it open."""
 
 
 class Aside(msgspec.Struct):
@@ -87,11 +84,8 @@ class Store:
             with _explained(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 # A file of its own: closing another descriptor of the database would drop SQLite's locks on it.
-                lock = stack.enter_context(open(f"{path.resolve()}.lock", "a"))
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise StoreInUseError(f"the store {path} is in use by another service") from None
+                refusal = f"the store {path} is in use by another service"
+                stack.enter_context(locked(Path(f"{path.resolve()}.lock"), refusal))
                 exists = False
                 if path.exists():
                     with closing(_connect(path, "ro")) as database:
@@ -201,9 +195,16 @@ class Store:
         return int(self._one("PRAGMA page_count") * self._one("PRAGMA page_size"))
 
     def back_up(self, destination: Path) -> None:
-        with _explained(destination), closing(_connect(destination, "rw")) as copy:
-            self._database.backup(copy)
-            copy.execute("PRAGMA journal_mode = DELETE")
+        """The copy appears whole, or not at all."""
+        if destination.exists():
+            raise StoreError(f"{destination} exists already; a backup never overwrites a file")
+        self._recognise(thoroughly=True)
+        with _explained(destination), TemporaryDirectory(dir=destination.parent) as folder:
+            (draft := Path(folder, "draft")).touch(0o600)
+            with closing(_connect(draft, "rw")) as copy:
+                self._database.backup(copy)
+                copy.execute("PRAGMA journal_mode = DELETE")
+            draft.rename(destination)
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:

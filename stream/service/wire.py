@@ -46,6 +46,9 @@ class Batch:
     resent: list[bool] = field(default_factory=list)
     """The DUP flags."""
 
+    def __len__(self) -> int:
+        return len(self.messages)
+
     def __getitem__(self, part: slice) -> "Batch":
         return Batch(self.messages[part], self.packet_ids[part], self.resent[part])
 

@@ -1,0 +1,82 @@
+"""Estimates as a table for the terminal."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+_BAR = 10
+_FRAME = 6
+
+
+def printable(text: str) -> str:
+    """Names come from the network, and must not steer the terminal."""
+    return text if text.isprintable() else text.encode("unicode_escape").decode()
+
+
+def _place(point: Mapping[str, Any]) -> str:
+    return f"{point['lat']:.5f}, {point['lon']:.5f}" if "lat" in point else f"{point['x']:.5g}, {point['y']:.5g}"
+
+
+def gist(estimate: Mapping[str, Any]) -> tuple[str, float]:
+    """An estimate's answer in a few words, and the probability that goes with it."""
+    if "peak" in estimate:
+        return f"peak at {_place(estimate['peak'])}; searched", float(estimate["success"])
+    decided = " (decided)" if estimate.get("decision") == estimate["state"] else ""
+    return printable(f"{estimate['state']}{decided}"), float(estimate["probability"])
+
+
+class EstimateTable:
+    """Shows as many entities as fit the screen: those that changed last, in the order of their names."""
+
+    def __init__(self, truth: Callable[[str, str], Mapping[str, Any] | None] | None = None) -> None:
+        self.caption = ""
+        self._truth = truth
+        self._rows: dict[tuple[str, str], tuple[str, float, int, datetime]] = {}
+
+    def add(self, estimator: str, entity: str, estimate: Mapping[str, Any] | None) -> None:
+        """None removes the entity."""
+        self._rows.pop((estimator, entity), None)
+        if estimate:
+            time = datetime.fromisoformat(estimate["time"]).astimezone()
+            self._rows[estimator, entity] = *gist(estimate), int(estimate["readings"]), time
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        room = max(1, console.height - _FRAME) if console.is_terminal else None
+        shown = sorted(islice(reversed(self._rows.items()), room))
+        more = f"and {len(self._rows) - len(shown):,} more" if len(shown) < len(self._rows) else ""
+        caption = Text("; ".join(filter(None, [more, printable(self.caption)])))
+        table = Table(box=None, caption=caption, caption_justify="left", pad_edge=False)
+        for header in (
+            "estimator",
+            "entity",
+            "estimate",
+            "probability",
+            *["truth"] * bool(self._truth),
+            "readings",
+            "time",
+        ):
+            table.add_column(
+                header, justify="right" if header == "readings" else "left", no_wrap=header == "probability"
+            )
+        for (estimator, entity), (answer, probability, readings, time) in shown:
+            filled = round(_BAR * min(max(probability, 0), 1))
+            bar = Text.assemble(f"{probability:6.1%} ", ("━" * filled, "cyan"))
+            truth = [self._true_answer(estimator, entity, answer)] if self._truth else []
+            clock = f"{time:%H:%M:%S}" if time.date() == datetime.now().date() else f"{time:%Y-%m-%d %H:%M}"
+            names = map(Text, (printable(estimator), printable(entity), answer))
+            table.add_row(*names, bar + " " * (_BAR - filled), *truth, f"{readings:,}", clock)
+        yield table
+
+    def _true_answer(self, estimator: str, entity: str, answer: str) -> Text:
+        truth = self._truth(estimator, entity) if self._truth else None
+        if not truth:
+            return Text()
+        if "state" not in truth:
+            return Text(_place(truth) + (" (found)" if truth.get("found") else ""))
+        state = printable(str(truth["state"]))
+        return Text(state, style="green" if answer.removesuffix(" (decided)") == state else "red")

@@ -1,0 +1,45 @@
+"""What `record` and `watch` share: which broker, and for how long."""
+
+import argparse
+import asyncio
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from stream.cli.signals import on_stop_signal
+from stream.config.base import parse_duration
+from stream.config.broker import Broker
+from stream.config.loading import load_config
+from stream.config.root import Config
+
+
+def duration(text: str) -> float:
+    try:
+        if (seconds := parse_duration(text)) > 0:
+            return seconds
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    raise argparse.ArgumentTypeError("it must be above 0")
+
+
+def add_live_options(parser: argparse.ArgumentParser, config_help: str) -> None:
+    parser.add_argument("config", metavar="CONFIG", nargs="?", help=config_help)
+    parser.add_argument("--broker", metavar="URL", help=f"default: the config's, or {Broker().url}")
+    parser.add_argument("--seconds", metavar="N", type=duration, help="stop after this long")
+
+
+def config_and_broker(args: argparse.Namespace) -> tuple[Config | None, Broker]:
+    config = load_config(args.config) if args.config else None
+    return config, Broker.parse(args.broker) if args.broker else config.broker if config else Broker()
+
+
+def run_until_stopped(work: Coroutine[Any, Any, None], seconds: float | None) -> None:
+    async def supervise() -> None:
+        task = asyncio.create_task(work)
+        on_stop_signal(task.cancel)
+        if seconds:
+            asyncio.get_running_loop().call_later(seconds, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(supervise())

@@ -1,0 +1,150 @@
+"""`state`: lists, exports and backs up a store, and resets an entity. All of it works while the service runs."""
+
+import argparse
+import asyncio
+import sys
+import time
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from stream.cli.estimate_table import gist, printable
+from stream.config.loading import load_config
+from stream.config.root import Config
+from stream.engine import Engine
+from stream.errors import BeliefstreamError, suggestion
+from stream.estimators.output import Publication
+from stream.readings.messages import Message
+from stream.readings.times import iso_time
+from stream.readings.topics import encode_level
+from stream.service.connection import connect
+from stream.service.ledger import Ledger
+from stream.service.locks import InUseError
+from stream.service.logs import configure_logs
+from stream.service.recovery import read_engine, recover
+from stream.service.stats import Stats
+from stream.service.store import Aside, Store
+
+_RESET_PATIENCE = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    def add(name: str, summary: str, action: Any) -> argparse.ArgumentParser:
+        command = actions.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        either = "" if action is _reset else ", or the store itself"
+        command.add_argument("config", metavar="CONFIG", type=Path, help=f"the service's config{either}")
+        command.set_defaults(action=action)
+        return command
+
+    listing = add("list", "show each entity's estimate, and any state that is set aside", _list)
+    export = add("export", "print each entity's estimate as a line of JSON", _export)
+    for command in listing, export:
+        command.add_argument("estimator", metavar="ESTIMATOR", nargs="?", help="only this estimator")
+    export.add_argument("--detail", action="store_true", help="add what the dashboard shows beyond the estimate")
+    add("backup", "copy the store to a new file", _back_up).add_argument("destination", metavar="FILE", type=Path)
+    reset = add("reset", "return one entity to its prior", _reset)
+    reset.add_argument("estimator", metavar="ESTIMATOR")
+    reset.add_argument("entity", metavar="ENTITY")
+
+
+def run(args: argparse.Namespace) -> None:
+    configure_logs("warning")
+    args.action(args)
+
+
+def _store_path(path: Path) -> Path:
+    with path.open("rb") as file:
+        return path if path.suffix == ".db" or file.read(6) == b"SQLite" else load_config(path).store
+
+
+def _contents(args: argparse.Namespace) -> tuple[Engine, Iterator[Publication], list[Aside]]:
+    with Store.reading(_store_path(args.config)) as store:
+        engine, aside = recover(store, None, None).engine, store.aside()
+    known = [*engine.estimators, *(each.key[0] for each in aside)]
+    if args.estimator and args.estimator not in known:
+        raise BeliefstreamError(f"the store has no estimator {args.estimator!r}; {suggestion(args.estimator, known)}")
+    wanted = {args.estimator} if args.estimator else set(known)
+    current = (each for chunk in engine.current() for each in chunk)
+    estimates = (each for each in current if each.kind == "estimate" and each.estimator in wanted)
+    return engine, estimates, [each for each in aside if each.key[0] in wanted]
+
+
+def _print_columns(rows: Sequence[Sequence[str]]) -> None:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _list(args: argparse.Namespace) -> None:
+    _, estimates, aside = _contents(args)
+    rows = []
+    for each in estimates:
+        answer, probability = gist(estimate := orjson.loads(each.payload))
+        rows.append(
+            (each.estimator, each.entity, answer, f"{probability:.1%}", str(estimate["readings"]), estimate["time"])
+        )
+    _print_columns([("estimator", "entity", "estimate", "probability", "readings", "time"), *sorted(rows)])
+    if aside:
+        print("\nSet aside:")
+        reasons = sorted((*each.key, iso_time(each.time), each.reason) for each in aside)
+        _print_columns([("estimator", "entity", "since", "reason"), *reasons])
+
+
+def _export(args: argparse.Namespace) -> None:
+    def write(estimator: str, entity: str, **fields: Any) -> None:
+        line = {"estimator": estimator, "entity": entity, **fields}
+        sys.stdout.buffer.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY))
+
+    engine, estimates, aside = _contents(args)
+    for each in estimates:
+        detail = {"detail": engine.estimators[each.estimator].detail(each.entity)} if args.detail else {}
+        write(each.estimator, each.entity, topic=each.topic, payload=orjson.Fragment(each.payload), **detail)
+    for kept in aside:
+        write(*kept.key, set_aside=iso_time(kept.time), reason=kept.reason, state=b64encode(kept.state).decode())
+
+
+def _back_up(args: argparse.Namespace) -> None:
+    with Store.reading(_store_path(args.config)) as store:
+        store.back_up(args.destination)
+    print(f"Copied {store.path} to {args.destination}")
+
+
+def _reset(args: argparse.Namespace) -> None:
+    config, estimator, entity = load_config(args.config), args.estimator, args.entity
+    if estimator not in config.estimators:
+        raise BeliefstreamError(f"unknown estimator {estimator!r}; {suggestion(estimator, config.estimators)}")
+    engine = read_engine(config.store, config)
+    if (before := engine.estimate(estimator, entity)) is None:
+        hint = suggestion(entity, engine.estimators[estimator].entities)
+        raise BeliefstreamError(f"{estimator} has no entity {entity!r}; {hint}")
+    path = f"{estimator}/{encode_level(entity)}"
+    command = f"{config.prefix}/_command/{path}/reset"
+    try:
+        with Store.writing(config.store) as store:
+            ledger = Ledger(store, config, Stats())
+            ledger.commit(ledger.apply(resume=time.time()))
+            ledger.commit(ledger.apply([Message(command, b"", time.time())]))
+            ledger.snapshot()
+    except InUseError:
+        asyncio.run(_ask_service(config, command, f"{config.prefix}/{path}", before["epoch"]))
+    print(f"Reset {path}")
+
+
+async def _ask_service(config: Config, command: str, estimate_topic: str, epoch: int) -> None:
+    async with connect(config.broker) as link:
+        await link.listen([estimate_topic])
+        await link.deliver(command, b"")
+        try:
+            async with asyncio.timeout(_RESET_PATIENCE):
+                latest = epoch
+                while latest <= epoch:
+                    latest = orjson.loads((await link.receive()).messages[-1].payload or b"{}").get("epoch", epoch)
+        except TimeoutError:
+            causes = "the service is behind, or the broker does not let this client publish there"
+            raise BeliefstreamError(f"sent {command}, but saw no new estimate: {causes}") from None
