@@ -19,6 +19,19 @@ _TAG = "tag:yaml.org,2002:"
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 
 
+def _syntax_error(error: MarkedYAMLError, text: str) -> str:
+    """The library's own message quotes the line, which may hold a password."""
+    line = error.problem_mark.line
+    written = "".join(text.split("\n")[line : line + 1])
+    if "\t" in written:
+        hint = "; indent with spaces, not tabs"
+    elif re.search(r": \{\w+\}\S|[{\[].*[/$]\{\w+\}", written):
+        hint = "; put quotes around text with {braces} here"
+    else:
+        hint = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
+    return f"{line + 1}: not valid YAML: {error.problem}{hint}"
+
+
 class Document:
     def __init__(self, text: str, name: str) -> None:
         self._name = name
@@ -27,12 +40,7 @@ class Document:
         try:
             self._root: Node | None = self._yaml.compose(text)
         except MarkedYAMLError as error:
-            # The library's own message quotes the line, which may hold a password.
-            began = error.context_mark and error.context_mark.line + 1
-            context = f" ({error.context} that began on line {began})" if began else ""
-            raise ConfigError(
-                f"{name}:{error.problem_mark.line + 1}: not valid YAML: {error.problem}{context}"
-            ) from None
+            raise ConfigError(f"{name}:{_syntax_error(error, text)}") from None
         except YAMLError:
             raise ConfigError(f"{name}: not valid YAML: it holds control characters") from None
         except RecursionError:

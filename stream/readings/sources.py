@@ -35,11 +35,11 @@ class Selector:
                 return value
         return None
 
-    def content(self, record: Any) -> list[Any]:
-        """The values that it would read, leaving out the absent ones."""
+    def content(self, record: Any) -> list[tuple[str, Any]]:
+        """The paths and values that it would read, leaving out the absent ones. A whole record has no path."""
         if not self.values or (type(record) is not dict and self.source.field is None):
-            return [record]
-        return [[field.path, value] for field in self.values if (value := field.get(record)) is not ABSENT]
+            return [("", record)]
+        return [(field.path, value) for field in self.values if (value := field.get(record)) is not ABSENT]
 
 
 class EntityTemplate:

@@ -21,6 +21,7 @@ class Unheard:
     input: str
     topic: str
     hint: str
+    nearest_topic: str | None = None
 
 
 class Listener:
@@ -47,15 +48,17 @@ class Listener:
                 topic = selector.source.topic or ""
                 if record is ABSENT:
                     record = self._router.passed_over.get((estimator, position), ABSENT)
-                hint = self._about_topic(topic) if record is ABSENT else why_not_read(selector, record)
-                yield Unheard(estimator, selector.name, topic, hint)
+                if record is not ABSENT:
+                    yield Unheard(estimator, selector.name, topic, why_not_read(selector, record))
+                else:
+                    nearest = self._nearest_topic(topic)
+                    hint = "no message on this topic" + (f"; the nearest was {nearest!r}" if nearest else "")
+                    yield Unheard(estimator, selector.name, topic, hint, nearest)
 
-    def _about_topic(self, pattern: str) -> str:
+    def _nearest_topic(self, pattern: str) -> str | None:
         wanted = TopicPattern(pattern).levels
-        likeness, nearest = max(
-            ((_likeness(wanted, seen), seen) for seen in self._router.stray_topics), default=(0, "")
-        )
-        return "no message on this topic" + (f"; the nearest was {nearest!r}" if likeness > 0.7 else "")
+        likeness = {seen: _likeness(wanted, seen) for seen in sorted(self._router.stray_topics)}
+        return max((seen for seen in likeness if likeness[seen] > 0.7), key=likeness.__getitem__, default=None)
 
 
 def _likeness(wanted: list[str], topic: str) -> float:

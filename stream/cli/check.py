@@ -1,0 +1,38 @@
+"""`beliefstream check CONFIG [--topic T --payload P]`"""
+
+import argparse
+import time
+from pathlib import Path
+
+from stream.errors import BeliefstreamError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", type=Path)
+    parser.add_argument("--topic", help="the topic of a sample message: shows what would be read from it")
+    parser.add_argument("--payload", help="the sample message's payload")
+    parser.add_argument("--strict", action="store_true", help="exit with status 1 if there is a warning")
+
+
+def run(args: argparse.Namespace) -> int:
+    from stream.config.discrete import DiscreteConfig
+    from stream.config.loading import load_config
+    from stream.explain.description import describe
+    from stream.explain.warnings import warnings_for
+
+    if (args.topic is None) != (args.payload is None):
+        raise BeliefstreamError("a sample message needs both --topic and --payload")
+    config = load_config(args.config)
+    if args.topic is not None:
+        from stream.explain.sample import follow
+        from stream.readings.messages import Message
+
+        print(*follow(config, Message(args.topic, args.payload, time.time())), sep="\n")
+        return 0
+    count = 0
+    for name, estimator in config.estimators.items():
+        warnings = warnings_for(estimator) if isinstance(estimator, DiscreteConfig) else []
+        count += len(warnings)
+        print(*describe(name, config), *(f"  Warning: {warning}." for warning in warnings), "", sep="\n")
+    print(f"{args.config} is valid, with {count or 'no'} warning{'' if count == 1 else 's'}.")
+    return int(args.strict and count > 0)
