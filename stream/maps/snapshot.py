@@ -1,0 +1,80 @@
+"""A search belief at one moment, with what is needed to plan on it and to draw it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stream.inference.arrays import Floats
+from stream.inference.swaths import Curve, Raster
+
+
+@dataclass(frozen=True, slots=True)
+class Sweeper:
+    """A sensor that searches along its track."""
+
+    width: float
+    curve: Curve
+    max_speed: float
+    terrain: Floats | None = None
+    """The factor on its width in each cell."""
+    working: float = 1.0
+    """The chance that it works at all."""
+
+
+@dataclass(frozen=True, slots=True)
+class Searcher:
+    """Where somebody last reported from, in grid coordinates."""
+
+    name: str
+    sensor: str
+    x: float
+    y: float
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    probability: Floats
+    """Rows by columns, row 0 at the lowest y. It sums to 1 less `outside`."""
+    x: float
+    y: float
+    """The centre of the first cell."""
+    cell: float
+    crs: str | None = None
+    """On the Earth, the PROJ string of the grid's metres."""
+    time: float = 0.0
+    sweepers: Mapping[str, Sweeper] = field(default_factory=dict)
+    searchers: tuple[Searcher, ...] = ()
+    drift: tuple[float, float] = (0.0, 0.0)
+    """The target's mean velocity along x and y."""
+    diffusion: float = 0.0
+    """How much the variance of its position along each axis grows in a second."""
+
+    @property
+    def corner(self) -> Floats:
+        """The lowest x and y that the grid covers."""
+        return np.array([self.x, self.y]) - self.cell / 2
+
+    @property
+    def grid(self) -> Raster:
+        return Raster(self.corner, self.cell, self.probability.shape)
+
+    @property
+    def moves(self) -> bool:
+        return any(self.drift) or self.diffusion > 0
+
+    def to_world(self, points: ArrayLike) -> Floats:
+        """Rows of x and y as GeoJSON has them: longitude and latitude on the Earth, else as they are."""
+        return self._project(points, inverse=True)
+
+    def from_world(self, points: ArrayLike) -> Floats:
+        return self._project(points, inverse=False)
+
+    def _project(self, points: ArrayLike, inverse: bool) -> Floats:
+        rows = np.asarray(points, dtype=np.float64).reshape(-1, 2)
+        if self.crs is None:
+            return rows
+        from pyproj import Proj
+
+        return np.column_stack(Proj(self.crs)(rows[:, 0], rows[:, 1], inverse=inverse))
