@@ -1,12 +1,9 @@
 """What a replay prints: a line for each publication, and then a summary of what went wrong."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from operator import attrgetter
-from pathlib import Path
-from typing import BinaryIO
-from urllib.parse import quote
 
 import orjson
 
@@ -27,24 +24,12 @@ def _line_start(topic: str) -> bytes:
     return b'{"topic":%b,"payload":' % orjson.dumps(topic)
 
 
-class Printer:
-    def __init__(self, lines: BinaryIO, maps: Path | None = None) -> None:
-        self._lines, self._maps = lines, maps
-
-    def write(self, publications: Sequence[Publication]) -> None:
-        """In time order. A topic that is cleared has the payload null."""
-        parts: list[bytes] = []
-        for each in sorted(publications, key=attrgetter("time")):
-            if each.kind == "view" and each.topic.endswith("/map"):
-                self._save_map(each)
-            else:
-                parts += _line_start(each.topic), each.payload or b"null", b"}\n"
-        self._lines.write(b"".join(parts))
-
-    def _save_map(self, picture: Publication) -> None:
-        if self._maps and picture.payload:
-            self._maps.mkdir(parents=True, exist_ok=True)
-            (self._maps / f"{quote(f'{picture.estimator}-{picture.entity}', safe='')}.png").write_bytes(picture.payload)
+def as_lines(publications: Iterable[Publication]) -> bytes:
+    """In time order. A topic that is cleared has the payload null."""
+    parts: list[bytes] = []
+    for each in sorted(publications, key=attrgetter("time")):
+        parts += _line_start(each.topic), each.payload or b"null", b"}\n"
+    return b"".join(parts)
 
 
 class Summary:

@@ -1,0 +1,69 @@
+"""Plays a scenario's feed, and lets the scenario hear what is published in answer."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import orjson
+
+from simulators.base import Scenario, Sent
+from simulators.feed import Step
+from stream.cli.replay import run_routes
+from stream.config.broker import Broker
+from stream.config.loading import load_config
+from stream.engine import Engine
+from stream.readings.messages import Message
+from stream.readings.topics import TopicPattern
+from stream.service.connection import connect
+
+START = 1_767_225_600.0
+"""2026-01-01 UTC, so that a seed fixes a recording's every byte."""
+
+
+def as_bytes(sent: Sent) -> bytes:
+    if isinstance(sent.payload, str):
+        return sent.payload.encode()
+    return orjson.dumps(sent.payload, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _tell(scenario: Scenario, topic: str, payload: bytes) -> None:
+    with suppress(orjson.JSONDecodeError):  # a cleared topic, or a picture
+        scenario.hear(topic, orjson.loads(payload))
+
+
+def answered(scenario: Scenario, feed: Iterable[Step], start: float = START) -> Iterator[Step]:
+    """The feed until the scenario has finished. One that listens is answered by an engine in this process."""
+    engine = Engine(load_config(scenario.config_file())) if scenario.listens else None
+    patterns = [TopicPattern(pattern) for pattern in scenario.listens]
+    for elapsed, sent in feed:
+        yield elapsed, sent
+        if engine:
+            now = start + elapsed
+            output = engine.process([Message(each.topic, as_bytes(each), now) for each in sent], tick=now)
+            for publication in run_routes(output).publications:
+                if any(pattern.match(publication.topic) is not None for pattern in patterns):
+                    _tell(scenario, publication.topic, publication.payload)
+        if scenario.finished:
+            return
+
+
+async def play(scenario: Scenario, feed: Iterable[Step], broker: Broker) -> None:
+    """Sends each step when it is due, at QoS 1."""
+    clock = asyncio.get_running_loop().time
+    async with connect(broker) as link:
+        if scenario.listens:
+            await link.listen(scenario.listens)
+        began = clock()
+        previous = 0.0
+        for elapsed, sent in feed:
+            await asyncio.sleep(began + elapsed - clock())
+            for each in sent:
+                await link.deliver(each.topic, as_bytes(each))
+            if scenario.listens:
+                # The next step is taken as soon as this one is sent, so give the answer time to come.
+                await asyncio.sleep(0.8 * (elapsed - previous))
+                if link.waiting:
+                    for message in (await link.receive()).messages:
+                        _tell(scenario, message.topic, message.payload)
+            previous = elapsed
+        await link.flush()
