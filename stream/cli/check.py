@@ -17,8 +17,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from stream.config.discrete import DiscreteConfig
     from stream.config.loading import load_config
+    from stream.estimators.base import Place
+    from stream.estimators.kinds import build_estimator
     from stream.explain.description import describe
-    from stream.explain.warnings import warnings_for
+    from stream.explain.warnings import left_to_fit, warnings_for
 
     if (args.topic is None) != (args.payload is None):
         raise BeliefstreamError("a sample message needs both --topic and --payload")
@@ -31,7 +33,11 @@ def run(args: argparse.Namespace) -> int:
         return 0
     count = 0
     for name, estimator in config.estimators.items():
-        warnings = warnings_for(estimator) if isinstance(estimator, DiscreteConfig) else []
+        discrete = estimator if isinstance(estimator, DiscreteConfig) else None
+        if not (warnings := left_to_fit(discrete) if discrete else []):
+            # Building it finds what only its files or its symbols can show.
+            build_estimator(estimator, Place(name, name, config.limits))
+            warnings = warnings_for(discrete) if discrete else []
         count += len(warnings)
         print(*describe(name, config), *(f"  Warning: {warning}." for warning in warnings), "", sep="\n")
     print(f"{args.config} is valid, with {count or 'no'} warning{'' if count == 1 else 's'}.")

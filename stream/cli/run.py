@@ -49,4 +49,8 @@ async def serve(
             url = await stack.enter_async_context(serve_dashboard(service, truth=truth))
             if on_dashboard:
                 on_dashboard(url)
+        if service.config.home_assistant:
+            from stream.home_assistant.announcer import announce
+
+            await stack.enter_async_context(announce(service, service.config.home_assistant))
         await service.run()

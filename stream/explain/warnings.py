@@ -29,13 +29,17 @@ class _Outcomes:
     """The same shape: how often each state gives each outcome."""
 
 
-def warnings_for(config: DiscreteConfig) -> list[str]:
+def left_to_fit(config: DiscreteConfig) -> list[str]:
     sources = config.sources()
     unfinished = [f"input {name} has no numbers yet" for name, source in sources.items() if source.is_outline]
     if isinstance(config, HmmConfig) and not config.has_moves:
         unfinished.append("it has neither `transitions` nor `dwell`")
-    if unfinished:
-        return [f"{what}; `beliefstream fit` can learn them" for what in unfinished]
+    return [f"{what}; `beliefstream fit` can learn them" for what in unfinished]
+
+
+def warnings_for(config: DiscreteConfig) -> list[str]:
+    """For a config with nothing left to fit."""
+    sources = config.sources()
     inputs = [_with_silence(_outcomes(name, source, config.names), config.names) for name, source in sources.items()]
     found = [warning for each in inputs for warning in _about_input(each, config)]
     found += _about_thresholds(config, inputs)
