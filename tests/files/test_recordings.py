@@ -86,11 +86,8 @@ def test_files_are_merged_by_time(tmp_path, monkeypatch, files):
     times = [sorted(start + rng.randrange(50) for _ in range(rng.randrange(30))) for start in starts]
     feed = feed_of(tmp_path, *(recorded(*each, start=100 * number) for number, each in enumerate(times)))
     found = timeline(feed)
-    assert sorted(found) == sorted((t - T0, 100 * f + n) for f, each in enumerate(times) for n, t in enumerate(each))
-    assert found == sorted(found, key=lambda pair: pair[0]) == timeline(feed)
-    for number in range(files):
-        own = [power for _, power in found if power // 100 == number]
-        assert own == sorted(own)
+    ranked = sorted((t - T0, each[0], 100 * f + n) for f, each in enumerate(times) for n, t in enumerate(each))
+    assert found == [(time, power) for time, _, power in ranked] == timeline(feed)
     assert feed.progress == 1
 
 

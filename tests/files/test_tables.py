@@ -3,6 +3,7 @@ import gzip
 import duckdb
 import pytest
 
+from stream import Message
 from stream.errors import BeliefstreamError
 from tests.files.reading import T0, feed_of, messages, plant, timeline
 
@@ -165,6 +166,13 @@ def test_parquet(tmp_path):
     (tmp_path / "clean.csv").write_text(CLEAN)
     duckdb.read_csv(str(tmp_path / "clean.csv")).write_parquet(str(tmp_path / "clean.parquet"))
     assert timeline(feed_of(tmp_path, (tmp_path / "clean.parquet").read_bytes())) == EXPECTED
+
+
+def test_a_recording_kept_as_parquet(tmp_path):
+    rows = f"""SELECT 'a/b' AS topic, encode('{{"power": 1}}') AS payload, {T0}.5::DOUBLE AS tst, 1 AS retain"""
+    duckdb.sql(rows).write_parquet(str(tmp_path / "feed.parquet"))
+    feed = feed_of(tmp_path, (tmp_path / "feed.parquet").read_bytes())
+    assert messages(feed) == [Message("a/b", '{"power": 1}', T0 + 0.5, retained=True)]
 
 
 def test_a_header_alone_is_an_empty_feed(tmp_path):

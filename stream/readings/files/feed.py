@@ -21,32 +21,33 @@ class Feed:
     """Iterating gives batches of messages whose times never go back. Memory does not grow with the files' length."""
 
     def __init__(self, paths: Iterable[Path | str], config: Config, options: ReadOptions | None = None) -> None:
-        self._files = [File(path) for given in paths for path in _expand(Path(given))]
+        self.files = [File(path) for given in paths for path in _expand(Path(given))]
         self._config, self._options = config, options or ReadOptions()
 
     @property
     def notes(self) -> list[str]:
         """What was skipped or mended so far."""
-        return [note for file in self._files for note in file.notes.values()]
+        return [note for file in self.files for note in file.notes.values()]
 
     @property
     def progress(self) -> float:
-        return sum(file.progress for file in self._files) / max(len(self._files), 1)
+        return sum(file.progress for file in self.files) / max(len(self.files), 1)
 
     def __iter__(self) -> Iterator[list[Message]]:
         runs: list[Run] = []
-        for file in self._files:
-            batches = self._read(file)
+        for file in self.files:
+            batches = self.read(file)
             if first := next(batches, None):
                 if len(runs) >= _KEPT_OPEN and file.path.is_file():
                     # A year of daily files must not all be open at once.
                     batches.close()
-                    runs.append(Run(first[0].time, [], self._read(file)))
+                    runs.append(Run(first[0].time, [], self.read(file)))
                 else:
                     runs.append(Run(first[0].time, first, batches))
         yield from merged(runs, untimed=0.0)
 
-    def _read(self, file: File) -> Generator[list[Message], None, None]:
+    def read(self, file: File) -> Generator[list[Message], None, None]:
+        """One file's messages in time order. If it has no times at all, they are NaN."""
         config, options = self._config, self._options
         with open_content(file, options.encoding) as content:
             start = content.head.decode(content.encoding, errors="ignore").lstrip()[:1]

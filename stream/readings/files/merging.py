@@ -1,7 +1,7 @@
 """Merges runs of messages, each in time order, a batch at a time."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,10 @@ class Run:
 
 
 def merged(runs: Sequence[Run], untimed: float) -> Iterator[list[Message]]:
-    """Messages with no time count as sent when the first timed run starts, or else at `untimed`."""
+    """Of messages at one moment, those of the run that started first come first, then those of the one given first.
+
+    Messages with no time count as sent when the first timed run starts, or else at `untimed`.
+    """
     origin = min((run.start for run in runs if not math.isnan(run.start)), default=untimed)
     if math.isnan(origin):
         for run in runs:
@@ -40,8 +43,11 @@ def merged(runs: Sequence[Run], untimed: float) -> Iterator[list[Message]]:
                 continue
             horizon = waiting[0].start
         batch: list[Message] = []
+        cut = bisect_right
         for run in active:
-            taken = bisect_right(run.ready, horizon, key=_time)
+            taken = cut(run.ready, horizon, key=_time)
+            if run.ready[-1].time == horizon:
+                cut = bisect_left  # Its next batch may start at this same moment.
             batch += run.ready[:taken]
             run.ready = run.ready[taken:]
         if len(active) > 1:

@@ -77,9 +77,8 @@ def _load_parquet(
     with copy.open("wb") as plain:
         shutil.copyfileobj(content.stream, plain)
     table = database.read_parquet(str(copy))
-    table.project(", ".join(f"#{index + 1}::VARCHAR AS c{index}" for index in range(len(table.columns)))).create(
-        "cells"
-    )
+    cells = [f"TRY(decode(#{n}))" if kind == "BLOB" else f"#{n}::VARCHAR" for n, kind in enumerate(table.types, 1)]
+    table.project(", ".join(f"{cell} AS c{index}" for index, cell in enumerate(cells))).create("cells")
     return respelled(table.columns, known)
 
 

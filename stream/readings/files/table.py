@@ -48,19 +48,20 @@ def read_table(content: Content, file: File, config: Config, options: ReadOption
         else:
             arrival, rest = "'nan'::DOUBLE", "FROM cells"
         shown = [bare] if bare else list(sheet.columns)
-        numeric = [name for name in shown if name not in {*names, time_name}]
+        numeric = [name for name in shown if name not in {*names, time_name, "payload"}]
         values = {name: f"nfc_normalize({sheet.columns[name]})" for name in shown}
         values |= typed_cells(sheet, numeric, [*read, *filter(None, [bare])], options.decimal)
         if time_name in values:
             values[time_name] = "time"
         (total,) = sheet.one("SELECT count(*) FROM cells")
-        query = f"SELECT {', '.join(values.values())}, {topic} AS topic, {arrival} AS arrival {rest}"
+        retained = f"TRY_CAST({sheet.columns.get('retain', 'NULL')} AS BOOLEAN) IS TRUE"
+        query = f"SELECT {', '.join(values.values())}, {topic}, {arrival} AS arrival, {retained} {rest}"
         result, done = sheet.database.execute(query, parameters), 0
         while rows := result.fetchmany(_BATCH):
             done += len(rows)
             file.progress = done / total
             payloads = [row[0] for row in rows] if bare else _records(list(values), rows, options.sparse)
-            yield [Message(row[-2], payload, row[-1]) for row, payload in zip(rows, payloads, strict=True)]
+            yield [Message(row[-3], payload, row[-2], row[-1]) for row, payload in zip(rows, payloads, strict=True)]
 
 
 def _records(names: Sequence[str], rows: list[tuple[Any, ...]], sparse: bool) -> list[dict[str, Any]]:
