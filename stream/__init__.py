@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from stream.engine import Engine as Engine
     from stream.errors import BeliefstreamError as BeliefstreamError
     from stream.errors import ConfigError as ConfigError
+    from stream.estimators.search.library import SearchGrid as SearchGrid
     from stream.readings.messages import Message as Message
 
 # Names load on first use, so that the command starts without numba.
@@ -17,6 +18,7 @@ _HOMES = {
     "ConfigError": "stream.errors",
     "Engine": "stream.engine",
     "Message": "stream.readings.messages",
+    "SearchGrid": "stream.estimators.search.library",
     "load_config": "stream.config.loading",
     "parse_config": "stream.config.loading",
 }

@@ -1,0 +1,63 @@
+"""The config of a `search` estimator."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from stream.config.base import Name, Problem
+from stream.config.limits import Limits
+from stream.config.search.ground import Ground
+from stream.config.search.motion import Motion
+from stream.config.search.sensors import Sensor, refuse_input_keys
+from stream.config.source import EstimatorConfig, Source, captures_of
+
+_MOST_DOUBTED = 4
+
+
+class SearchConfig(EstimatorConfig, Ground):
+    kind: Literal["search"] = "search"
+    sensors: Annotated[dict[Name, Sensor], Field(min_length=1)]
+    motion: Motion | None = None
+    suggest: Annotated[int, Field(ge=0, le=10_000)] = 10
+    ledger: Annotated[int, Field(ge=100)] = 1_000_000
+    views: bool = True
+
+    @model_validator(mode="after")
+    def _sources_agree(self) -> Self:
+        refuse_input_keys(self)
+        if len(self.doubts()) > _MOST_DOUBTED:
+            raise Problem(f"at most {_MOST_DOUBTED} sensors can have never_worked: each doubles the work", "sensors")
+        sources = self.sources()
+        searches = {sources[name].entity_template() for name in self.sensors}
+        for name in self.motion.live_flows() if self.motion else ():
+            if name in self.sensors:
+                raise Problem(f"a sensor cannot be called {name!r} while motion.{name} has a topic", "sensors", name)
+            template = sources[name].entity_template()
+            if template not in searches and not captures_of(template):
+                cause = f"its messages would go to the entity {template!r} and not to the sensors'; "
+                raise Problem(cause + "capture {entity} in its topic, or give entity", "motion", name)
+        return self
+
+    def sources(self) -> Mapping[str, Source]:
+        sensors = {name: self.inherit(sensor, "sensors", name) for name, sensor in self.sensors.items()}
+        flows = self.motion.live_flows() if self.motion else {}
+        latest = {name: flow.model_copy(update={"evidence": "latest"}) for name, flow in flows.items()}
+        return {**sensors, **{name: self.inherit(flow, "motion", name) for name, flow in latest.items()}}
+
+    def doubts(self) -> dict[str, float]:
+        """The chance that a sensor never worked, for those that have one."""
+        return {name: sensor.never_worked for name, sensor in self.sensors.items() if sensor.never_worked}
+
+    @property
+    def layers(self) -> int:
+        """The maps that one search keeps: one for each set of failed sensors, and each side of the wind."""
+        sides = 2 if self.motion and self.motion.leeway and self.motion.leeway.crosswind else 1
+        return sides << len(self.doubts())
+
+    def check_limits(self, limits: Limits) -> None:
+        rows, columns = self.grid.shape
+        if rows * columns * self.layers > limits.cells:
+            layers = f" in {self.layers} layers (for never_worked and crosswind)" if self.layers > 1 else ""
+            cause = f"{columns:,} by {rows:,} cells{layers} are over limits.cells, {limits.cells:,}; use larger cells"
+            raise Problem(cause, "grid")

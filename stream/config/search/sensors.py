@@ -1,0 +1,72 @@
+"""The sensors of a search: how they detect, and where their messages say they are."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from stream.config.base import Duration, Model, Name, Positive, Probability, Problem, Speed, parse_distance
+from stream.config.search.ground import Length, given_keys
+from stream.config.source import Source
+
+BelowOne = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Radial(Model):
+    """Separate looks, each with the chance `p0 * decay ** (distance / per)`."""
+
+    p0: Annotated[Probability, Field(gt=0)]
+    decay: Annotated[Probability, Field(gt=0)]
+    per: Length = 1.0
+    reach: Length | None = None
+
+
+class Sweep(Model):
+    """Searching all along a track."""
+
+    width: Length
+    curve: Literal["exponential", "inverse_cube", "definite"] = "exponential"
+    max_gap: Duration = 120.0
+    max_speed: Annotated[Speed, Field(gt=0)] = 50.0
+    jitter: Annotated[float, BeforeValidator(parse_distance), Field(ge=0)] | None = None
+    max_accuracy: Length | None = None
+
+
+class Position(Model):
+    """The paths to a position's fields."""
+
+    x: Name = "x"
+    y: Name = "y"
+    lat: Name = "lat"
+    lon: Name = "lon"
+    accuracy: Name | None = None
+    scale: Positive = 1.0
+
+
+class SearchSource(Source):
+    def time_paths(self) -> tuple[str, ...]:
+        return super().time_paths() or ("time", "tst")
+
+
+def refuse_input_keys(source: Source) -> None:
+    for key in given_keys(source, "field", "evidence", "hold", "range", "availability"):
+        raise Problem(f"a search has no use for {key!r}", key)
+
+
+class Sensor(SearchSource):
+    radial: Radial | None = None
+    sweep: Sweep | None = None
+    searcher: Name | None = None
+    position: Position = Field(default_factory=Position)
+    false_alarm: BelowOne = 0.0
+    contact_error: Length | None = None
+    never_worked: BelowOne = 0.0
+    terrain: bool = True
+
+    @model_validator(mode="after")
+    def _detects_one_way(self) -> Self:
+        if len(given_keys(self, "radial", "sweep")) != 1:
+            raise Problem("a sensor needs either radial, for separate looks, or sweep, for searching along a track")
+        if 0 < self.false_alarm < 1e-12:
+            raise Problem("a false alarm rate is at least 1e-12; confirm a contact to make it certain", "false_alarm")
+        refuse_input_keys(self)
+        return self

@@ -1,0 +1,248 @@
+"""The belief of one search: a layer of weights for each thing that may be true besides where the target is.
+
+A sensor that may never have worked, or a target that may slide to either side of the wind, doubles the layers.
+Contacts do not enter `success`, so from the first one each layer also has a twin that leaves them out.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from stream.estimators.search.course import Course, Stand
+from stream.estimators.search.looks import CONTACTS, Detector, Look
+from stream.estimators.search.scene import Scene
+from stream.inference.arrays import Floats
+from stream.inference.grid import Box
+from stream.inference.layer import Layer
+from stream.inference.peaks import BestLook, Tiles
+from stream.inference.sweeps import LEAST_MISS
+
+_RULED_OUT = 1e-30
+"""What a confirmed contact leaves of other places. Were it 0, a correction to the ledger could leave no belief."""
+_MOST_PENDING_BOXES = 512
+
+
+@dataclass(slots=True)
+class Case:
+    side: int
+    failed: tuple[str, ...]
+    chance: float
+    searched: Layer
+    """Weighed by misses alone."""
+    believed: Layer
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return (self.searched,) if self.believed is self.searched else (self.searched, self.believed)
+
+    def copy(self) -> "Case":
+        layers = [layer.copy() for layer in self.layers]
+        return Case(self.side, self.failed, self.chance, layers[0], layers[-1])
+
+
+class Blend:
+    """The weighted sum of some layers and its summaries, brought up to date only where they have changed."""
+
+    def __init__(self, cases: list[Case], scales: list[float], whole: Box) -> None:
+        self._parts = [(case.believed, scale) for case, scale in zip(cases, scales, strict=True)]
+        self._whole = whole
+        self._pending = [whole]
+        self._finders: dict[Detector, BestLook] = {}
+        first, self.scale = self._parts[0]
+        self._weights, self._tiles = first.weights, first.tiles
+        if len(cases) > 1:
+            self._weights, self._tiles, self.scale = np.empty_like(first.weights), Tiles(first.weights.shape), 1.0
+
+    def touch(self, box: Box, rose: bool) -> None:
+        self._pending = [*self._pending, box] if len(self._pending) < _MOST_PENDING_BOXES else [self._whole]
+        for finder in self._finders.values():
+            finder.touch(box, rose)
+
+    @property
+    def weights(self) -> Floats:
+        """To be multiplied by `scale`."""
+        for box in self._pending if len(self._parts) > 1 else ():
+            self._weights[box.slices] = sum(layer.weights[box.slices] * scale for layer, scale in self._parts)
+            self._tiles.touch(box)
+        self._pending = []
+        return self._weights
+
+    def peak(self) -> tuple[int, float]:
+        cell = self._tiles.peak(self.weights)
+        return cell, float(self._weights.flat[cell]) * self.scale
+
+    def best_look(self, detector: Detector, scene: Scene) -> tuple[int, float]:
+        if detector not in self._finders:
+            grid = scene.geometry
+            self._finders[detector] = BestLook(grid.shape, detector.footprint(grid), detector.ground(scene))
+        self._tiles.total(self.weights)
+        cell, value = self._finders[detector].find(self._weights, self._tiles.highest)
+        return cell, value * self.scale
+
+
+class Belief:
+    def __init__(self, scene: Scene, cases: list[Case], step: int = 0, variance: float = 0.0) -> None:
+        self.scene = scene
+        self.cases = cases
+        self.step = step
+        self.variance = variance
+        self._blends: dict[str | None, Blend] = {}
+        self._blended = self._exponents()
+
+    @classmethod
+    def of_prior(cls, scene: Scene, doubts: Mapping[str, float], points: int) -> "Belief":
+        """Its layers share the scene's array, so it is only for copying from."""
+        cases = []
+        for failures in product((False, True), repeat=len(doubts)):
+            fates = list(zip(doubts.items(), failures, strict=True))
+            layer = Layer(scene.prior, scene.outside, points)
+            chance = math.prod(doubt if fails else 1 - doubt for (_, doubt), fails in fates)
+            cases.append(Case(0, tuple(sensor for (sensor, _), fails in fates if fails), chance, layer, layer))
+        return cls(scene, cases)
+
+    def copy(self, course: Course) -> "Belief":
+        cases = self.cases
+        if course.two_sided and cases[0].side == 0:
+            cases = [Case(side, c.failed, c.chance / 2, c.searched, c.believed) for c in cases for side in course.sides]
+        return Belief(self.scene, [case.copy() for case in cases], self.step, self.variance)
+
+    def copy_box(self, source: "Belief", box: Box) -> None:
+        for case, earlier in zip(self.cases, source.cases, strict=True):
+            for layer, was in zip(case.layers, (earlier.searched, earlier.believed), strict=False):
+                layer.copy_box(was, box)
+        self._touch(box, rose=True)
+
+    def scaled_like(self, other: "Belief") -> bool:
+        return [[case.searched.exponent, case.believed.exponent] for case in self.cases] == [
+            [case.searched.exponent, case.believed.exponent] for case in other.cases
+        ]
+
+    def move(self, step: int, stand: Stand) -> None:
+        spread = max(stand.variance - self.variance, 0.0)
+        for case in self.cases:
+            if spread or case.searched.moved != stand.moved[case.side]:
+                self._blends.clear()
+                for layer in case.layers:
+                    layer.move(stand.moved[case.side], spread)
+        self.step, self.variance = step, self.variance + spread
+
+    def weigh(self, look: Look, detector: Detector, course: Course, within: Box | None = None) -> None:
+        """Bayes' rule, but for the division: every summary divides by the same total."""
+        if look.kind in CONTACTS and self.cases[0].believed is self.cases[0].searched:
+            self._blends.clear()
+            for case in self.cases:
+                case.believed = case.searched.copy()
+        for case in self.cases:
+            works = detector.sensor not in case.failed
+            if look.kind == "confirmed":
+                self._confirm(case, look, detector, course, within)
+            elif works and look.kind == "stretch":
+                self._sweep(case, look, detector, course, within)
+            elif works and look.kind != "dismissed":
+                box, chances = self._chances(case, look, detector, course, within)
+                if look.kind == "open":
+                    case.believed.weigh(box, 1 + chances * (1 / detector.false_alarm - 1))
+                    case.believed.rescale()
+                else:
+                    for layer in case.layers:
+                        layer.weigh(box, np.maximum(1 - chances, LEAST_MISS))
+                self._touch(box, rose=look.kind == "open")
+
+    def chance_of(self, look: Look, detector: Detector, course: Course) -> float:
+        """That the target is where this look would report it."""
+        found = 0.0
+        for case, scale in zip(self.cases, self._scales(), strict=True):
+            if detector.sensor not in case.failed:
+                box, chances = self._chances(case, look, detector, course, None)
+                found += scale * float((case.believed.weights[box.slices] * chances).sum())
+        return found / self.mass
+
+    def _seen_from(self, case: Case, course: Course, time: float, x: float, y: float) -> tuple[float, float]:
+        """A place at some time, on a layer that has moved by whole cells only, and only up to its step."""
+        if not course.moves:
+            return x, y
+        (east, north), (rows, columns) = course.offset(time, case.side), case.searched.moved
+        return x - east + columns * course.cell, y - north + rows * course.cell
+
+    def _chances(
+        self, case: Case, look: Look, detector: Detector, course: Course, within: Box | None
+    ) -> tuple[Box, Floats]:
+        x, y = self._seen_from(case, course, look.time, look.x, look.y) if look.cells is None else (look.x, look.y)
+        box = look.box(detector, self.scene.geometry, x, y)
+        box = box.within(within) if within else box
+        return box, look.chances(detector, self.scene, box, x, y)
+
+    def _sweep(self, case: Case, look: Look, detector: Detector, course: Course, within: Box | None) -> None:
+        assert look.start
+        grid = self.scene.geometry
+        x0, y0 = self._seen_from(case, course, *look.start)
+        x1, y1 = self._seen_from(case, course, look.time, look.x, look.y)
+        box = grid.box(x0, y0, x1, y1, detector.reach)
+        box = box.within(within) if within else box
+        if box.cells:
+            cell = grid.cell
+            stretch = (x0 - grid.x) / cell, (y0 - grid.y) / cell, (x1 - grid.x) / cell, (y1 - grid.y) / cell
+            for layer in case.layers:
+                layer.sweep(box, stretch, detector.width / cell, detector.curve, detector.ground(self.scene))
+            self._touch(box, rose=False)
+
+    def _confirm(self, case: Case, look: Look, detector: Detector, course: Course, within: Box | None) -> None:
+        whole = self.scene.geometry.whole
+        factors = np.full(self.scene.geometry.shape, _RULED_OUT)
+        if detector.sensor not in case.failed:
+            box, chances = self._chances(case, look, detector, course, within)
+            factors[box.slices] += chances
+        if within is None:
+            case.believed.outside *= _RULED_OUT
+        case.believed.weigh(within or whole, factors[(within or whole).slices])
+        case.believed.rescale()
+        self._touch(within or whole, rose=True)
+
+    def _touch(self, box: Box, rose: bool) -> None:
+        for blend in self._blends.values():
+            blend.touch(box, rose)
+
+    def _exponents(self) -> list[int]:
+        return [case.believed.exponent for case in self.cases]
+
+    def _scales(self) -> list[float]:
+        highest = max(self._exponents())
+        return [math.ldexp(case.chance, case.believed.exponent - highest) for case in self.cases]
+
+    def blend(self, sensor: str | None = None) -> Blend:
+        """The weight of the target being in each cell and, if a sensor is named, of that sensor working."""
+        if self._blended != self._exponents():
+            self._blends, self._blended = {}, self._exponents()
+        key = sensor if sensor in self.cases[-1].failed else None
+        if key not in self._blends:
+            parts = [part for part in zip(self.cases, self._scales(), strict=True) if key not in part[0].failed]
+            self._blends[key] = Blend(
+                [case for case, _ in parts], [scale for _, scale in parts], self.scene.geometry.whole
+            )
+        return self._blends[key]
+
+    @property
+    def mass(self) -> float:
+        return self._sum([case.believed.mass for case in self.cases])
+
+    @property
+    def outside(self) -> float:
+        return self._sum([case.believed.outside for case in self.cases]) / self.mass
+
+    @property
+    def success(self) -> float:
+        unfound = sum(math.ldexp(case.chance * case.searched.mass, case.searched.exponent) for case in self.cases)
+        return 1 - unfound if unfound < 1 - 1e-13 else 0.0
+
+    def working(self, sensor: str) -> float:
+        return self._sum([case.believed.mass * (sensor not in case.failed) for case in self.cases]) / self.mass
+
+    def probabilities(self) -> Floats:
+        blend = self.blend()
+        return blend.weights * (blend.scale / self.mass)
+
+    def _sum(self, amounts: list[float]) -> float:
+        return sum(amount * scale for amount, scale in zip(amounts, self._scales(), strict=True))

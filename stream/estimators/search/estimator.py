@@ -1,0 +1,303 @@
+"""The `search` estimator: a search for each entity, and when to publish it."""
+
+import heapq
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+import orjson
+
+from stream.config.search import SearchConfig
+from stream.errors import ConfigError, UnreadableError, suggestion
+from stream.estimators.base import Estimator, Overview, Place
+from stream.estimators.output import Output, Publication
+from stream.estimators.search.corrections import CORRECTIONS, fields_of, refusal
+from stream.estimators.search.course import Cause
+from stream.estimators.search.detail import detail_of, snapshot_of
+from stream.estimators.search.founding import Founder, SavedSearch, save
+from stream.estimators.search.reports import read_velocity
+from stream.estimators.search.search import Search
+from stream.estimators.search.views import VIEWS, Outlet
+from stream.maps.snapshot import Snapshot
+from stream.readings.messages import Readings
+from stream.readings.topics import encode_level
+
+_MERGE_SECONDS = 1.0
+_LEAST_VIEW_SECONDS = 10.0
+_VIEW_CELLS_A_SECOND = 50_000
+_LEAST_CELLS = 4096
+"""What even the smallest grid counts for against `limits.cells`."""
+
+
+class Timers(msgspec.Struct, array_like=True):
+    published: float = -math.inf
+    publish: float = math.inf
+    drawn: float = -math.inf
+    draw: float = math.inf
+    move: float = math.inf
+    gone: bool = False
+    """Whether all probability has drifted off the grid, so that nothing is left to move."""
+
+    @property
+    def due(self) -> float:
+        return min(self.publish, self.draw, self.move)
+
+
+@dataclass(slots=True)
+class _Entity:
+    search: Search
+    timers: Timers
+    outlet: Outlet
+    queued: float = math.inf
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(tuple[SavedSearch, Timers]).decode
+
+
+class SearchEstimator(Estimator):
+    def __init__(self, config: SearchConfig, place: Place) -> None:
+        self.config = config
+        self.place = place
+        try:
+            self._founder = Founder(config)
+        except ConfigError as error:
+            raise ConfigError(f"estimators.{place.name}: {error}") from None
+        self.geometry = self._founder.scene.geometry
+        self._detectors = [reader.detector for reader in self._founder.readers]
+        self._flows = cast(list[Cause], list(config.sources())[len(config.sensors) :])
+        cells = self.geometry.whole.cells * config.layers
+        self._most_entities = max(place.limits.cells // max(cells, _LEAST_CELLS), 1)
+        self._view_seconds = max(_LEAST_VIEW_SECONDS, self.geometry.whole.cells / _VIEW_CELLS_A_SECOND)
+        self._entities: dict[str, _Entity] = {}
+        self._queue: list[tuple[float, str]] = []
+        self._changed: set[str] = set()
+
+    @property
+    def entities(self) -> Collection[str]:
+        return self._entities.keys()
+
+    def update(self, readings: Readings, out: Output) -> None:
+        for row, (time, clock) in enumerate(zip(readings.time.tolist(), readings.clock.tolist(), strict=True)):
+            try:
+                self._take(readings, row, time, clock, out)
+            except UnreadableError as error:
+                out.reject(readings.messages[row], error.code, str(error), self.place.name)
+
+    def _take(self, readings: Readings, row: int, time: float, clock: float, out: Output) -> None:
+        name, record, match = readings.entities[row], readings.records[row], readings.matches[row]
+        readers, reports, flows = self._founder.readers, [], []
+        for source in match.sources:
+            if source >= len(readers):
+                if velocity := read_velocity(record):
+                    flows.append((self._flows[source - len(readers)], velocity))
+            elif report := readers[source].read(record, readings.messages[row].topic, match.captures):
+                reports.append(report)
+        if not (reports or flows):
+            return
+        entity = self._up_to_date(name, clock, out) or self._newcomer(name, clock, min(time, clock))
+        search = entity.search
+        for report in reports:
+            search.check(report, time)
+        for cause, velocity in flows:
+            search.set_flow(cause, velocity, time)
+        for report in reports:
+            search.take(report, time)
+        search.count_reading(time)
+        out.count(self.place.name, "readings")
+        if flows or name not in self._entities:
+            self._plan_move(entity)
+        self._note_change(name, entity, clock, any(report.detected for report in reports), out)
+
+    def advance(self, now: float, out: Output) -> None:
+        while self._queue and self._queue[0][0] <= now:
+            due, name = heapq.heappop(self._queue)
+            if (entity := self._entities.get(name)) and entity.queued == due:
+                entity.queued = math.inf
+                self._run_timers(name, entity, due, out)
+
+    def next_due(self) -> float:
+        return self._queue[0][0] if self._queue else math.inf
+
+    def resume(self, since: float, now: float, out: Output) -> None:
+        """The target drifted whether or not anybody listened, and a hole in a track is a gap like any other."""
+
+    def finish(self, now: float, out: Output) -> None:
+        self.advance(now, out)
+        for name, entity in self._entities.items():
+            if entity.timers.publish < math.inf:
+                self._publish(name, entity, now, out)
+            if entity.timers.draw < math.inf:
+                self._draw(name, entity, now, out)
+
+    def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
+        verbs = ["reset", "plan", *CORRECTIONS]
+        if verb not in verbs:
+            raise refusal(f"unknown command {verb[:100]!r}; {suggestion(verb[:100], verbs)}")
+        known = self._up_to_date(entity, now, out)
+        if verb == "plan":
+            found = known or self._newcomer(entity, now, now)
+            found.outlet.plan(snapshot_of(found.search, self._detectors, now), body, out)
+            if known:
+                return
+        elif known is None:
+            raise refusal(f"{self.place.name} has no entity {entity[:100]!r}")
+        elif verb == "reset":
+            found = self._reset(known, body, now, out)
+        else:
+            CORRECTIONS[verb](known.search, body)
+            found = known
+            found.search.count_change(now)
+        self._plan_move(found)
+        self._note_change(entity, found, now, True, out)
+
+    def _reset(self, entity: _Entity, body: Any, now: float, out: Output) -> _Entity:
+        search = entity.search
+        epoch = max(int(now * 1000), search.progress.epoch + 1)
+        if not (isinstance(body, dict) and fields_of(body, "keep_looks").get("keep_looks")):
+            entity.search = self._founder.begin(epoch, now)
+            entity.outlet.close(["routes"], now, out)
+            entity.outlet = self._outlet(entity.outlet.entity)
+        elif search.progress.sealed is None:
+            entity.search = self._founder.begin_again(search, epoch)
+        else:
+            raise refusal("the ledger is full, and its oldest looks are sealed into the old prior")
+        return entity
+
+    def remove(self, entity: str, now: float, out: Output) -> None:
+        if found := self._up_to_date(entity, now, out):
+            if found.timers.publish < math.inf:
+                self._publish(entity, found, now, out)
+            out.publications.append(Publication(found.outlet.topic, b"", now, self.place.name, entity))
+            found.outlet.close([*VIEWS, "routes"] if self.config.views else ["routes"], now, out)
+            del self._entities[entity]
+
+    def current(self, entities: Iterable[str], now: float) -> list[Publication]:
+        return [self._publication(self._entities[name], now)[0] for name in entities]
+
+    def snapshot(self, entity: str, now: float | None = None) -> Snapshot:
+        """The belief as it stands, or the prior if there is no such entity, drifted to `now` from `motion.since`."""
+        if found := self._entities.get(entity):
+            return snapshot_of(found.search, self._detectors, found.search.progress.time if now is None else now)
+        return snapshot_of(self._founder.begin(0, now or 0.0), self._detectors, now or 0.0)
+
+    def detail(self, entity: str) -> dict[str, Any]:
+        found = self._entities[entity]
+        return detail_of(found.search, self._detectors) | {"routes": found.outlet.routes}
+
+    def overview(self) -> Overview:
+        searches = [entity.search for entity in self._entities.values()]
+        unfound = [0.0 if s.found else 1 - (s.progress.curve[-1][1] if s.progress.curve else 0) for s in searches]
+        return Overview(
+            list(self._entities), np.array([search.progress.time for search in searches]), np.array(unfound)
+        )
+
+    def take_changed(self) -> Collection[str]:
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def save(self, entities: Sequence[str]) -> list[bytes]:
+        return [_encode((save(self._entities[name].search), self._entities[name].timers)) for name in entities]
+
+    def restore(self, saved: Mapping[str, bytes]) -> dict[str, str]:
+        misfits = {}
+        for name, state in saved.items():
+            try:
+                search, timers = _decode(state)
+            except msgspec.DecodeError as error:
+                misfits[name] = f"its saved state cannot be read: {error}"
+                continue
+            if search.geometry != self.geometry:
+                misfits[name] = "the grid has changed"
+                continue
+            entity = self._entities[name] = _Entity(self._founder.restore(search), timers, self._outlet(name))
+            self._plan_move(entity)
+            self._enqueue(name, entity)
+        return misfits
+
+    def _outlet(self, name: str) -> Outlet:
+        return Outlet(f"{self.place.topic}/{encode_level(name)}", self.place.name, name)
+
+    def _newcomer(self, name: str, clock: float, time: float) -> _Entity:
+        """An entity that joins the others at its first change."""
+        if len(self._entities) >= self._most_entities:
+            reason = f"{self.place.name} has as many grids as limits.cells allows, {self._most_entities:,}"
+            raise UnreadableError("too_many_entities", reason)
+        if len(name) > self.place.limits.entity_name:
+            raise refusal("the entity's name is longer than limits.entity_name")
+        search = self._founder.begin(int(clock * 1000), time)
+        search.ledger.advance(search.ledger.course.step_at(clock))
+        return _Entity(search, Timers(), self._outlet(name))
+
+    def _up_to_date(self, name: str, now: float, out: Output) -> _Entity | None:
+        if entity := self._entities.get(name):
+            if entity.timers.due <= now:
+                self._run_timers(name, entity, now, out)
+            entity.search.ledger.advance(entity.search.ledger.course.step_at(now))
+        return entity
+
+    def _run_timers(self, name: str, entity: _Entity, now: float, out: Output) -> None:
+        timers = entity.timers
+        while (due := timers.due) <= now:
+            if due == timers.move:
+                self._move(name, entity, due, out)
+            elif due == timers.publish:
+                self._publish(name, entity, due, out)
+            else:
+                self._draw(name, entity, due, out)
+        self._enqueue(name, entity)
+
+    def _move(self, name: str, entity: _Entity, now: float, out: Output) -> None:
+        ledger, course = entity.search.ledger, entity.search.ledger.course
+        step = course.step_at(now)
+        moved = course.stand(step) != course.stand(ledger.step)
+        ledger.advance(step)
+        self._changed.add(name)
+        self._plan_move(entity)
+        if moved:
+            entity.search.count_change(now)
+            self._note_change(name, entity, now, False, out)
+
+    def _plan_move(self, entity: _Entity) -> None:
+        ledger, timers = entity.search.ledger, entity.timers
+        timers.move = math.inf if timers.gone else ledger.course.next_move(ledger.step) * ledger.course.step
+
+    def _note_change(self, name: str, entity: _Entity, now: float, urgent: bool, out: Output) -> None:
+        timers = entity.timers
+        self._entities[name] = entity
+        self._changed.add(name)
+        if urgent or self.config.publish == "every" or now >= timers.published + _MERGE_SECONDS:
+            self._publish(name, entity, now, out)
+        else:
+            timers.publish = timers.published + _MERGE_SECONDS
+        if self.config.views and now >= timers.drawn + self._view_seconds:
+            self._draw(name, entity, now, out)
+        elif self.config.views:
+            timers.draw = timers.drawn + self._view_seconds
+        self._enqueue(name, entity)
+
+    def _enqueue(self, name: str, entity: _Entity) -> None:
+        if (due := entity.timers.due) < entity.queued:
+            entity.queued = due
+            heapq.heappush(self._queue, (due, name))
+
+    def _publication(self, entity: _Entity, now: float) -> tuple[Publication, dict[str, Any]]:
+        estimate, outlet = entity.search.estimate(self._detectors[0], self.config.suggest), entity.outlet
+        return Publication(outlet.topic, orjson.dumps(estimate), now, self.place.name, outlet.entity), estimate
+
+    def _publish(self, name: str, entity: _Entity, now: float, out: Output) -> None:
+        publication, estimate = self._publication(entity, now)
+        out.publications.append(publication)
+        entity.search.note_success(estimate["success"])
+        entity.timers.published, entity.timers.publish = now, math.inf
+        entity.timers.gone = estimate["peak"]["probability"] == 0
+        self._plan_move(entity)
+        self._changed.add(name)
+
+    def _draw(self, name: str, entity: _Entity, now: float, out: Output) -> None:
+        entity.outlet.draw(snapshot_of(entity.search, self._detectors, now), out)
+        entity.timers.drawn, entity.timers.draw = now, math.inf
+        self._changed.add(name)

@@ -1,0 +1,166 @@
+"""One searcher's fixes in order of time, and the stretches that they have put in the ledger."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+
+from stream.errors import UnreadableError
+from stream.estimators.search.ledger import Ledger
+from stream.estimators.search.looks import Look
+from stream.inference import strides
+from stream.inference.arrays import Floats
+from stream.inference.strides import FLAGS, STATUSES, TIME
+
+LEG = 120.0
+"""Seconds of track that are worked out together. Somebody who does not get clear of the jitter in one is standing."""
+_MOST_FIXES_A_LEG = 6000
+_FIX_COLUMNS, _STRETCH_COLUMNS = 5, 8
+_END, _STATUS, _FIXES = 3, 6, 7
+
+Key = tuple[int, str, str]
+"""The detector's position, the searcher, and the segment of a GPX file."""
+
+
+class Leg(msgspec.Struct, array_like=True, gc=False):
+    stretches: bytes
+    looks: list[int]
+    """Each stretch's id in the ledger, or 0 if it earned nothing."""
+
+
+class SavedTrack(msgspec.Struct, array_like=True, gc=False):
+    key: Key
+    fixes: bytes
+    legs: dict[int, Leg]
+    after_inaccurate: bool
+
+
+def _table(stretches: bytes) -> Floats:
+    return np.frombuffer(stretches).reshape(-1, _STRETCH_COLUMNS)
+
+
+class Track:
+    def __init__(self, saved: SavedTrack, ledger: Ledger, skipped: Counter[str]) -> None:
+        self.key = saved.key
+        self.detector = ledger.detectors[saved.key[0]]
+        self._room = np.frombuffer(saved.fixes).reshape(-1, _FIX_COLUMNS).copy()
+        self.fixes = self._room[:]
+        self.stretch_count = sum(len(leg.looks) for leg in saved.legs.values())
+        self._legs = saved.legs
+        self._after_inaccurate = saved.after_inaccurate
+        self._ledger = ledger
+        self._skipped = skipped
+
+    def save(self) -> SavedTrack:
+        return SavedTrack(self.key, self.fixes.tobytes(), self._legs, self._after_inaccurate)
+
+    @property
+    def stretches(self) -> Floats:
+        return _table(b"".join(leg.stretches for _, leg in sorted(self._legs.items())))
+
+    def check_room(self, time: float) -> None:
+        if len(self.fixes) >= _MOST_FIXES_A_LEG:
+            first, end = self._span(int(time // LEG))
+            if end - first >= _MOST_FIXES_A_LEG:
+                raise UnreadableError("too_many_fixes", f"a track takes at most {_MOST_FIXES_A_LEG} fixes in 2 minutes")
+
+    def add(self, time: float, x: float, y: float, accuracy: float, searching: bool) -> str:
+        """Returns what became of the stretch that leads to this fix."""
+        if accuracy > self.detector.max_accuracy:
+            self._after_inaccurate = True
+            self._skipped["inaccurate"] += 1
+            return "inaccurate"
+        count = place = len(self.fixes)
+        if count and time <= self.fixes[-1, TIME]:
+            same, place = (_find(self.fixes[:, TIME], time, side) for side in (False, True))
+            if (self.fixes[same:place, :3] == (time, x, y)).all(axis=1).any():
+                return "repeated"
+        if count == len(self._room):
+            self._room = np.concatenate([self._room, np.empty((count // 2 + 4, _FIX_COLUMNS))])
+        self.fixes = self._room[: count + 1]
+        if place < count:
+            self.fixes[place + 1 :] = self.fixes[place:-1]
+        flags = strides.IDLE * (not searching) + strides.AFTER_INACCURATE * self._after_inaccurate
+        self.fixes[place], self._after_inaccurate = (time, x, y, accuracy, flags), False
+        self._work_out(place, place + 1)
+        return self._status(time) if searching else "not_searching"
+
+    def withdraw(self, start: float, end: float) -> bool:
+        """Strikes out the fixes between two times, and says whether there were any."""
+        first, last = _find(self.fixes[:, TIME], start, False), _find(self.fixes[:, TIME], end, True)
+        if first < last:
+            self.fixes[first:last, FLAGS] = self.fixes[first:last, FLAGS].astype(np.int64) | strides.STRUCK
+            self._work_out(first, last)
+        return first < last
+
+    def seal(self, time: float) -> None:
+        """Forgets what lies before a time, but for the fixes of a stretch that spans it."""
+        for number in [number for number in self._legs if number * LEG <= time]:
+            leg = self._legs.pop(number)
+            kept = _table(leg.stretches)[:, _END] > time
+            self.stretch_count -= int((~kept).sum())
+            if kept.any():
+                self._legs[number] = Leg(_table(leg.stretches)[kept].tobytes(), np.array(leg.looks)[kept].tolist())
+        start = _table(self._legs[min(self._legs)].stretches)[:, TIME].min() if self._legs else np.inf
+        first = _find(self.fixes[:, TIME], *((start, False) if start <= time else (time, True)))
+        self._room = self.fixes[first:].copy()
+        self.fixes = self._room[:]
+
+    def _span(self, leg: int) -> tuple[int, int]:
+        times = self.fixes[:, TIME]
+        return _find(times, leg * LEG, False), _find(times, (leg + 1) * LEG, False)
+
+    def _status(self, time: float) -> str:
+        leg = self._legs.get(int(time // LEG))
+        if leg is None:
+            return "waiting"
+        table = _table(leg.stretches)
+        nearest = table[min(_find(table[:, _END], time, False), len(table) - 1)]
+        return STATUSES[int(nearest[_STATUS])]
+
+    def _work_out(self, first: int, end: int) -> None:
+        """Makes the stretches again in each leg that these fixes can affect."""
+        fixes, detector = self.fixes, self.detector
+        start, last = max(first - strides.FIXES_BEFORE, 0), min(end + strides.FIXES_AFTER, len(fixes))
+        while start < last:
+            number = int(fixes[start, TIME] // LEG)
+            first, start = self._span(number)
+            out = np.empty((2 * (start - first) + 1, _STRETCH_COLUMNS))
+            count = strides.stretches(fixes, first, start, detector.jitter, detector.max_gap, detector.max_speed, out)
+            self._replace(number, out[:count].tobytes())
+
+    def _replace(self, number: int, stretches: bytes) -> None:
+        old = self._legs.pop(number, None) or Leg(b"", [])
+        self.stretch_count -= len(old.looks)
+        if stretches.startswith(old.stretches):
+            looks = old.looks + [self._enter(row) for row in _table(stretches[len(old.stretches) :]).tolist()]
+        else:
+            looks = self._exchange(old, map(tuple, _table(stretches).tolist()))
+        self.stretch_count += len(looks)
+        if looks:
+            self._legs[number] = Leg(stretches, looks)
+
+    def _exchange(self, old: Leg, rows: Iterable[tuple[float, ...]]) -> list[int]:
+        before: dict[tuple[float, ...], list[int]] = {}
+        for row, look in zip(_table(old.stretches).tolist(), old.looks, strict=True):
+            before.setdefault(tuple(row), []).append(look)
+        looks = [before[row].pop() if before.get(row) else self._enter(list(row)) for row in rows]
+        for stretch, gone in before.items():
+            for look in gone:
+                self._ledger.remove(look)
+                if not look:
+                    self._skipped[STATUSES[int(stretch[_STATUS])]] -= int(stretch[_FIXES])
+        return looks
+
+    def _enter(self, row: list[float]) -> int:
+        if row[_STATUS] != strides.SWEPT:
+            self._skipped[STATUSES[int(row[_STATUS])]] += int(row[_FIXES])
+            return 0
+        return self._ledger.add(
+            Look("stretch", self.key[0], self.key[1], row[3], row[4], row[5], (row[0], row[1], row[2]))
+        )
+
+
+def _find(times: Floats, time: float, after: bool) -> int:
+    return int(times.searchsorted(time, "right" if after else "left"))

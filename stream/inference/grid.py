@@ -1,0 +1,86 @@
+"""Square cells on a plane. Arrays are rows by columns, with row 0 at the lowest y."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stream.inference.arrays import Floats
+
+
+class Box(NamedTuple):
+    """A block of cells, from the first row and column up to but not including the ends."""
+
+    row: int
+    row_end: int
+    column: int
+    column_end: int
+
+    @property
+    def cells(self) -> int:
+        return max(self.row_end - self.row, 0) * max(self.column_end - self.column, 0)
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.row, self.row_end), slice(self.column, self.column_end)
+
+    def within(self, other: "Box") -> "Box":
+        row, column = max(self.row, other.row), max(self.column, other.column)
+        row_end, column_end = min(self.row_end, other.row_end), min(self.column_end, other.column_end)
+        return Box(row, max(row, row_end), column, max(column, column_end))
+
+
+@dataclass(frozen=True)
+class Grid:
+    x: float
+    y: float
+    """The centre of the first cell."""
+    cell: float
+    rows: int
+    columns: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.columns
+
+    @property
+    def whole(self) -> Box:
+        return Box(0, self.rows, 0, self.columns)
+
+    @property
+    def xs(self) -> Floats:
+        return self.x + self.cell * np.arange(self.columns, dtype=np.float64)
+
+    @property
+    def ys(self) -> Floats:
+        return self.y + self.cell * np.arange(self.rows, dtype=np.float64)
+
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """The outer edges: west, south, east, north."""
+        west, south = self.x - self.cell / 2, self.y - self.cell / 2
+        return west, south, west + self.columns * self.cell, south + self.rows * self.cell
+
+    def centre(self, index: int) -> tuple[float, float]:
+        row, column = divmod(index, self.columns)
+        return self.x + column * self.cell, self.y + row * self.cell
+
+    def box(self, x0: float, y0: float, x1: float, y1: float, reach: float) -> Box:
+        """The cells that come within `reach`, along each axis, of the rectangle between two points."""
+        return Box(
+            *_span((min(y0, y1) - reach - self.y) / self.cell, (max(y0, y1) + reach - self.y) / self.cell, self.rows),
+            *_span(
+                (min(x0, x1) - reach - self.x) / self.cell, (max(x0, x1) + reach - self.x) / self.cell, self.columns
+            ),
+        )
+
+    def distances(self, box: Box, x: float, y: float) -> Floats:
+        east = self.x - x + self.cell * np.arange(box.column, box.column_end)
+        north = self.y - y + self.cell * np.arange(box.row, box.row_end)
+        distances: Floats = np.sqrt(east**2 + north[:, None] ** 2)
+        return distances
+
+
+def _span(low: float, high: float, count: int) -> tuple[int, int]:
+    return math.floor(min(max(low + 0.5, 0), count)), math.floor(min(max(high + 1.5, 0), count))

@@ -1,0 +1,140 @@
+"""Summaries of a grid that cost what has changed, not what the grid costs: they are kept by tile."""
+
+import math
+
+import numpy as np
+
+from stream.inference.arrays import Bools, Floats, Ints
+from stream.inference.compiled import kernel
+from stream.inference.grid import Box
+
+TILE = 32
+_SLACK = 1 + 1e-12
+
+
+def tiles_of(box: Box, size: int, margin: int = 0) -> tuple[slice, slice]:
+    return (
+        slice(max(box.row - margin, 0) // size, (box.row_end + margin - 1) // size + 1),
+        slice(max(box.column - margin, 0) // size, (box.column_end + margin - 1) // size + 1),
+    )
+
+
+@kernel
+def _summarise(weights: Floats, stale: Bools, sums: Floats, highest: Floats, places: Ints) -> None:
+    rows, columns = weights.shape
+    for tile_row in range(stale.shape[0]):
+        for tile_column in range(stale.shape[1]):
+            if not stale[tile_row, tile_column]:
+                continue
+            total, best, place = 0.0, -1.0, 0
+            for row in range(tile_row * TILE, min(tile_row * TILE + TILE, rows)):
+                for column in range(tile_column * TILE, min(tile_column * TILE + TILE, columns)):
+                    total += weights[row, column]
+                    if weights[row, column] > best:
+                        best, place = weights[row, column], row * columns + column
+            sums[tile_row, tile_column], highest[tile_row, tile_column] = total, best
+            places[tile_row, tile_column], stale[tile_row, tile_column] = place, False
+
+
+class Tiles:
+    """The sum and the highest cell of each tile."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        tiles = math.ceil(shape[0] / TILE), math.ceil(shape[1] / TILE)
+        self.stale = np.ones(tiles, np.bool_)
+        self.highest = np.zeros(tiles)
+        self._sums = np.zeros(tiles)
+        self._places = np.zeros(tiles, np.int64)
+        self._total: float | None = None
+
+    def touch(self, box: Box) -> None:
+        self.stale[tiles_of(box, TILE)] = True
+        self._total = None
+
+    def total(self, weights: Floats) -> float:
+        if self._total is None:
+            _summarise(weights, self.stale, self._sums, self.highest, self._places)
+            self._total = float(self._sums.sum())
+        return self._total
+
+    def peak(self, weights: Floats) -> int:
+        self.total(weights)
+        return int(self._places.flat[self.highest.argmax()])
+
+
+def best_cells(values: Floats, count: int) -> Ints:
+    """The flat positions of the highest positive values, best first. Of equals, the first wins."""
+    flat = values.ravel()
+    least = np.partition(flat, -count)[-count] if 0 < count < len(flat) else 0.0
+    places = np.flatnonzero(flat >= least if least > 0 else flat > 0)
+    return places[np.argsort(-flat[places], kind="stable")[:count]]
+
+
+class BestLook:
+    """Finds the cell from which a look finds most: the highest point of the grid convolved with a footprint.
+
+    Each block of cells has an upper bound, and only a block that leads is worked out. A miss can only lower values,
+    so what a block was last worth stays a bound. Values are compared in single precision, so that equal places tie.
+    """
+
+    def __init__(self, shape: tuple[int, ...], footprint: Floats, terrain: Floats | None) -> None:
+        self._terrain = terrain
+        self._radius = len(footprint) // 2
+        self._mass = float(footprint.sum())
+        self._size = TILE * math.ceil(max(1.5 * self._radius, 1) / TILE)
+        self._padded = [_smooth(min(self._size + self._radius, side) + self._radius) for side in shape]
+        self._spectrum = np.fft.rfft2(_wrapped(footprint, self._padded))
+        blocks = math.ceil(shape[0] / self._size), math.ceil(shape[1] / self._size)
+        self._bounds = np.full(blocks, np.inf)
+        self._places = np.full(blocks, -1)
+
+    def touch(self, box: Box, rose: bool) -> None:
+        blocks = tiles_of(box, self._size, self._radius)
+        self._places[blocks] = -1
+        if rose:
+            self._bounds[blocks] = np.inf
+
+    def find(self, weights: Floats, highest: Floats) -> tuple[int, float]:
+        """The best cell and its value, given the highest weight in each tile."""
+        if np.isinf(self._bounds).any():
+            self._bounds = np.where(np.isinf(self._bounds), self._ceilings(highest), self._bounds)
+        while self._places.flat[block := int(self._bounds.argmax())] < 0:
+            self._places.flat[block], self._bounds.flat[block] = self._work_out(weights, block)
+        return int(self._places.flat[block]), float(self._bounds.flat[block])
+
+    def _ceilings(self, highest: Floats) -> Floats:
+        tiles, margin = self._size // TILE, math.ceil(self._radius / TILE)
+        for blocks in self._bounds.shape:
+            nearby = [highest[max(block * tiles - margin, 0) : (block + 1) * tiles + margin] for block in range(blocks)]
+            highest = np.array([rows.max(axis=0) for rows in nearby]).T
+        return _rounded(highest * self._mass * _SLACK)
+
+    def _work_out(self, weights: Floats, block: int) -> tuple[int, float]:
+        row, column = (self._size * index for index in divmod(block, self._bounds.shape[1]))
+        above, before = min(row, self._radius), min(column, self._radius)
+        reach = self._size + self._radius
+        window = slice(row - above, row + reach), slice(column - before, column + reach)
+        seen = weights[window] if self._terrain is None else weights[window] * self._terrain[window]
+        values = np.fft.irfft2(np.fft.rfft2(seen, self._padded) * self._spectrum, self._padded)
+        values = _rounded(values[above : len(seen), before : seen.shape[1]][: self._size, : self._size])
+        down, right = divmod(int(values.argmax()), values.shape[1])
+        return (row + down) * weights.shape[1] + column + right, max(float(values[down, right]), 0.0)
+
+
+def _rounded(values: Floats) -> Floats:
+    """To 24 bits, at any magnitude."""
+    return ((values.view(np.int64) + (1 << 28)) & ~((1 << 29) - 1)).view(np.float64)
+
+
+def _smooth(size: int) -> int:
+    """The next length that suits the FFT."""
+    return min(odd << max(math.ceil(math.log2(size / odd)), 0) for odd in (1, 3, 5, 9, 15))
+
+
+def _wrapped(footprint: Floats, shape: list[int]) -> Floats:
+    """A centred footprint with its middle moved to the first cell. Where it overlaps itself, no cell is that far."""
+    radius = len(footprint) // 2
+    rows, columns = (np.arange(-min(radius, side // 2), min(radius, side // 2) + 1) for side in shape)
+    wrapped = np.zeros(shape)
+    wrapped[np.ix_(rows, columns)] = footprint[np.ix_(rows + radius, columns + radius)]
+    return wrapped
