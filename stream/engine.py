@@ -40,11 +40,13 @@ class Misfit(NamedTuple):
 
 
 class Engine:
-    def __init__(self, config: Config, owns: Callable[[str, str], bool] | None = None) -> None:
+    def __init__(
+        self, config: Config, owns: Callable[[str, str], bool] | None = None, router: Router | None = None
+    ) -> None:
         """`owns(estimator, entity)` makes it one shard of many, which passes over the other shards' entities."""
         self.config = config
         self._owns = owns
-        self.router = Router(config)
+        self.router = router or Router(config)
         self.clock = 0.0
         """The latest arrival or tick. It never goes back."""
         self.catching_up = False
@@ -100,6 +102,10 @@ class Engine:
     def next_due(self) -> float:
         """When a tick next has work to do, or infinity."""
         return min([*self._due.values(), *(lane.next_expiry() for lane in self._expiring)])
+
+    def dues(self, estimator: str, entities: Sequence[str]) -> list[float]:
+        """The same for each of these entities alone."""
+        return self._lanes[estimator].dues(entities)
 
     def estimate(self, estimator: str, entity: str) -> dict[str, Any] | None:
         found = self.estimators.get(estimator)

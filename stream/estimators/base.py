@@ -18,7 +18,7 @@ from typing import Any
 
 from stream.config.limits import Limits
 from stream.estimators.output import Output, Publication
-from stream.inference.arrays import Floats
+from stream.inference.arrays import Bools, Floats
 from stream.readings.messages import Readings
 
 
@@ -40,6 +40,8 @@ class Overview:
     changed_at: Floats
     uncertainty: Floats
     """From 0 for certain to 1."""
+    silent: Bools | None = None
+    """Whether an input is offline, or has gone quiet without its silence being evidence."""
 
 
 class Estimator(ABC):
@@ -62,6 +64,10 @@ class Estimator(ABC):
     @abstractmethod
     def next_due(self) -> float:
         """No later than the first moment at which `advance` has work, or infinity. Takes constant time."""
+
+    def dues(self, entities: Sequence[str]) -> list[float]:
+        """The same for each of these entities alone. Spark leaves an entity in its store until then."""
+        return [self.next_due()] * len(entities)
 
     @abstractmethod
     def resume(self, since: float, now: float, out: Output) -> None:

@@ -79,6 +79,13 @@ class Lane:
             return math.inf
         return math.ceil(next(iter(self._heard_at.values())) + self.expire)
 
+    def dues(self, entities: Sequence[str]) -> list[float]:
+        dues = self.estimator.dues(entities)
+        if not self.expire:
+            return dues
+        expiries = [self._heard_at.get(entity, math.inf) + self.expire for entity in entities]
+        return list(map(min, dues, expiries))
+
     def expire_until(self, now: float, out: Output) -> None:
         while (due := self.next_expiry()) <= now:
             entity, _ = self._heard_at.popitem(last=False)
