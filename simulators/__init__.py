@@ -5,7 +5,10 @@ from simulators.berries import Berries
 from simulators.coins import Coins
 from simulators.machines import Machines
 from simulators.occupancy import Occupancy
+from simulators.raft import Raft
 from simulators.rooms import Rooms
+from simulators.sonar import Sonar
+from simulators.walker import Walker
 from simulators.washer import Washer
 
 _ALL: list[type[Scenario]] = [
@@ -15,5 +18,8 @@ _ALL: list[type[Scenario]] = [
     Washer,
     Occupancy,
     Rooms,
+    Sonar,
+    Walker,
+    Raft,
 ]
 SCENARIOS = {scenario.name: scenario for scenario in _ALL}

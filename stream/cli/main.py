@@ -23,6 +23,7 @@ COMMANDS = {
     "fit": ("fit", "learn a config's numbers from history"),
     "evaluate": ("evaluate", "score a config against labels"),
     "plan": ("plan", "plan search routes"),
+    "map": ("map", "export a search's map and its likeliest regions"),
     "state": ("state", "list, export, back up or reset what the service has stored"),
     "import": ("import_config", "convert Home Assistant's bayesian sensors"),
 }

@@ -30,7 +30,7 @@ _X, _Y, _PREVIOUS, _NEXT, _SLOT, _IN_SLOT = range(6)
 _LONGEST_RUN = 6
 _MOVES_A_PRICE = 256
 _MOVES_TO_COOL = 2000
-# Share by which a pitch of excess length raises the price of more.
+# Share by which a pitch of excess length raises the price of more, on a long route.
 _STIFFNESS = 0.01
 
 
@@ -41,6 +41,8 @@ class Schedule:
     hot: float
     cold: float
     """Temperatures, in the price of one pitch of length."""
+    turning: float
+    """The price of turning right round, in pitches of length. It keeps a route easy to follow."""
     work: float
     """Roughly, the pixels to visit. It stands in for time, so that a plan is the same on any machine."""
 
@@ -49,7 +51,7 @@ class Schedule:
 class Annealed:
     route: Floats
     worth: float
-    """What it sweeps, corrected for being a little too long or short."""
+    """What it sweeps, less the price of its turns and of being a little too long."""
     price: float
 
 
@@ -101,13 +103,16 @@ def anneal(
     board = Board(values.ravel(), exposure, _responses(swath), starts, offsets, amounts, values.shape[1], longest)
     swept, reached, price = _anneal(
         board, chain, len(points) + (not fixed_end), bounds, schedule.pitch,
-        float(length), float(price), float(least_price), hot, schedule.cold, moves, seed,
+        float(length), float(price), float(least_price), hot, schedule.cold, schedule.turning,
+        moves, seed,
     )  # fmt: skip
     order, onward = [_START], chain[:, _NEXT].tolist()
     while order[-1] != _END:
         order.append(onward[order[-1]])
     vertices = chain[order if fixed_end else order[:-1], :2].astype(np.float64)
-    return Annealed(vertices, swept - price * max(reached - length, -schedule.pitch), price)
+    headings = np.angle(np.diff(vertices, axis=0) @ [1, 1j])
+    turns = schedule.turning * schedule.pitch * np.abs(np.sin(np.diff(headings) / 2)).sum()
+    return Annealed(vertices, swept - price * (max(reached - length, -schedule.pitch) + turns), price)
 
 
 def _chain(points: Ints, fixed_end: bool, capacity: int) -> Ints:
@@ -197,6 +202,17 @@ def _added_length(legs: Ints, count: int) -> float:
 
 
 @kernel
+def _turn(chain: Ints, before: int, at: int, after: int) -> float:
+    """From 0 for straight on to 1 for right round."""
+    if min(before, after) == _NOWHERE or min(chain[before, _X], chain[at, _X], chain[after, _X]) == _NOWHERE:
+        return 0.0
+    ux, uy = chain[at, _X] - chain[before, _X], chain[at, _Y] - chain[before, _Y]
+    vx, vy = chain[after, _X] - chain[at, _X], chain[after, _Y] - chain[at, _Y]
+    cosine = (ux * vx + uy * vy) / math.sqrt((ux * ux + uy * uy) * (vx * vx + vy * vy) + 1e-12)
+    return math.sqrt(max(1 - cosine, 0.0) / 2)
+
+
+@kernel
 def _reconnect(chain: Ints, one: int, other: int) -> None:
     """Joins two vertices to each other, and their successors likewise, by reversing what lies between."""
     from_one, from_other = one, other
@@ -233,7 +249,7 @@ def _splice(chain: Ints, used: int, first: int, last: int, side: int, added: int
 @kernel
 def _anneal(
     board: Board, chain: Ints, used: int, bounds: Ints, pitch: int,
-    wanted: float, price: float, least_price: float, hot: float, cold: float, moves: int, random: int,
+    wanted: float, price: float, least_price: float, hot: float, cold: float, turning: float, moves: int, random: int,
 ) -> tuple[float, float, float]:  # fmt: skip
     legs = np.zeros((2 * _LONGEST_RUN + 2, 5), dtype=np.int64)
     # The vertex last seen in each square a pitch wide, to find a neighbour without a search.
@@ -242,6 +258,7 @@ def _anneal(
     zero = used - used
     press, lift, do, undo = zero + 1, zero - 1, zero > 0, zero == 0
     swept = length = temperature = 0.0
+    stiffness = _STIFFNESS + 0.5 * pitch / (wanted + pitch)
     for vertex in range(used):
         if vertex != _END:
             count = _put_leg(legs, zero, chain, vertex, chain[vertex, _NEXT], press)
@@ -268,7 +285,9 @@ def _anneal(
         x, y, b = chain[a, _X], chain[a, _Y], chain[a, side]
         squares[y // pitch + 1, x // pitch + 1] = a
         count = _put_leg(legs, zero, chain, a, b, lift)
-        partner, added = _NOWHERE, 0
+        back = _PREVIOUS + _NEXT - side
+        partner, added, behind = _NOWHERE, 0, chain[a, back]
+        turned = -_turn(chain, behind, a, b) - _turn(chain, a, b, chain[b, side])
 
         if kind < 12:
             partner = squares[y // pitch + 1 + step_y, x // pitch + 1 + step_x]
@@ -278,6 +297,10 @@ def _anneal(
             count = _put_leg(legs, count, chain, partner, beyond, lift)
             count = _put_leg(legs, count, chain, a, partner, press)
             count = _put_leg(legs, count, chain, b, beyond, press)
+            turned += _turn(chain, behind, a, partner) + _turn(chain, chain[b, side], b, beyond)
+            turned += _turn(chain, chain[partner, back], partner, a) + _turn(chain, b, beyond, chain[beyond, side])
+            turned -= _turn(chain, chain[partner, back], partner, beyond)
+            turned -= _turn(chain, partner, beyond, chain[beyond, side])
             if side == _PREVIOUS:
                 a, partner = b, beyond
         else:
@@ -309,25 +332,28 @@ def _anneal(
                         allowed = False
                         break
                     x, y = chain[b, _X], chain[b, _Y]
-                    count = _put_leg(legs, count, chain, b, chain[b, side], lift)
-                    b = chain[b, side]
+                    gone, b = b, chain[b, side]
+                    count = _put_leg(legs, count, chain, gone, b, lift)
+                    turned -= _turn(chain, gone, b, chain[b, side])
                 elif i == 1:
                     x, y = chain[b, _X], chain[b, _Y]
                 if i < added:
                     new = chain[used + i, _IN_SLOT]
                     chain[new, _X], chain[new, _Y] = x + step_x, y + step_y
                     allowed &= bounds[0] <= x + step_x <= bounds[1] and bounds[0] <= y + step_y <= bounds[2]
-                    count, tip = _put_leg(legs, count, chain, tip, new, press), new
+                    turned += _turn(chain, behind, tip, new)
+                    count, behind, tip = _put_leg(legs, count, chain, tip, new, press), tip, new
             count = _put_leg(legs, count, chain, tip, b, press)
+            turned += _turn(chain, behind, tip, b) + _turn(chain, tip, b, chain[b, side])
             for leg in range(count):
                 allowed &= legs[leg, 4] < 0 or legs[leg, 2] != 0 or legs[leg, 3] != 0
             if not allowed:
                 continue
 
         longer = _added_length(legs, count)
-        excess = min(max((length + longer / 2 - wanted) / pitch * _STIFFNESS, -0.5), 0.5)
+        excess = min(max((length + longer / 2 - wanted) / pitch * stiffness, -0.5), 0.5)
         gained = _press(board, legs, count, do)
-        loss = price * (1 + excess) * longer - gained
+        loss = price * ((1 + excess) * longer + turning * pitch * turned) - gained
         if loss > 0 and (loss > 14 * temperature or chance > 0x200000 * math.exp(-loss / temperature)):
             _press(board, legs, count, undo)
             continue

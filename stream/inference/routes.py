@@ -20,12 +20,14 @@ from stream.inference.ground import Ground, Sensor
 from stream.inference.swaths import Raster, Swath, block_sums
 from stream.inference.tours import tour
 
-_WORK = 2.4e8
+_WORK = 2e8
 _MOST_WORK_A_PITCH = 8e5
 _MOST_PIXELS = 2048**2
 _SURVEY_SIDE = 384
 # The annealer leaves out a soft curve's tail beyond this many sweep widths.
 _NEAR = 1.5
+# A sharp swath already loses by turning, as it overlaps itself.
+_TURNING = {True: 0.03, False: 0.15}
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,9 +123,7 @@ def _best_route(ground: Ground, sortie: Sortie, work: float) -> Floats:
     survey = Raster.covering(low, high, max(width / 2, (high - low).max() / _SURVEY_SIDE))
     worth = _worth(ground, sortie, survey)
     if not (worth * _nearness(sortie, survey) > 1e-200).any():
-        best = np.unravel_index(ground.probability.argmax(), ground.grid.shape)[::-1]
-        towards = np.vstack([sortie.start, ground.grid.from_pixels(np.add(best, 0.5))])
-        return polylines.cut(towards, sortie.length, sortie.end)
+        return _straight_for_the_peak(ground, sortie)
 
     coverage = allocate(worth * _nearness(sortie, survey) ** 0.05, sortie.length * width / survey.pixel**2) + 1e-300
     if (terrain := sortie.sensor.terrain) is not None:
@@ -146,7 +146,18 @@ def _best_route(ground: Ground, sortie: Sortie, work: float) -> Floats:
         drafts.sort(key=lambda draft: -draft.worth)
     tolerance = width / (24 if sharp else 8)
     route = polylines.simplify(np.vstack([sortie.start, drafts[0].route]), tolerance)
-    return polylines.simplify(polylines.cut(route, sortie.length, sortie.end), tolerance / 100)
+    route = polylines.simplify(polylines.cut(route, sortie.length, sortie.end), tolerance / 100)
+    if sortie.length < 3 * pitch:  # Too short for the lattice to be of much help.
+        return max(route, _straight_for_the_peak(ground, sortie), key=lambda line: ground.success(sortie.sensor, line))
+    return route
+
+
+def _straight_for_the_peak(ground: Ground, sortie: Sortie) -> Floats:
+    peak = np.unravel_index(ground.probability.argmax(), ground.grid.shape)[::-1]
+    way = ground.grid.from_pixels(np.add(peak, 0.5)) - sortie.start
+    heading = math.atan2(way[1], way[0])
+    line = sortie.start + np.outer([0, sortie.length], [math.cos(heading), math.sin(heading)])
+    return polylines.cut(line, sortie.length, sortie.end)
 
 
 def _worth(ground: Ground, sortie: Sortie, raster: Raster) -> Floats:
@@ -226,7 +237,7 @@ def _improved(ground: Ground, sortie: Sortie, draft: _Draft, stage: _Stage, work
         length,
         draft.price * raster.pixel,
         draft.least_price * raster.pixel,
-        Schedule(pitch, stage.hot, stage.cold, work),
+        Schedule(pitch, stage.hot, stage.cold, _TURNING[swath.sharp], work),
         seed,
     )
     route = raster.from_pixels(annealed.route)

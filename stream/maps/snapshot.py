@@ -54,7 +54,7 @@ class Snapshot:
     @property
     def corner(self) -> Floats:
         """The lowest x and y that the grid covers."""
-        return np.array([self.x, self.y]) - self.cell / 2
+        return np.array([self.x - self.cell / 2, self.y - self.cell / 2])
 
     @property
     def grid(self) -> Raster:
