@@ -72,11 +72,10 @@ async def subscribe(link: Link, wanted: Sequence[str], stale: Sequence[str], bac
     """Returns how many filters were refused. The requests go together, so that no message falls between them."""
     shared = [topic for topic in wanted if topic != backlog.topic]
     marker = [link.request([backlog.topic])] if backlog.topic in wanted else []
-    answers: list[int | None]
     answers, *_ = await together(link.request(shared, own=False), *marker, *([link.forget(stale)] if stale else []))
     for topic, granted in zip(shared, answers, strict=True):
         if granted is None:
             log.error("the broker refused a subscription", filter=topic)
         elif granted == 0:
             log.warning("the broker grants only QoS 0, so messages can be lost", filter=topic)
-    return answers.count(None)
+    return sum(granted is None for granted in answers)

@@ -169,8 +169,11 @@ class Wire(aiomqtt.Client):
             await self._stirred.wait()
 
     def abort(self, reason: str = "the connection is closed") -> None:
-        self.lost = self.lost or reason
         self._paho._sock_close()
+        self._end(reason)
+
+    def _end(self, reason: str) -> None:
+        self.lost = self.lost or reason
         if not self._disconnected.done():
             self._disconnected.set_result(None)
         if not self._connected.done():
@@ -308,7 +311,7 @@ class Wire(aiomqtt.Client):
         super()._on_connect(client, userdata, flags, reason_code, properties)
 
     def _on_disconnect(self, client: Any, userdata: Any, flags: Any, reason_code: Any, properties: Any = None) -> None:
-        self.abort("the connection was closed" if reason_code in (0, "Unspecified error") else str(reason_code).lower())
+        self._end("the connection was closed" if reason_code in (0, "Unspecified error") else str(reason_code).lower())
 
     def _on_publish(self, client: Any, userdata: Any, mid: int, reason_code: Any, properties: Any) -> None:
         self.unacknowledged.discard(mid)
