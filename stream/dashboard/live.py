@@ -1,0 +1,67 @@
+"""Pushes a view to browsers as server-sent events.
+
+Nothing is queued for a browser. Its own task builds the view afresh, writes it, and only then waits, so one that is
+slow simply gets fewer updates, and one that has stopped reading is dropped. The wait grows with what the view cost
+and with the number of viewers, which holds all of them together to a small share of the processor.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from aiohttp import web
+
+MOST_VIEWERS = 64
+INTERVAL = 1.0
+STALLED_AFTER = 30.0
+_PROCESSOR_SHARE = 0.02
+_HEARTBEAT = 5.0
+
+
+class Viewers:
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[object] | None] = set()
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    async def push(self, request: web.Request, build: Callable[[], bytes]) -> web.StreamResponse:
+        if len(self) >= MOST_VIEWERS:
+            raise web.HTTPServiceUnavailable(text=f"There are already {MOST_VIEWERS} live viewers.\n")
+        view, cost = _timed(build)  # before the headers, so that a bad request still gets its status
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+        task = asyncio.current_task()
+        self._tasks.add(task)
+        try:
+            with suppress(ConnectionError, TimeoutError):
+                await response.prepare(request)
+                pause = INTERVAL  # the first view also pays for imports and for finding history
+                while True:
+                    await _write(response, b"data: " + view + b"\n\n")
+                    while pause > _HEARTBEAT:
+                        await asyncio.sleep(_HEARTBEAT)
+                        await _write(response, b"event: alive\ndata:\n\n")
+                        pause -= _HEARTBEAT
+                    await asyncio.sleep(pause)
+                    view, cost = _timed(build)
+                    pause = max(INTERVAL, cost * len(self) / _PROCESSOR_SHARE)
+        finally:
+            self._tasks.discard(task)
+            if request.transport:
+                request.transport.abort()  # closing would wait for the browser to read what is left
+        return response
+
+    def close(self) -> None:
+        for task in filter(None, self._tasks):
+            task.cancel()
+
+
+def _timed(build: Callable[[], bytes]) -> tuple[bytes, float]:
+    start = time.thread_time()
+    return build(), time.thread_time() - start
+
+
+async def _write(response: web.StreamResponse, data: bytes) -> None:
+    async with asyncio.timeout(STALLED_AFTER):
+        await response.write(data)

@@ -1,0 +1,81 @@
+"""The service's counters as Prometheus metrics. They are read at a scrape, so a message pays nothing for them."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from stream.service.service import Service
+from stream.service.stats import Histogram
+
+# Each is the metric's name, its name in the service's stats, and its help.
+_COUNTERS = (
+    ("messages", "messages", "Messages taken from the broker"),
+    ("batches", "batches", "Batches committed"),
+    ("publications", "published", "Messages published"),
+    ("redeliveries", "redeliveries", "Messages that the broker sent again, and that were not counted again"),
+    ("suspected_lost", "lost", "Messages that the broker dropped, as far as gaps in its packet ids show"),
+    ("sessions_lost", "sessions_lost", "Times that the broker had forgotten the session, or rolled it back"),
+    ("connections", "connections", "Connections made to the broker"),
+    ("broker_refusals", "refused", "Publications and subscriptions that the broker would not take"),
+    ("store_errors", "store_errors", "Writes to the store that failed"),
+    ("faults", "faults", "Internal errors, each with a traceback in the log"),
+)
+_GAUGES = (
+    ("waiting_messages", "waiting", "Messages received and not yet committed"),
+    ("undelivered_segments", "undelivered", "Segments that the broker has not yet acknowledged"),
+    ("set_aside_entities", "set_aside", "Stored entities that no longer fit the config"),
+    ("store_bytes", "store_bytes", "The size of the store"),
+    ("last_message_timestamp_seconds", "last_message", "When the last message arrived, or 0"),
+)
+_EVENTS = (
+    ("readings", "readings", "Readings accepted"),
+    ("duplicates", "duplicates", "Readings dropped as repeats"),
+    ("late", "late", "Readings that came after their time had been passed"),
+    ("bad_clock", "bad_clock", "Readings whose own time was implausible"),
+    ("forced_decodes", "forced", "Steps settled because the window was full, not because the paths agreed"),
+    ("expired", "expired", "Entities removed for being idle"),
+)
+
+
+def registry_for(service: Service) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_ServiceCollector(service))
+    ProcessCollector(namespace="beliefstream", registry=registry)
+    return registry
+
+
+class _ServiceCollector(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def collect(self) -> Iterator[Metric]:
+        stats, estimators = self._service.stats, self._service.engine.estimators
+        yield GaugeMetricFamily("beliefstream_ready", "1 while connected and subscribed", self._service.ready)
+        for name, field, meaning in _COUNTERS:
+            yield CounterMetricFamily(f"beliefstream_{name}", meaning, getattr(stats, field))
+        for name, field, meaning in _GAUGES:
+            yield GaugeMetricFamily(f"beliefstream_{name}", meaning, getattr(stats, field))
+        yield _histogram("batch", "From a batch's first arrival to its publication, for each message", stats.latency)
+        yield _histogram("commit", "Writing a batch to the store", stats.commit)
+
+        entities = GaugeMetricFamily("beliefstream_entities", "Entities held", labels=["estimator"])
+        for name, estimator in estimators.items():
+            entities.add_metric([name], len(estimator.entities))
+        yield entities
+        for name, event, meaning in _EVENTS:
+            family = CounterMetricFamily(f"beliefstream_{name}", meaning, labels=["estimator"])
+            for each in estimators:
+                family.add_metric([each], stats.events[each, event])
+            yield family
+        rejections = CounterMetricFamily("beliefstream_rejections", "Rejections", labels=["estimator", "reason"])
+        for labels, count in stats.rejections.items():
+            rejections.add_metric(labels, count)
+        yield rejections
+
+
+def _histogram(name: str, meaning: str, histogram: Histogram) -> Metric:
+    buckets = list(zip([*map(str, histogram.bounds), "+Inf"], accumulate(histogram.counts), strict=True))
+    return HistogramMetricFamily(f"beliefstream_{name}_seconds", meaning, buckets, histogram.total)

@@ -1,0 +1,169 @@
+// Lanes on one time axis: each input's readings, the probabilities, the decoded states and the truth.
+
+import { exactPercent, seconds } from "./format.js";
+import { axis, chart, localDate, plain, plot } from "./plot.js";
+import { stateColour, themed, translucent } from "./theme.js";
+
+const SIZES = {
+  page: { title: 30, readings: 84, belief: 200, band: 28, axis: 26 },
+  preview: { title: 19, readings: 40, belief: 62, band: 10, axis: 0 },
+};
+const PREVIEW_HEIGHT = 196;
+const SHORTEST_SPAN = 10;
+const MOST_SYMBOLS = 8;
+
+export function timelineChart(view, preview) {
+  const size = SIZES[preview ? "preview" : "page"];
+  const lanes = [
+    ...view.channels.map((channel) => ({ height: size.readings, title: `Readings of ${channel.name}`, channel, fill: readings })),
+    { height: size.belief, title: "Belief", fill: belief },
+    view.kind === "hmm" && { height: size.band, title: "Decoded", fill: decoded },
+    view.truth?.history && { height: size.band, title: "Truth", fill: truth },
+  ].filter(Boolean);
+  const needed = lanes.reduce((sum, lane) => sum + size.title + lane.height, size.axis);
+  const height = preview ? PREVIEW_HEIGHT : needed;
+  lanes[view.channels.length].height += height - needed;
+  const label = `${lanes.map((lane) => lane.title).join(", ")}, over time`;
+  return chart(label, (element) => draw(element, view, lanes, size, height, preview));
+}
+
+function draw(element, view, lanes, size, height, preview) {
+  const last = Math.max(view.times.at(-1), ...view.channels.map((channel) => channel.times.at(-1) ?? 0));
+  const start = Math.min(view.times[0], last - SHORTEST_SPAN);
+  const end = last + (last - start) / 60;
+  const date = (time) => localDate(time, end);
+  const layout = {
+    margin: { l: preview ? 0 : 56, r: 0, t: 0, b: size.axis },
+    barmode: "overlay",
+    hovermode: "x unified",
+    annotations: [],
+    shapes: [],
+    xaxis: axis({
+      type: "date",
+      range: [date(start), date(end)],
+      visible: !preview,
+      showgrid: false,
+      anchor: `y${lanes.length}`,
+      nticks: Math.floor(element.clientWidth / 100),
+      tickformat: end - start > 86400 ? "%e %b %H:%M" : end - start > 900 ? "%H:%M" : "%H:%M:%S",
+      hoverformat: "%e %b %H:%M:%S",
+      spikethickness: -2,
+      spikecolor: themed("muted"),
+    }),
+  };
+  let top = 1;
+  const traces = lanes.flatMap((lane, position) => {
+    const suffix = position ? position + 1 : "";
+    const share = (pixels) => pixels / (height - size.axis);
+    top -= share(size.title);
+    const filled = lane.fill({ view, channel: lane.channel, start, end, date, preview });
+    const domain = [Math.max(0, top - share(lane.height)), top];
+    layout[`yaxis${suffix}`] = axis({ domain, showticklabels: !preview, ticklabelstandoff: 6, ...filled.axis });
+    const font = preview ? { size: 11 } : { size: 12, color: themed("ink"), weight: 500 };
+    const above = { showarrow: false, xref: "paper", yanchor: "bottom", borderpad: preview ? 0 : 3 };
+    layout.annotations.push({ ...above, text: plain(lane.title), font, x: 0, xanchor: "left", yref: "paper", y: top });
+    for (const [level, text] of filled.levels ?? []) {
+      const line = { color: themed("muted"), width: 1, dash: "4px,4px" };
+      layout.shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, yref: `y${suffix}`, y0: level, y1: level, line });
+      layout.annotations.push({ ...above, text, font: { size: 11 }, x: 1, xanchor: "right", yref: `y${suffix}`, y: level });
+    }
+    top = domain[0];
+    return filled.traces.map((trace) => ({ ...trace, yaxis: `y${suffix}` }));
+  });
+  element.style.height = `${height}px`;
+  plot(element, traces, layout, { staticPlot: preview });
+}
+
+function readings({ channel, date, preview }) {
+  const { times, values, symbols, held } = channel;
+  const color = themed("muted");
+  const trace = {
+    x: times.map(date),
+    y: values,
+    mode: held ? (times.length < 60 ? "lines+markers" : "lines") : "markers",
+    line: { color, width: 1.2, shape: "hv" },
+    marker: { color, size: preview || times.length > 300 ? 3 : 4.5 },
+    hovertemplate: "%{y:.4~r}<extra></extra>",
+  };
+  if (!symbols) return { traces: [trace], axis: { nticks: 4, showgrid: !preview, tickformat: ".4~r" } };
+  const names = [...new Set(values)].filter((value) => value != null).sort();
+  const ticks = names.length > MOST_SYMBOLS ? [] : names;
+  trace.y = values.map((value) => (value == null ? null : names.indexOf(value)));
+  trace.text = values.map((value) => plain(value ?? ""));
+  trace.hovertemplate = "%{text}<extra></extra>";
+  const labels = { tickvals: [...ticks.keys()], ticktext: ticks.map((name) => plain(name, 8)) };
+  return { traces: [trace], axis: { range: [-0.6, Math.max(names.length, 1) - 0.4], ...labels } };
+}
+
+function belief({ view, end, date, preview }) {
+  const x = [...view.times, end].map(date);
+  const traces = view.states.map((name, position) => ({
+    x,
+    y: [...view.probabilities[position], view.probabilities[position].at(-1)],
+    mode: "lines",
+    line: { color: themed(`state-${position}`), width: preview ? 1.5 : 2, shape: "hv" },
+    fill: "tozeroy",
+    fillcolor: translucent(`state-${position}`, 0.13),
+    hovertemplate: `${plain(name)} %{y:.1%}<extra></extra>`,
+  }));
+  const { decide_at: decideAt, threshold } = view;
+  const thresholds = typeof threshold === "number" ? [["changes", threshold]] : Object.entries(threshold ?? {});
+  const levels = [...(decideAt ? [["decides", decideAt]] : []), ...thresholds].map(([what, level]) => [
+    level,
+    plain(`${what} at ${exactPercent(level, 6)}`),
+  ]);
+  return { traces, levels, axis: { range: [-0.02, 1.02], tickvals: [0, 0.5, 1], tickformat: ".0%", showgrid: !preview } };
+}
+
+function decoded(frame) {
+  const { segments, detail, estimate } = frame.view;
+  const runs = [
+    ...segments.map((run) => ({ ...run, kind: run.exact ? "settled" : "forced" })),
+    ...(detail.open ? [{ ...detail.open, end: detail.open.settled, kind: "settled" }] : []),
+    ...detail.undecided.map((run) => ({ ...run, kind: "undecided" })),
+  ].map((run) => ({ epoch: estimate.epoch, ...run, start: seconds(run.start), end: seconds(run.end) }));
+  // A run lasts until the next begins, unless some between them have been forgotten.
+  runs.forEach((run, position) => {
+    const next = runs[position + 1];
+    if (!next) run.end = frame.end;
+    else if (next.epoch === run.epoch && (run.last == null || next.first === run.last + 1)) run.end = next.start;
+  });
+  return band(frame, runs);
+}
+
+function truth(frame) {
+  const { history } = frame.view.truth;
+  return band(frame, history.map(([start, state], at) => ({ state, start, end: history[at + 1]?.[0] ?? frame.end, kind: "true" })));
+}
+
+function band({ view, start, end, date, preview }, all) {
+  const runs = all.filter((run) => run.end > start).map((run) => ({ ...run, start: Math.max(run.start, start) }));
+  const patterns = { undecided: "/", forced: "." };
+  const traces = [...new Set(runs.map((run) => run.kind))].map((kind) => {
+    const some = runs.filter((run) => run.kind === kind);
+    const colours = some.map((run) => themed(stateColour(view.states, run.state)));
+    const names = some.map((run) => plain(String(run.state)));
+    const roomy = (run) => !preview && !patterns[kind] && run.end - run.start > (end - start) / 25;
+    return {
+      type: "bar",
+      name: kind,
+      orientation: "h",
+      base: some.map((run) => date(run.start)),
+      x: some.map((run) => 1000 * (run.end - run.start)),
+      y: some.map(() => 0),
+      width: 1,
+      marker: {
+        color: colours,
+        line: { width: 0 },
+        pattern: patterns[kind] && { shape: patterns[kind], fillmode: "overlay", fgcolor: themed("surface"), fgopacity: 0.9, size: 6, solidity: kind === "forced" ? 0.2 : 0.6 },
+      },
+      text: names.map((name, position) => (roomy(some[position]) ? name : "")),
+      textposition: "inside",
+      insidetextanchor: "middle",
+      textangle: 0,
+      textfont: { color: "#000", size: 11.5 },
+      hoverinfo: "skip",
+    };
+  });
+  return { traces: traces.length ? traces : [{ x: [], y: [] }], axis: { range: [-0.5, 0.5], visible: false } };
+}
