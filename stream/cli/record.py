@@ -1,13 +1,11 @@
 """`record`: saves a feed as JSON lines, for `replay`, `fit` or Spark."""
 
 import argparse
-import asyncio
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 import structlog
 from pydantic import TypeAdapter, ValidationError
@@ -18,13 +16,9 @@ from stream.config.root import Config
 from stream.errors import BeliefstreamError
 from stream.readings.router import Router
 from stream.readings.topics import TopicPattern, disjoint_filters
-from stream.service.connection import Link, Session, stay_connected
 from stream.service.logs import configure_logs
-from stream.service.recording import Folder, as_line
-from stream.service.reports import Reports
-from stream.service.stats import Stats
-from stream.service.tasks import together
-from stream.service.wire import Batch, BrokerError
+from stream.service.recorder import record_to_file, record_to_folder
+from stream.service.recording import Folder
 
 log = structlog.get_logger()
 
@@ -45,16 +39,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     configure_logs()
     config, broker = config_and_broker(args)
-    filters, session = _filters(args.topic, config), None
-    with ExitStack() as stack:
-        if args.folder:
-            folder = stack.enter_context(Folder.writing(args.folder))
-            session = Session(folder.progress.client_id)
-            record = partial(_record_to_folder, folder, filters, args.roll, Reports(Stats()))
-        else:
-            file = stack.enter_context(args.output.open("ab")) if args.output else sys.stdout.buffer
-            record = partial(_record_to_file, file, filters)
-        run_until_stopped(stay_connected(broker, session, record, patient=False), args.seconds)
+    filters = _filters(args.topic, config)
+    announce = partial(log.info, "recording", filters=filters)
+    if args.folder:
+        with Folder.writing(args.folder) as folder:
+            run_until_stopped(record_to_folder(broker, filters, folder, args.roll, announce), args.seconds)
+    else:
+        with args.output.open("ab") if args.output else nullcontext(sys.stdout.buffer) as file:
+            run_until_stopped(record_to_file(broker, filters, file, announce), args.seconds)
 
 
 def _filters(topics: Sequence[str] | None, config: Config | None) -> list[str]:
@@ -65,46 +57,3 @@ def _filters(topics: Sequence[str] | None, config: Config | None) -> list[str]:
     except ValidationError as error:
         raise BeliefstreamError(f"--topic: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
     return disjoint_filters(TopicPattern(pattern).filter for pattern in patterns)
-
-
-async def _drain(link: Link, write: Callable[[Batch], None]) -> None:
-    while True:
-        await link.until(lambda: link.waiting)
-        write(batch := link.take())
-        link.acknowledge(batch.packet_ids)
-        link.write()
-
-
-async def _subscribe(link: Link, filters: list[str]) -> None:
-    await link.listen(filters)
-    log.info("recording", filters=filters)
-
-
-async def _record_to_file(file: BinaryIO, filters: list[str], link: Link) -> None:
-    def write(batch: Batch) -> None:
-        file.write(b"".join(map(as_line, batch.messages)))
-        file.flush()
-
-    await together(_drain(link, write), _subscribe(link, filters))
-
-
-async def _record_to_folder(folder: Folder, filters: list[str], span: float, reports: Reports, link: Link) -> None:
-    async def subscribe() -> None:
-        if stale := set(folder.progress.filters) - set(filters):
-            await link.forget(sorted(stale))
-        folder.progress.filters = filters
-        folder.save_progress()
-        await _subscribe(link, filters)
-
-    async def roll() -> None:
-        while True:
-            await asyncio.sleep(min(span / 4, 1))
-            folder.roll(older_than=span)
-
-    if folder.resume(link.session_present):
-        reports.forgotten()
-    try:
-        await together(_drain(link, lambda batch: reports.loss(folder.write(batch))), subscribe(), roll())
-    except BrokerError:
-        folder.roll()
-        raise

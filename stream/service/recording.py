@@ -8,7 +8,7 @@ import os
 import time
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
@@ -37,6 +37,7 @@ def as_line(message: Message, **more: Any) -> bytes:
 
 class _Line(msgspec.Struct):
     offset: int
+    tst: float
     topic: str
     mid: int
     payload: str | None = None
@@ -97,6 +98,7 @@ class Folder:
             if len(lines) >= KEPT or int(file.stem) <= began:
                 break
         self._offset = max(self.progress.offset, lines[-1].offset + 1 if lines else 0)
+        self._latest = lines[-1].tst if lines else 0.0
         lines = [line for line in lines if line.offset >= began]
         payloads = (line.payload_base64 if line.payload is None else line.payload.encode() for line in lines)
         messages = [Message(line.topic, payload, 0) for line, payload in zip(lines, payloads, strict=True)]
@@ -115,6 +117,8 @@ class Folder:
     def write(self, batch: Batch) -> Sifted:
         """When it returns, the batch may be acknowledged."""
         sifted = self._redeliveries.sift(batch)
+        for message in sifted.fresh.messages:  # Times never go back, even if the clock does.
+            self._latest = message.time = max(self._latest, message.time)
         if sifted.fresh:
             rows = enumerate(zip(sifted.fresh.messages, sifted.fresh.packet_ids, strict=True), self._offset)
             self._append([as_line(message, offset=offset, mid=packet_id) for offset, (message, packet_id) in rows])
@@ -152,9 +156,11 @@ class Folder:
         self._sync_names()
 
     def _sync_names(self) -> None:
-        with ExitStack() as stack:
-            stack.callback(os.close, descriptor := os.open(self._path, os.O_RDONLY))
+        descriptor = os.open(self._path, os.O_RDONLY)
+        try:
             os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _write_durably(file: BinaryIO, data: bytes) -> None:
