@@ -1,20 +1,99 @@
 """The one way to compile a kernel: cached on disk, free of the GIL, and safe with infinities."""
 
+import hashlib
+import re
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Blanket fastmath assumes that there are no infinities, and log probabilities are full of them.
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}, "no_cfunc_wrapper": True}
+_IMPORT = re.compile(rb"^from (stream\.inference[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _cached(function)
 
 
 def inline(function: Function) -> Function:
     """A small piece that is compiled into each kernel that calls it."""
-    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+    return _cached(function, inline="always")
+
+
+def lean(function: Function) -> Function:
+    """A kernel that makes no arrays, and so need not count references to those that it passes around."""
+    return _cached(function, _nrt=False)
+
+
+def part(function: Function) -> Function:
+    """A function that only lean kernels call. It has no entry from Python, which takes long to compile."""
+    return _internal(function)
+
+
+def fused(function: Function) -> Function:
+    """A part that is merged into its callers, so that it costs no call and sees their constants."""
+    return _internal(function, forceinline=True)
+
+
+def on_first_compile(callback: Callable[[], None]) -> None:
+    """Calls back once, when a kernel is not in the cache and its compilation begins."""
+    waiting = [callback]
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            if waiting:
+                waiting.pop()()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())
+
+
+def _internal(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    if not numba.config.DISABLE_JIT:
+        # numba would compile it again for each constant argument, and for each width of integer.
+        template = compiled.get_call_template
+        compiled.get_call_template = lambda kinds, named: template([_widened(kind) for kind in kinds], named)
+    return cast(Function, compiled)
+
+
+def _widened(kind: Any) -> Any:
+    return numba.int64 if isinstance(kind, numba.types.Integer) else numba.types.unliteral(kind)
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(cache=True, **_OPTIONS, **options)(function)
+    if not numba.config.DISABLE_JIT:
+        # numba stamps a kernel with its own file alone, and would go on using an old copy of a callee from another.
+        compiled._cache._cache_file._source_stamp = _stamp(function.__module__)
+    return cast(Function, compiled)
+
+
+@cache
+def _stamp(module: str) -> bytes:
+    """A digest of a module's source, and that of every inference module that it imports, however indirectly."""
+    reached, waiting = set(), [module]
+    while waiting:
+        if (name := waiting.pop()) in reached or name not in sys.modules:
+            continue
+        reached.add(name)
+        for package, names in _IMPORT.findall(_source(name)):
+            waiting += [
+                package.decode(),
+                *(f"{package.decode()}.{word}" for word in re.findall(r"\w+", names.decode())),
+            ]
+    return hashlib.sha256(b"".join(map(_source, sorted(reached)))).digest()
+
+
+@cache
+def _source(module: str) -> bytes:
+    return Path(str(sys.modules[module].__file__)).read_bytes()

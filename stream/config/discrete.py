@@ -1,0 +1,203 @@
+"""The two kinds of estimator over named states: `posterior` and `hmm`."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, TypeAdapter, ValidationInfo, WrapValidator, model_validator
+
+from stream.config.base import Duration, DurationOrZero, Model, Name, Probability, Problem, format_duration
+from stream.config.inputs import Input
+from stream.config.likelihoods import check_states, check_sum
+from stream.config.limits import Limits
+from stream.config.source import EstimatorConfig
+from stream.inference.arrays import Floats
+from stream.inference.durations import count_ages
+
+DEFAULT_WINDOW = 256
+MOST_AGES = 200_000
+
+
+def _by_shape(mapping: Any, otherwise: Any) -> WrapValidator:
+    """Validates a union by the value's shape, so that an error speaks only of the form that was meant."""
+    adapters: dict[bool, TypeAdapter[Any]] = {}
+
+    def validate(value: Any, _: Any, info: ValidationInfo) -> Any:
+        keyed = isinstance(value, Mapping | Model)
+        if keyed not in adapters:
+            adapters[keyed] = TypeAdapter(mapping if keyed else otherwise)
+        return adapters[keyed].validate_python(value, context=info.context)
+
+    return WrapValidator(validate)
+
+
+class Length(Model):
+    """A typical duration."""
+
+    mean: Duration
+    sd: Duration
+
+
+_Chance = Annotated[Probability, Field(allow_inf_nan=False)]
+_Chances = dict[Name, _Chance]
+_Weights = dict[Name, Annotated[float, Field(ge=0, allow_inf_nan=False)]]
+_Mean = Annotated[Duration, Field(allow_inf_nan=False)]
+
+
+class DiscreteConfig(EstimatorConfig):
+    states: Annotated[_Chances | list[Name], _by_shape(_Chances, list[Name])]
+    inputs: Annotated[dict[Name, Input], Field(min_length=1)]
+    threshold: Annotated[_Chances | float, _by_shape(_Chances, _Chance)] | None = None
+    hysteresis: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+    @model_validator(mode="after")
+    def _states_agree(self) -> Self:
+        if not self.states:
+            raise Problem("there must be at least one state", "states")
+        if twice := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise Problem(f"the state {twice[0]!r} is listed twice", "states")
+        if isinstance(self.states, dict):
+            check_sum(self.states, "states")
+        for name, source in self.sources().items():
+            source.check(self.names, "inputs", name)
+        if isinstance(self.threshold, dict):
+            check_states(self.threshold, self.names, "threshold", complete=False)
+            if len(self.threshold) == len(self.names):
+                raise Problem("leave out a state, to be shown when none reaches its threshold", "threshold")
+            if any(0 < level <= self.hysteresis for level in self.threshold.values()):
+                raise Problem("it must be less than the threshold, or the state would never end", "hysteresis")
+        elif self.threshold is not None and self.threshold < 0.5 and len(self.names) == 2:
+            example = f"{{{self.names[0]}: {self.threshold:g}}}"
+            raise Problem(f"both states could be past it, so say whose threshold it is: {example}", "threshold")
+        return self
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.states)
+
+    def prior(self) -> Floats:
+        weights = np.array([*self.states.values()]) if isinstance(self.states, dict) else np.ones(len(self.states))
+        return weights / math.fsum(weights)
+
+    def sources(self) -> dict[str, Input]:
+        sources = {name: self.inherit(source, "inputs", name) for name, source in self.inputs.items()}
+        return {
+            name: source if source.evidence else source.model_copy(update={"evidence": self._default_evidence(name)})
+            for name, source in sources.items()
+        }
+
+    def _default_evidence(self, name: str) -> str:
+        choice = "`each` if every reading is a new sample, or `latest` if only the current value counts"
+        raise Problem(f"a posterior needs `evidence`, here or on the estimator: {choice}", "inputs", name)
+
+    def independent_after(self, source: Input) -> float:
+        """How long a `latest` value must be held to weigh as one sample."""
+        return source.independent_after or 60.0
+
+    def check_limits(self, limits: Limits) -> None:
+        if len(self.states) > limits.states:
+            raise Problem(f"{len(self.states):,} states are more than limits.states, {limits.states:,}", "states")
+
+
+class PosteriorConfig(DiscreteConfig):
+    kind: Literal["posterior"]
+    decide_at: Annotated[float, Field(gt=0, le=1)] | None = None
+
+
+class HmmConfig(DiscreteConfig):
+    kind: Literal["hmm"]
+    transitions: dict[Name, _Chances] | None = None
+    step: Annotated[Duration, Field(ge=0.001)] | None = None
+    dwell: dict[Name, Annotated[Length | float, _by_shape(Length, _Mean)]] | None = None
+    next: dict[Name, Annotated[_Weights | list[Name], _by_shape(_Weights, list[Name])]] | None = None
+    lateness: DurationOrZero = 5.0
+    window: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _moves_agree(self) -> Self:
+        if self.transitions is not None:
+            for key in ("dwell", "next"):
+                if getattr(self, key) is not None:
+                    raise Problem("give either `transitions`, or `dwell` and `next`", key)
+            check_states(self.transitions, self.names, "transitions")
+            for state, row in self.transitions.items():
+                check_states(row, self.names, "transitions", state, complete=False)
+                check_sum(row, "transitions", state)
+        check_states(self.next or (), self.names, "next", complete=False)
+        for state, targets in (self.next or {}).items():
+            check_states(targets, self.names, "next", state, complete=False)
+            if state in targets:
+                raise Problem(
+                    f"it lists where {state!r} goes when it ends; `dwell` says how long it stays", "next", state
+                )
+        if self.dwell is not None:
+            self._check_dwell(self.dwell)
+        return self
+
+    def _check_dwell(self, dwell: Mapping[str, Length | float]) -> None:
+        if self.step is None:
+            raise Problem("it needs `step`, such as 10s: how often the model moves on", "dwell")
+        check_states(dwell, self.names, "dwell", complete=False)
+        for state in self.names:
+            if not self._exits(state):
+                if state in dwell:
+                    raise Problem(f"{state!r} has no next state, so it never ends and takes no dwell", "dwell", state)
+            elif state not in dwell:
+                raise Problem(f"nothing is given for the state {state!r}", "dwell")
+            elif (mean := self.mean_dwell(state)) < self.step:
+                cause = f"{format_duration(mean)} is shorter than the step, {format_duration(self.step)}"
+                raise Problem(cause, "dwell", state)
+        if (ages := self._ages()) > MOST_AGES:
+            cause = f"the typical lengths span {ages:,} steps, and the limit is {MOST_AGES:,}: use a longer step"
+            raise Problem(cause, "dwell")
+
+    def _default_evidence(self, name: str) -> str:
+        return "latest" if self.step else "each"
+
+    def independent_after(self, source: Input) -> float:
+        return source.independent_after or max(60.0, self.step or 0)
+
+    @property
+    def has_moves(self) -> bool:
+        """False in an outline, which leaves them for `fit` to learn."""
+        return self.transitions is not None or self.dwell is not None
+
+    def mean_dwell(self, state: str) -> float:
+        length = (self.dwell or {}).get(state, math.inf)
+        return length.mean if isinstance(length, Length) else length
+
+    def _exits(self, state: str) -> dict[str, float]:
+        if (targets := (self.next or {}).get(state)) is None:
+            return {other: 1.0 for other in self.names if other != state}
+        weights = targets if isinstance(targets, dict) else dict.fromkeys(targets, 1.0)
+        return {target: weight for target, weight in weights.items() if weight}
+
+    def matrix(self) -> Floats:
+        """The chance of each move in one step, from row to column. A typical length counts by its mean."""
+        position = {name: index for index, name in enumerate(self.names)}
+        matrix = np.zeros((len(position), len(position)))
+        for state, index in position.items():
+            row = self.transitions[state] if self.transitions else self._exits(state)
+            leave = 1.0 if self.transitions else (self.step or 1) / self.mean_dwell(state)
+            matrix[index, index] = 1 - leave
+            total = math.fsum(row.values())
+            matrix[index, [position[target] for target in row]] = [leave * weight / total for weight in row.values()]
+        return matrix
+
+    def lengths(self) -> dict[int, tuple[float, float]]:
+        """The mean and sd, in steps, of each state that has a typical length, by its position."""
+        dwell, step = self.dwell or {}, self.step or 1
+        return {
+            index: (length.mean / step, length.sd / step)
+            for index, name in enumerate(self.names)
+            if isinstance(length := dwell.get(name), Length)
+        }
+
+    def _ages(self) -> int:
+        return sum(count_ages(*length) for length in self.lengths().values())
+
+    def window_steps(self) -> int:
+        """Paths disagree for as long as a typical length may last, so the default leaves room for that."""
+        return self.window or DEFAULT_WINDOW + self._ages()

@@ -1,0 +1,46 @@
+"""From a config to the arrays that the driver reads."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream.config.discrete import DiscreteConfig, HmmConfig, PosteriorConfig
+from stream.estimators.inputs import Inputs
+from stream.inference.durations import expand
+from stream.inference.moves import listed_moves, matrix_moves
+from stream.inference.online.models import plain_model
+from stream.inference.online.store import Model
+
+
+def build_model(config: DiscreteConfig, inputs: Inputs) -> Model:
+    prior, size = config.prior(), len(config.inputs)
+    if not isinstance(config, HmmConfig):
+        model = plain_model(prior, inputs=size)
+    elif lengths := config.lengths():
+        owner, spread, *moves = expand(prior, config.matrix(), lengths)
+        model = plain_model(prior, listed_moves(len(owner), *moves), size)._replace(prior=spread, owner=owner)  # type: ignore[arg-type]
+    else:
+        model = plain_model(prior, matrix_moves(config.matrix()), size)
+    set_timing(model, config, inputs.columns)
+    rules = model.rules[0]
+    rules["every"], rules["hysteresis"] = config.publish == "every", config.hysteresis
+    if isinstance(config.threshold, dict):
+        model.thresholds[:] = [config.threshold.get(name, math.inf) for name in config.names]
+    else:
+        rules["threshold"] = config.threshold or 0
+    if isinstance(config, PosteriorConfig):
+        rules["decide_at"] = config.decide_at or math.inf
+    return model._replace(silence=inputs.silence, entropy=np.ascontiguousarray(inputs.entropy))
+
+
+def set_timing(model: Model, config: DiscreteConfig, columns: Sequence[slice]) -> None:
+    """All that says when values are weighed, and for how long."""
+    for index, (source, own) in enumerate(zip(config.sources().values(), columns, strict=True)):
+        hold, pace, latest = source.hold or math.inf, config.independent_after(source), source.evidence == "latest"
+        model.inputs[index] = hold, pace, own.start, own.stop, latest, bool(source.time), source.silence is not None
+    if isinstance(config, HmmConfig):
+        rules = model.rules[0]
+        rules["step"], rules["window"] = config.step or 0, min(config.window_steps(), 2**40)
+        if config.step and model.inputs["own_time"].any():
+            rules["tracks"], rules["lateness"] = 2, config.lateness

@@ -1,0 +1,88 @@
+"""What a model weighs in each step, and for how long, from the code that runs it. This is what `fit` learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.config.discrete import DiscreteConfig, HmmConfig
+from stream.estimators.discrete.model import set_timing
+from stream.inference.arrays import Bools, Floats, Ints
+from stream.inference.moves import dense_moves
+from stream.inference.online.driver import FINISH
+from stream.inference.online.memory import Records
+from stream.inference.online.models import plain_model
+from stream.inference.online.store import NONE_RETAINED, Store
+
+
+@dataclass(frozen=True, slots=True)
+class Weighings:
+    entities: list[str]
+
+    # A row for each step, by entity and then by time. Without `step`, a step is a reading.
+    entity: Ints
+    start: Floats
+    end: Floats
+    repeats: Ints
+    """1, except deep in a long silence, where one step stands for several that are alike."""
+
+    # A row for each time that an input was weighed.
+    step: Ints
+    row: Ints
+    """The reading whose value it was, or -1 for silence."""
+    input: Ints
+    weight: Floats
+
+
+def weighings(
+    config: DiscreteConfig,
+    entities: Sequence[str],
+    time: Floats,
+    clock: Floats,
+    status: NDArray[np.int8],
+    values: Floats,
+    retained: Bools = NONE_RETAINED,
+) -> Weighings:
+    """Takes a whole feed, as the rows of `Evidence`. The config needs no likelihoods and no transitions."""
+    sources = config.sources().values()
+    model = plain_model(
+        np.ones(1), dense_moves(np.ones((1, 1))) if isinstance(config, HmmConfig) else None, len(sources)
+    )
+    ends = accumulate((len(source.measures()) for source in sources), initial=0)
+    set_timing(model, config, [slice(*pair) for pair in pairwise(ends)])
+    model.rules["tracing"] = model.rules["every"] = True
+    pieces: list[Records] = []
+
+    def drain() -> None:
+        pieces.append(store.memory.trace[: store.tally["traced"]].copy())
+        store.tally["traced"] = store.tally["sent"] = store.tally["settled"] = 0
+
+    store = Store(model, drain)
+    slot_of = {name: slot for slot, name in enumerate(dict.fromkeys(entities))}
+    store.take_slots(len(slot_of))
+    slots = np.fromiter(map(slot_of.__getitem__, entities), np.int64, len(entities))
+    clock, time, values = (np.ascontiguousarray(column, np.float64) for column in (clock, time, values))
+    store.read(
+        slots, clock, time, retained, np.ascontiguousarray(status, np.int8), values, np.zeros((*status.shape, 1))
+    )
+    store.run(FINISH, np.arange(len(slot_of)), clock.max(initial=0))
+
+    # An entity's lines are in order, and each step's own line follows those of its weighings.
+    trace = np.concatenate(pieces)
+    trace = trace[np.argsort(trace["slot"], kind="stable")]
+    closes = trace["input"] < 0
+    steps, weighed, step = trace[closes], trace[~closes], np.cumsum(closes)[~closes]
+    closed = np.append(steps["slot"], -1)[step] == weighed["slot"]
+    return Weighings(
+        list(slot_of),
+        entity=steps["slot"].copy(),
+        start=steps["start"].copy(),
+        end=steps["end"].copy(),
+        repeats=steps["weight"].astype(np.int64),
+        step=step[closed],
+        row=weighed["row"][closed],
+        input=weighed["input"][closed],
+        weight=weighed["weight"][closed],
+    )

@@ -1,0 +1,209 @@
+"""The recursion behind posteriors and HMMs: predict, weigh by a likelihood, normalise.
+
+A belief holds plain probabilities, which are quick, except that one too small to be safe is held as its logarithm.
+The sign tells them apart, and zero means impossible. A step is done in plain arithmetic when that loses nothing,
+and again in logarithms when it would, so a belief recovers from any near-certainty.
+"""
+
+import math
+
+import numpy as np
+
+from stream.inference.arrays import Floats
+from stream.inference.compiled import fused, lean, part
+from stream.inference.moves import Moves, move, moves_into
+
+_LOG_DEEP = math.log(1e-200)
+_SAFE = 1e-180
+"""Beside a sum this large, the probabilities that are held as logarithms are below rounding."""
+_NEGLIGIBLE = -40.0
+_CHUNK = 16_384
+
+
+@fused
+def log_of(held: float) -> float:
+    if held > 0:
+        return math.log(held)
+    return held if held < 0 else -math.inf
+
+
+@fused
+def held_from(log: float) -> float:
+    if log > _LOG_DEEP:
+        return math.exp(log)
+    return log if log > -math.inf else 0.0
+
+
+@fused
+def add_logs(first: float, second: float) -> float:
+    high, low = (first, second) if first > second else (second, first)
+    return high + math.log1p(math.exp(low - high)) if low - high > _NEGLIGIBLE else high
+
+
+@fused
+def predict(moves: Moves, belief: Floats, predicted: Floats, size: int) -> None:
+    chances = moves.chances
+    if len(moves.starts):
+        for target in range(size):
+            total = 0.0
+            for number in range(moves.starts[target], moves.starts[target + 1]):
+                total += _plain(belief[moves.sources[number]]) * chances[0, number]
+            predicted[target] = total
+    elif size < 8:
+        for target in range(size):
+            total = 0.0
+            for source in range(size):
+                total += _plain(belief[source]) * chances[source, target]
+            predicted[target] = total
+    else:
+        for target in range(size):
+            predicted[target] = 0.0
+        # Four rows at a pass, to load and store a quarter as often.
+        for block in range(size // 4):
+            at = 4 * block
+            a, b, c, d = _plain(belief[at]), _plain(belief[at + 1]), _plain(belief[at + 2]), _plain(belief[at + 3])
+            for target in range(size):
+                pair = a * chances[at, target] + b * chances[at + 1, target]
+                predicted[target] += pair + (c * chances[at + 2, target] + d * chances[at + 3, target])
+        for source in range(size - size % 4, size):
+            a = _plain(belief[source])
+            for target in range(size):
+                predicted[target] += a * chances[source, target]
+
+
+@fused
+def _plain(held: float) -> float:
+    return held if held > 0 else 0.0
+
+
+@fused
+def filter_step(
+    moves: Moves, moving: bool, belief: Floats, likelihoods: Floats, logs: Floats, new: Floats, size: int
+) -> tuple[float, float]:
+    """Writes the next belief to `new`. The likelihoods, none above 1, are given both plain and as `logs`.
+
+    Returns the likelihood of the evidence as a factor and the logarithm of another. If that is minus infinity,
+    the evidence is impossible and `new` is no belief.
+    """
+    if moving:
+        predict(moves, belief, new, size)
+    else:
+        for state in range(size):
+            new[state] = _plain(belief[state])
+    total, unsafe = 0.0, False
+    for state in range(size):
+        weighed = new[state] * likelihoods[state]
+        total += weighed
+        unsafe |= weighed < _SAFE
+    if unsafe:
+        return 1.0, _weigh_in_logs(moves, moving, belief, logs, new)
+    scale = 1 / total
+    for state in range(size):
+        new[state] = new[state] * likelihoods[state] * scale
+    return total, 0.0
+
+
+@part
+def _weigh_in_logs(moves: Moves, moving: bool, belief: Floats, logs: Floats, predicted: Floats) -> float:
+    for target in range(len(predicted)):
+        log = -math.inf
+        if predicted[target] >= _SAFE:
+            log = math.log(predicted[target])
+        elif not moving:
+            log = log_of(belief[target])
+        elif logs[target] > -math.inf:
+            first, last = moves_into(moves, target)
+            for number in range(first, last):
+                source, log_chance = move(moves, target, number)
+                if log_chance > -math.inf:
+                    log = add_logs(log, log_of(belief[source]) + log_chance)
+        predicted[target] = log + logs[target]
+    return normalise_logs(predicted)
+
+
+@part
+def normalise_logs(logs: Floats) -> float:
+    """Turns log weights into a belief, in place, and returns the logarithm of their sum."""
+    top = largest(logs)
+    if top == -math.inf:
+        return top
+    total = 0.0
+    for state in range(len(logs)):
+        logs[state] = held_from(logs[state] - top)
+        total += _plain(logs[state])
+    log_total = math.log(total)
+    for state in range(len(logs)):
+        logs[state] = logs[state] - log_total if logs[state] < 0 else logs[state] / total
+    return top + log_total
+
+
+@fused
+def largest(values: Floats) -> float:
+    top = -math.inf
+    for index in range(len(values)):
+        top = values[index] if values[index] > top else top
+    return top
+
+
+def run_filter(moves: Moves, initial: Floats, log_likelihoods: Floats) -> tuple[Floats, float, int]:
+    """The belief after each step, the log likelihood, and the number of steps before the first impossible one."""
+    steps, size = log_likelihoods.shape
+    filtered, belief, total = np.empty((steps, size)), initial.copy(), 0.0
+    rows = max(1, _CHUNK // size)
+    shifted = np.empty((min(rows, steps), size))
+    for first in range(0, steps, rows):
+        chunk = filtered[first : first + rows]
+        total += _shift(log_likelihoods[first : first + rows], shifted)
+        # numpy's exponential is vectorised, and a kernel's is not.
+        log_likelihood, done = _filter(moves, first > 0, belief, np.exp(shifted[: len(chunk)]), shifted, chunk)
+        total += log_likelihood
+        if done < len(chunk):
+            return filtered, total, first + done
+    return filtered, total, steps
+
+
+@lean
+def _shift(logs: Floats, shifted: Floats) -> float:
+    total = 0.0
+    for step in range(len(logs)):
+        top = largest(logs[step])
+        top = top if top > -math.inf else 0.0
+        for state in range(logs.shape[1]):
+            shifted[step, state] = logs[step, state] - top
+        total += top
+    return total
+
+
+@lean
+def _filter(
+    moves: Moves, moving: bool, belief: Floats, likelihoods: Floats, logs: Floats, filtered: Floats
+) -> tuple[float, int]:
+    # With a constant size, the compiler unrolls the loops over states.
+    if len(belief) == 2:
+        return _filter_sized(moves, moving, belief, likelihoods, logs, filtered, 2)
+    if len(belief) == 4:
+        return _filter_sized(moves, moving, belief, likelihoods, logs, filtered, 4)
+    return _filter_sized(moves, moving, belief, likelihoods, logs, filtered, len(belief))
+
+
+@fused
+def _filter_sized(
+    moves: Moves, moving: bool, belief: Floats, likelihoods: Floats, logs: Floats, filtered: Floats, size: int
+) -> tuple[float, int]:
+    product, total = 1.0, 0.0
+    for step in range(len(filtered)):
+        new = filtered[step]
+        factor, log_factor = filter_step(moves, moving or step > 0, belief, likelihoods[step], logs[step], new, size)
+        if not log_factor > -math.inf:
+            return log_factor, step
+        product *= factor
+        total += log_factor
+        if product < 1e-100:
+            product, total = 1.0, total + math.log(product)
+        for state in range(size):
+            belief[state] = new[state]
+        if log_factor != 0 or factor == 1:
+            for state in range(size):
+                if new[state] < 0:
+                    new[state] = math.exp(new[state])
+    return total + math.log(product), len(filtered)

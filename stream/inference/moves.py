@@ -1,0 +1,75 @@
+"""A transition matrix, laid out so that a step costs in proportion to the moves that it allows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.inference.arrays import Floats, Ints
+from stream.inference.compiled import fused
+
+# Whole rows go through the processor's vector units, which makes up for several zeros in each.
+_SPARSE_BELOW = 1 / 6
+_SPARSE_FROM = 12
+
+
+class Moves(NamedTuple):
+    """Dense: `chances[source, target]`, and no `starts`.
+
+    Sparse: `chances[0, m]` for the move from `sources[m]`, where m runs from `starts[target]` to the next start.
+    """
+
+    chances: Floats
+    logs: Floats
+    starts: NDArray[np.uint32]
+    sources: NDArray[np.uint32]
+
+
+def dense_moves(matrix: Floats) -> Moves:
+    none = np.zeros(0, np.uint32)
+    return Moves(np.array(matrix, order="C"), logs_of(matrix), none, none)
+
+
+def listed_moves(size: int, sources: Ints, targets: Ints, chances: Floats) -> Moves:
+    """Takes whichever layout is faster."""
+    if not _is_sparse(size, len(chances)):
+        matrix = np.zeros((size, size))
+        matrix[sources, targets] = chances
+        return dense_moves(matrix)
+    order = np.argsort(targets * size + sources)
+    starts = np.searchsorted(targets[order], np.arange(size + 1))
+    return Moves(chances[None, order], logs_of(chances[None, order]), starts.astype("u4"), sources[order].astype("u4"))
+
+
+def matrix_moves(matrix: Floats) -> Moves:
+    allowed = matrix != 0
+    if not _is_sparse(len(matrix), np.count_nonzero(allowed)):
+        return dense_moves(matrix)
+    sources, targets = np.divmod(np.flatnonzero(allowed), len(matrix))
+    return listed_moves(len(matrix), sources, targets, matrix[sources, targets])
+
+
+def _is_sparse(size: int, count: int | np.intp) -> bool:
+    return bool(size >= _SPARSE_FROM and count < _SPARSE_BELOW * size * size)
+
+
+def logs_of(probabilities: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        logs: Floats = np.log(probabilities, order="C")
+    return logs
+
+
+@fused
+def moves_into(moves: Moves, target: int) -> tuple[int, int]:
+    """The range of numbers for `move`."""
+    if len(moves.starts):
+        return int(np.int64(moves.starts[target])), int(np.int64(moves.starts[target + 1]))
+    return 0, len(moves.logs)
+
+
+@fused
+def move(moves: Moves, target: int, number: int) -> tuple[int, float]:
+    """The source and log chance of one move into `target`, in either layout."""
+    if len(moves.starts):
+        return int(np.int64(moves.sources[number])), moves.logs[0, number]
+    return number, moves.logs[number, target]

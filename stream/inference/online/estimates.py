@@ -1,0 +1,162 @@
+"""Turns the head track into an estimate, and decides when that is sent."""
+
+import math
+
+from stream.inference.arrays import Floats
+from stream.inference.compiled import fused, part
+from stream.inference.online.evidence import is_moving, weigh_open_step
+from stream.inference.online.memory import HELD, MISSING, QUIET, VALUE, Memory
+from stream.inference.online.survivors import advance_scores, copy
+from stream.inference.viterbi import best_of
+
+READING, TIMER, OTHER = range(3)
+MERGE_SECONDS = 1.0
+
+_ROUNDING = 1e-12
+_MOST_EVIDENCE = 1e6
+"""Stands for certainty, since JSON has no infinity."""
+_SURPRISE_SPAN = 32
+_MOST_SURPRISE = 20.0
+"""What one reading can add, so that a lone outlier is not taken for a model that does not fit."""
+
+
+@part
+def show(m: Memory, slot: int, time: float, cause: int) -> None:
+    """Brings the estimate up to date after a reading, a timer or something else, and sends it if it is due."""
+    rules, entity, estimate, head = m.rules[0], m.entities[slot], m.estimates[slot], slot * m.rules[0].tracks
+    probabilities, figures = m.probabilities, m.figures[slot]
+    decoded = _read_track(m, head)
+    moved = estimate.revision == 0 or decoded != estimate.decoded
+    for state in range(len(probabilities)):
+        moved |= abs(probabilities[state] - figures[state]) > _ROUNDING
+    for source in range(len(m.inputs)):
+        moved |= m.holds[head, source].status != m.statuses[slot, source]
+    if not (moved or cause == READING or (cause == TIMER and rules.every)):
+        return
+
+    state, decision = _choose_state(m, estimate.state), estimate.decision
+    likeliest = best_of(probabilities)
+    if probabilities[likeliest] >= rules.decide_at - _ROUNDING:
+        decision = likeliest
+    urgent = state != estimate.state or decision != estimate.decision
+    estimate.time = max(estimate.time, time)
+    if state != estimate.state:
+        estimate.since = estimate.time
+    estimate.state, estimate.decision, estimate.decoded = state, decision, decoded
+    estimate.revision += 1
+    copy(probabilities, figures)
+    _explain(m, slot, head)
+    if cause == READING:
+        _add_surprise(m, slot)
+
+    entity.pending = True
+    if rules.every:
+        if moved or cause != READING or not rules.step:
+            send(m, slot)
+    elif urgent or entity.clock >= estimate.sent_at + MERGE_SECONDS:
+        send(m, slot)
+
+
+@fused
+def _read_track(m: Memory, track: int) -> int:
+    """Fills `m.probabilities`, and returns the last state of the most probable path."""
+    rules, state, probabilities = m.rules[0], m.tracks[track], m.probabilities
+    belief, scores = m.beliefs[track], m.scores[track]
+    if not rules.moving or (rules.step and state.started and (state.touched or state.offset > 0)):
+        weigh_open_step(m, track, rules.step - state.offset)
+        belief = m.fresh
+        if rules.moving:
+            advance_scores(m, scores, is_moving(m, track))
+            scores = m.reached
+    for owner in range(len(probabilities)):
+        probabilities[owner] = 0.0
+    for substate in range(len(belief)):
+        held = belief[substate]
+        probabilities[m.owner[substate]] += held if held >= 0 else math.exp(held) if held > -700 else 0.0
+    for owner in range(len(probabilities)):
+        probabilities[owner] = min(probabilities[owner], 1.0)
+    return int(m.owner[best_of(scores)]) if rules.moving else 0
+
+
+@fused
+def _choose_state(m: Memory, present: int) -> int:
+    """States that have reached thresholds of their own come first, then those with none, each by probability."""
+    rules, probabilities = m.rules[0], m.probabilities
+    best, best_rank, present_rank = 0, -1, -1
+    for state in range(len(probabilities)):
+        rank = 1
+        if m.thresholds[state] < math.inf:
+            level = m.thresholds[state] - (rules.hysteresis if state == present else 0.0)
+            rank = 2 if probabilities[state] >= level - _ROUNDING else 0
+        if rank > best_rank or (rank == best_rank and probabilities[state] > probabilities[best]):
+            best, best_rank = state, rank
+        if state == present:
+            present_rank = rank
+    if present_rank == best_rank:
+        lead = probabilities[best] - probabilities[present]
+        if lead <= rules.hysteresis or probabilities[best] < rules.threshold - _ROUNDING:
+            return present
+    return best
+
+
+@fused
+def _explain(m: Memory, slot: int, track: int) -> None:
+    """Each input's log likelihood ratio for the state shown, against the likeliest other."""
+    estimate, probabilities, rival = m.estimates[slot], m.probabilities, -1
+    for state in range(len(probabilities)):
+        if state != estimate.state and (rival < 0 or _is_likelier(m, track, state, rival)):
+            rival = state
+    estimate.unwell = 0
+    for source in range(len(m.inputs)):
+        rule, status, push = m.inputs[source], m.holds[track, source].status, 0.0
+        if rival >= 0:
+            if status == HELD or not (rule.latest or m.rules[0].moving):
+                push = _ratio(m.said[track, source], estimate.state, rival)
+            if status == QUIET and rule.has_silence:
+                push += _ratio(m.silence[source], estimate.state, rival)
+        m.figures[slot, len(probabilities) + source] = math.floor(push * 1e4 + 0.5) / 1e4
+        m.statuses[slot, source] = status
+        estimate.unwell += status >= MISSING
+
+
+@fused
+def _is_likelier(m: Memory, track: int, state: int, other: int) -> bool:
+    if m.probabilities[state] or m.probabilities[other]:
+        return bool(m.probabilities[state] > m.probabilities[other])
+    lead = 0.0  # both have underflowed, so the evidence itself must tell
+    for source in range(len(m.inputs)):
+        lead += _ratio(m.said[track, source], state, other)
+    return lead > 0
+
+
+@fused
+def _ratio(logs: Floats, state: int, rival: int) -> float:
+    if logs[state] == logs[rival]:
+        return 0.0
+    return max(-_MOST_EVIDENCE, min(_MOST_EVIDENCE, float(logs[state] - logs[rival])))
+
+
+@fused
+def _add_surprise(m: Memory, slot: int) -> None:
+    """How much less likely the values in hand are than usual for the states believed. Its mean is 0 if they fit."""
+    excess, heard = 0.0, False
+    for source in range(len(m.inputs)):
+        if m.entry_statuses[0, source] == VALUE:
+            heard = True
+            for state in range(len(m.probabilities)):
+                if m.probabilities[state] > 0:
+                    excess -= m.probabilities[state] * (m.entry_logs[0, source, state] + m.entropy[source, state])
+    if heard:
+        estimate = m.estimates[slot]
+        estimate.surprise += (min(excess, _MOST_SURPRISE) - estimate.surprise) / _SURPRISE_SPAN
+
+
+@part
+def send(m: Memory, slot: int) -> None:
+    entity, estimate, tally = m.entities[slot], m.estimates[slot], m.tally[0]
+    entity.pending, estimate.sent_at, estimate.slot = False, entity.clock, slot
+    m.sent[tally.sent] = estimate
+    copy(m.figures[slot], m.sent_figures[tally.sent])
+    for source in range(len(m.inputs)):
+        m.sent_statuses[tally.sent, source] = m.statuses[slot, source]
+    tally.sent += 1

@@ -1,0 +1,61 @@
+"""Many steps of the filter at once, when the evidence is the same in each."""
+
+import math
+
+from stream.inference.compiled import fused, part
+from stream.inference.filtering import add_logs, largest, log_of, normalise_logs
+from stream.inference.moves import move, moves_into
+from stream.inference.online.evidence import weigh
+from stream.inference.online.memory import Memory
+from stream.inference.online.survivors import copy
+
+MOST_FOR_POWERS = 32
+"""With more substates than this, squaring the matrix costs more than stepping until nothing changes."""
+_MOST_REPEATS = 20_000
+
+
+@part
+def repeat_step(m: Memory, track: int, steps: int) -> None:
+    """Takes the step that has just been weighed, `steps` times."""
+    belief = m.beliefs[track]
+    if len(belief) <= MOST_FOR_POWERS and steps > len(belief) ** 2:
+        _by_powers(m, track, steps)
+        return
+    for _ in range(min(steps, _MOST_REPEATS)):
+        moved = False
+        for state in range(len(belief)):
+            old, new = belief[state], m.fresh[state]
+            moved |= abs(new - old) > 1e-14 * abs(old) and (new > 0 or new > old or len(belief) <= MOST_FOR_POWERS)
+            belief[state] = new
+        if not (moved and weigh(m, track)):
+            return
+
+
+@fused
+def _by_powers(m: Memory, track: int, steps: int) -> None:
+    # The last row is the belief, so that one product serves for squaring the matrix and for applying it.
+    power, product, size = m.powers[0], m.powers[1], len(m.owner)
+    for target in range(size):
+        for source in range(size):
+            power[source, target] = -math.inf
+        first, last = moves_into(m.moves, target)
+        for number in range(first, last):
+            source, log_chance = move(m.moves, target, number)
+            power[source, target] = log_chance + m.logs[target]
+        power[size, target] = log_of(m.beliefs[track, target])
+    while steps:
+        top = -math.inf
+        for source in range(size + steps % 2):
+            for target in range(size):
+                total = -math.inf
+                for middle in range(size):
+                    total = add_logs(total, power[source, middle] + power[middle, target])
+                product[source, target] = total
+            if source < size:
+                top = max(top, largest(product[source]))
+        for source in range(size + steps % 2):
+            for target in range(size):
+                power[source, target] = product[source, target] - (top if top > -math.inf else 0.0)
+        steps //= 2
+    if normalise_logs(power[size]) > -math.inf:
+        copy(power[size], m.beliefs[track])

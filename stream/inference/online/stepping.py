@@ -1,0 +1,182 @@
+"""Moves a track through time.
+
+Its timers are the end of a step, the end of a hold, and the two ends of a downtime. A track whose steps no longer
+change anything sleeps until its evidence does, and then skips the steps between, exactly. One that is still
+changing after `PATIENCE` steps of the same evidence goes on in strides that grow with the silence, so a gap costs
+about the logarithm of its length. All of this depends on the track alone, and not on when it is asked.
+"""
+
+import math
+
+from stream.inference.compiled import fused, part
+from stream.inference.moves import move, moves_into
+from stream.inference.online.evidence import (
+    LATEST,
+    add_standing,
+    expire,
+    is_closed_track,
+    is_deaf,
+    is_moving,
+    note,
+    weigh_open_step,
+)
+from stream.inference.online.gaps import repeat_step
+from stream.inference.online.memory import NEVER, UNHEARD, Memory
+from stream.inference.online.survivors import advance_scores, copy, decode, narrow, same, slide
+from stream.inference.viterbi import best_of
+
+PATIENCE = 10_000
+_PATIENCE_IN_DOWNTIME = 256
+
+
+@fused
+def step_index(time: float, step: float) -> int:
+    """The step that holds this time. It agrees with the products `index * step` that are its ends."""
+    index = math.floor(time / step)
+    return index + ((index + 1) * step <= time) - (index * step > time)
+
+
+@part
+def start_track(m: Memory, track: int, time: float) -> None:
+    state, step = m.tracks[track], m.rules[0].step
+    state.started, state.cursor, state.ended, state.stride = True, time, time, 1
+    if step:
+        state.index = step_index(time, step)
+        state.offset = time - state.index * step
+    for source in range(len(m.inputs)):
+        if m.holds[track, source].status == UNHEARD:
+            m.holds[track, source].until = time + m.inputs[source].hold
+
+
+@fused
+def stir(m: Memory, track: int) -> None:
+    """The evidence has changed."""
+    state = m.tracks[track]
+    state.idle, state.calm, state.stride, state.belief_steady, state.path_steady = 0, 0, 1, False, False
+
+
+@fused
+def next_timer(m: Memory, track: int) -> float:
+    state, rules, due = m.tracks[track], m.rules[0], math.inf
+    if state.started:
+        for source in range(len(m.inputs)):
+            due = min(due, m.holds[track, source].until)
+        if rules.step:
+            if state.stride < NEVER:
+                due = min(due, (state.index + state.stride) * rules.step)
+            if state.cursor < rules.deaf_until:
+                due = min(due, rules.deaf_from if state.cursor < rules.deaf_from else rules.deaf_until)
+    return due
+
+
+@part
+def move_to(m: Memory, track: int, time: float) -> None:
+    """Brings the track to this time, which is no later than its next timer."""
+    state, step = m.tracks[track], m.rules[0].step
+    deaf = is_deaf(m, track)
+    if step and time > state.cursor:
+        steps = step_index(time, step) - state.index
+        if steps > 1:
+            _skip(m, track, steps - 1)
+        if steps > 0:
+            close_step(m, track)
+        offset = time - state.index * step
+        if offset > state.offset:
+            add_standing(m, track, m.gathered[track, LATEST], offset - state.offset, True)
+        state.offset, state.cursor = offset, time
+    if expire(m, track, time) or deaf != is_deaf(m, track):
+        stir(m, track)
+
+
+@part
+def close_step(m: Memory, track: int) -> None:
+    state, rules = m.tracks[track], m.rules[0]
+    add_standing(m, track, m.gathered[track, LATEST], rules.step - state.offset, True)
+    take_step(m, track, state.index * rules.step, (state.index + 1) * rules.step)
+    unheeded = rules.tracks == 1 and is_deaf(m, track)
+    state.index += 1
+    state.offset, state.touched = 0.0, False
+    state.idle += 1
+    if state.belief_steady and state.path_steady and (unheeded or not rules.every):
+        state.stride = NEVER
+    elif unheeded:
+        state.stride = 1 if state.idle < _PATIENCE_IN_DOWNTIME else state.idle
+    else:
+        state.stride = 1 if state.idle < PATIENCE else state.idle // 32
+
+
+@part
+def take_step(m: Memory, track: int, start: float, end: float) -> None:
+    """Predicts, weighs what has been gathered, and normalises; and in an HMM, decodes."""
+    state, rules, slot = m.tracks[track], m.rules[0], track >> (m.rules[0].tracks - 1)
+    weigh_open_step(m, track, 0.0)
+    if rules.tracing:
+        note(m, track, -1, -1, 1.0, start, end)
+    # The first step after a change weighs both the old evidence and the new, so it shows nothing about the next.
+    settling = state.idle > 0
+    state.belief_steady = settling and same(m.beliefs[track], m.fresh, 1e-14, 0.0)
+    copy(m.fresh, m.beliefs[track])
+    clear_gathered(m, track)
+    advance_scores(m, m.scores[track], is_moving(m, track))
+    calm = settling and same(m.scores[track], m.reached, 1e-11, 1e-11)
+    copy(m.reached, m.scores[track])
+    state.steps += 1
+    if is_closed_track(m, track):
+        calm &= decode(m, slot, track, start)
+    state.ended, state.calm = end, state.calm + 1 if calm else 0
+    state.path_steady = calm
+    if calm and is_closed_track(m, track):
+        best = best_of(m.kept[slot])
+        stays = m.origins[best] == best and m.leaves[slot, best] == m.entities[slot].root
+        narrow(m, slot, state.steps, rules.window)
+        state.path_steady = stays and state.steps - m.entities[slot].oldest < state.calm
+
+
+@fused
+def clear_gathered(m: Memory, track: int) -> None:
+    for state in range(m.gathered.shape[2]):
+        m.gathered[track, 0, state] = m.gathered[track, 1, state] = 0.0
+
+
+@part
+def _skip(m: Memory, track: int, steps: int) -> None:
+    """Passes over whole steps of unchanged evidence. The decoder spends them in its open segment."""
+    state, rules, slot = m.tracks[track], m.rules[0], track >> (m.rules[0].tracks - 1)
+    add_standing(m, track, m.gathered[track, LATEST], rules.step - state.offset, True)
+    note(m, track, -1, -1, float(steps), state.index * rules.step, (state.index + steps) * rules.step)
+    if not state.belief_steady:
+        weigh_open_step(m, track, 0.0)
+        repeat_step(m, track, steps)
+    clear_gathered(m, track)
+    if is_closed_track(m, track):
+        entity = m.entities[slot]
+        if not state.path_steady:
+            narrow(m, slot, state.steps, state.idle)
+            entity.doubt = max(entity.doubt, state.steps + steps + 1)
+            if not _can_stay(m, m.runs[entity.root].state):
+                entity.broken = m.runs[entity.root].first
+        slide(m, slot, steps)
+    state.steps += steps
+    state.index += steps
+    state.idle += steps
+    state.calm += steps if state.path_steady else 0
+    state.offset, state.ended = 0.0, state.index * rules.step
+
+
+@fused
+def _can_stay(m: Memory, state: int) -> bool:
+    for target in range(len(m.owner)):
+        if m.owner[target] == state:
+            first, last = moves_into(m.moves, target)
+            for number in range(first, last):
+                source, log_chance = move(m.moves, target, number)
+                if source == target and log_chance > -math.inf:
+                    return True
+    return False
+
+
+@part
+def follow(m: Memory, track: int, time: float) -> None:
+    """Runs the track's timers up to this time, and shows nobody."""
+    while next_timer(m, track) <= time:
+        move_to(m, track, next_timer(m, track))

@@ -1,0 +1,255 @@
+"""The online Viterbi decoder.
+
+Each substate's best path so far is a survivor. They are kept as a tree of runs, in which a node is a stretch of one
+state and `leaves` points at each survivor's newest run. The `root` is the open segment, from which they all
+descend. When nothing but one child refers to the root, every path has left it the same way, and it is settled.
+So work and memory follow the changes of state on which paths disagree, and not the length of the window.
+
+`oldest` is no later than the first undecided step. When that falls out of the window, the paths that disagree with
+the best are dropped, and the decoder has `diverged` from true Viterbi, whose scores the track goes on keeping.
+Once the two agree again, later steps are exact again: `doubt` is the last step that may not be.
+"""
+
+import math
+
+from stream.inference.arrays import Floats
+from stream.inference.compiled import fused, part
+from stream.inference.filtering import largest
+from stream.inference.online.memory import NEVER, Memory
+from stream.inference.viterbi import best_moves, best_of
+
+NO_STATE = -1
+"""That of the root before the first step, which is no segment."""
+
+
+@part
+def advance_scores(m: Memory, scores: Floats, moving: bool) -> bool:
+    """Takes one Viterbi step on `m.logs`, into `m.reached` and `m.origins`. False if no path is possible."""
+    reached, logs, size = m.reached, m.logs, len(scores)
+    if moving:
+        best_moves(m.moves, scores, reached, m.origins, size)
+    for state in range(size):
+        reached[state] = (reached[state] if moving else scores[state]) + logs[state]
+    top = largest(reached)
+    for state in range(size):
+        reached[state] -= top
+    return top > -math.inf
+
+
+@part
+def same(old: Floats, new: Floats, relative: float, absolute: float) -> bool:
+    for state in range(len(old)):
+        if old[state] != new[state] and not abs(old[state] - new[state]) < absolute + relative * abs(old[state]):
+            return False
+    return True
+
+
+@fused
+def copy(source: Floats, target: Floats) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@part
+def decode(m: Memory, slot: int, track: int, start: float) -> bool:
+    """Follows the step that the track has just taken. Returns whether the decoder's scores stayed as they were."""
+    entity, kept, scores = m.entities[slot], m.kept[slot], m.scores[track]
+    step, before = m.tracks[track].steps, m.tracks[track].ended
+    unchanged, restart = True, entity.root == 0
+    if not entity.diverged:
+        copy(scores, kept)
+    elif advance_scores(m, kept, True) and not _stranded(m, slot, track):
+        unchanged = same(kept, m.reached, 1e-11, 1e-11)
+        copy(m.reached, kept)
+        if same(scores, kept, 1e-11, 1e-9):
+            entity.diverged, entity.doubt = False, step
+    else:
+        conclude(m, slot, step - 1, before)
+        forget(m, slot)
+        copy(scores, kept)
+        entity.doubt = entity.broken = step
+        unchanged, restart = False, True
+    if restart:
+        entity.root = m.leaves[slot, 0] = _open_run(m, slot, 0, NO_STATE, step, start, before)
+        m.runs[entity.root].references, entity.oldest = 1, step
+        for state in range(len(kept)):
+            m.origins[state] = 0
+    _grow(m, slot, step, start, before)
+    if step - entity.oldest >= m.rules[0].window:
+        narrow(m, slot, step, m.rules[0].window)
+    return unchanged
+
+
+@fused
+def _stranded(m: Memory, slot: int, track: int) -> bool:
+    """Whether the filter has all but ruled out every survivor, for longer than any would need to catch up."""
+    entity, belief = m.entities[slot], m.beliefs[track]
+    entity.stranded += 1
+    for state in range(len(belief)):
+        if m.reached[state] > -math.inf and belief[state] > 0:
+            entity.stranded = 0
+    return bool(entity.stranded > len(belief))
+
+
+@fused
+def _grow(m: Memory, slot: int, step: int, start: float, before: float) -> None:
+    runs, leaves, kept, grown = m.runs, m.leaves[slot], m.kept[slot], m.tops
+    opened = 0
+    for state in range(len(kept)):
+        leaf = 0
+        if kept[state] > -math.inf:
+            leaf = leaves[m.origins[state]]
+            owner = m.owner[state]
+            if runs[leaf].state != owner:
+                if opened == 0 or runs[opened].parent != leaf or runs[opened].state != owner:
+                    opened = _open_run(m, slot, leaf, owner, step, start, before)
+                leaf = opened
+            runs[leaf].references += 1
+        grown[state] = leaf
+    for state in range(len(kept)):
+        _release(m, slot, leaves[state])
+        leaves[state] = grown[state]
+    _settle(m, slot)
+
+
+@fused
+def _open_run(m: Memory, slot: int, parent: int, state: int, first: int, start: float, before: float) -> int:
+    tally = m.tally[0]
+    number: int = tally.free_run
+    if number:
+        tally.free_run = m.runs[number].parent
+    else:
+        number = tally.used_runs = tally.used_runs + 1
+    tally.live_runs += 1
+    m.entities[slot].runs += 1
+    run = m.runs[number]
+    run.parent, run.state, run.first, run.start, run.before = parent, state, first, start, before
+    run.references = run.child_sum = 0
+    m.runs[parent].references += 1
+    m.runs[parent].child_sum += number
+    return number
+
+
+@fused
+def _free_run(m: Memory, slot: int, number: int) -> None:
+    tally = m.tally[0]
+    m.runs[number].parent, tally.free_run = tally.free_run, number
+    tally.live_runs -= 1
+    m.entities[slot].runs -= 1
+
+
+@fused
+def _release(m: Memory, slot: int, leaf: int) -> None:
+    number = leaf
+    while number:
+        run = m.runs[number]
+        run.references -= 1
+        if run.references:
+            return
+        parent = run.parent
+        m.runs[parent].child_sum -= number
+        _free_run(m, slot, number)
+        number = parent
+
+
+@part
+def _settle(m: Memory, slot: int) -> None:
+    entity = m.entities[slot]
+    while m.runs[entity.root].references == 1 and m.runs[entity.root].child_sum:
+        heir = m.runs[entity.root].child_sum
+        _emit_root(m, slot, m.runs[heir].first - 1, m.runs[heir].before)
+        _free_run(m, slot, entity.root)
+        entity.root, m.runs[heir].parent = heir, 0
+
+
+@part
+def _emit_root(m: Memory, slot: int, last: int, end: float) -> None:
+    entity = m.entities[slot]
+    run = m.runs[entity.root]
+    if run.state != NO_STATE:
+        segment = m.segments[m.tally[0].settled]
+        m.tally[0].settled += 1
+        segment.slot, segment.epoch, segment.clock = slot, m.estimates[slot].epoch, entity.clock
+        segment.state, segment.first, segment.last, segment.start, segment.end = (
+            run.state,
+            run.first,
+            last,
+            run.start,
+            end,
+        )
+        segment.exact, segment.broken = run.first > entity.doubt, run.first == entity.broken
+
+
+@part
+def narrow(m: Memory, slot: int, step: int, window: int) -> None:
+    """Brings `oldest` up to date, and forces choices until no more than `window` steps are undecided."""
+    entity, runs, leaves, kept, tops = m.entities[slot], m.runs, m.leaves[slot], m.kept[slot], m.tops
+    while True:
+        entity.oldest = step + 1
+        for state in range(len(leaves)):
+            top = leaves[state]
+            while runs[top].parent and runs[top].parent != entity.root:
+                top = runs[top].parent
+            tops[state] = top if top != entity.root else 0
+            if tops[state]:
+                entity.oldest = min(entity.oldest, runs[top].first)
+        if step - entity.oldest < window:
+            return
+        for state in range(len(leaves)):
+            if runs[tops[state]].first != entity.oldest:
+                tops[state] = 0  # at the oldest step, this path is still in the open segment
+        choice = tops[best_of(kept)]
+        for state in range(len(leaves)):
+            if tops[state] != choice:
+                _drop(m, slot, state)
+        entity.diverged, entity.doubt = True, NEVER
+        m.tally[0].forced += 1
+        _settle(m, slot)
+
+
+@part
+def _drop(m: Memory, slot: int, state: int) -> None:
+    _release(m, slot, m.leaves[slot, state])
+    m.leaves[slot, state], m.kept[slot, state] = 0, -math.inf
+
+
+@part
+def conclude(m: Memory, slot: int, last: int, end: float) -> None:
+    """Settles everything along the best path. If steps follow all the same, they continue that path."""
+    entity = m.entities[slot]
+    if entity.root:
+        best = best_of(m.kept[slot])
+        for state in range(m.kept.shape[1]):
+            if state != best:
+                _drop(m, slot, state)
+        _settle(m, slot)
+        _emit_root(m, slot, last, end)
+        m.runs[entity.root].state = NO_STATE
+        entity.diverged, entity.doubt = True, NEVER
+
+
+@part
+def forget(m: Memory, slot: int) -> None:
+    for state in range(m.kept.shape[1]):
+        _drop(m, slot, state)
+    entity = m.entities[slot]
+    entity.diverged = False
+    entity.root = entity.doubt = entity.broken = entity.stranded = 0
+
+
+@part
+def slide(m: Memory, slot: int, steps: int) -> None:
+    """Lengthens the open segment, and moves all that is undecided on by as much."""
+    entity, runs, leaves = m.entities[slot], m.runs, m.leaves[slot]
+    length = m.rules[0].step
+    entity.oldest += steps
+    # Paths share runs, so the first pass marks each by negating `first`, and the second moves it as it unmarks.
+    for marking in (True, False):
+        for state in range(len(leaves)):
+            run = runs[leaves[state]]
+            while run.parent and (run.first > 0) == marking:
+                run.first = -run.first
+                if not marking:
+                    run.first += steps
+                    run.start = run.before = (math.floor(run.start / length + 0.5) + steps) * length
+                run = runs[run.parent]

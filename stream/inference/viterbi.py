@@ -1,0 +1,102 @@
+"""The most probable path: one step of it, and the whole of it over an array."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.inference.arrays import Floats, Ints
+from stream.inference.compiled import fused, lean
+from stream.inference.moves import Moves, logs_of
+
+
+@fused
+def best_moves(moves: Moves, scores: Floats, reached: Floats, origins: Ints, size: int) -> None:
+    """For each target, the best score that one move reaches and where it comes from. A tie goes to the first."""
+    logs = moves.logs
+    if len(moves.starts):
+        for target in range(size):
+            best, origin = -math.inf, 0
+            for number in range(moves.starts[target], moves.starts[target + 1]):
+                source = moves.sources[number]
+                best, origin = _better(best, origin, scores[source] + logs[0, number], source)
+            reached[target], origins[target] = best, origin
+    elif size < 8:
+        for target in range(size):
+            best, origin = scores[0] + logs[0, target], 0
+            for source in range(1, size):
+                best, origin = _better(best, origin, scores[source] + logs[source, target], source)
+            reached[target], origins[target] = best, origin
+    else:
+        for target in range(size):
+            reached[target], origins[target] = -math.inf, 0
+        # Four rows at a pass, to load and store a quarter as often.
+        for block in range(size // 4):
+            at = 4 * block
+            a, b, c, d = scores[at], scores[at + 1], scores[at + 2], scores[at + 3]
+            for target in range(size):
+                best, origin = _better(reached[target], origins[target], a + logs[at, target], at)
+                best, origin = _better(best, origin, b + logs[at + 1, target], at + 1)
+                best, origin = _better(best, origin, c + logs[at + 2, target], at + 2)
+                reached[target], origins[target] = _better(best, origin, d + logs[at + 3, target], at + 3)
+        for source in range(size - size % 4, size):
+            a = scores[source]
+            for target in range(size):
+                score = a + logs[source, target]
+                reached[target], origins[target] = _better(reached[target], origins[target], score, source)
+
+
+@fused
+def _better(best: float, origin: int, score: float, source: int) -> tuple[float, int]:
+    # The origin is chosen by arithmetic, because a branch here would be mispredicted half of the time.
+    return score if score > best else best, origin + (source - origin) * (score > best)
+
+
+@fused
+def best_of(scores: Floats) -> int:
+    best = 0
+    for state in range(1, len(scores)):
+        if scores[state] > scores[best]:
+            best = state
+    return best
+
+
+def run_viterbi(moves: Moves, initial: Floats, log_likelihoods: Floats) -> tuple[Ints, float]:
+    """There must be at least one step. If no path is possible, the score is minus infinity."""
+    steps, size = log_likelihoods.shape
+    path = np.empty(steps, np.int64)
+    trail = np.empty((steps, size), np.uint8 if size <= 256 else np.uint16 if size <= 65_536 else np.uint32)
+    scores = logs_of(initial) + log_likelihoods[0]
+    return path, _decode(moves, log_likelihoods, scores, np.empty(size), np.empty(size, np.int64), trail, path)
+
+
+@lean
+def _decode(
+    moves: Moves, logs: Floats, scores: Floats, reached: Floats, origins: Ints, trail: NDArray[Any], path: Ints
+) -> float:
+    # With a constant size, the compiler unrolls the loops over states.
+    if len(scores) == 2:
+        _sweep(moves, logs, scores, reached, origins, trail, 2)
+    elif len(scores) == 4:
+        _sweep(moves, logs, scores, reached, origins, trail, 4)
+    else:
+        _sweep(moves, logs, scores, reached, origins, trail, len(scores))
+    last = best_of(scores)
+    state = np.uint64(last)
+    for step in range(len(path) - 1, 0, -1):
+        path[step] = state
+        state = np.uint64(trail[step, state])
+    path[0] = state
+    return scores[last]  # type: ignore[no-any-return]
+
+
+@fused
+def _sweep(
+    moves: Moves, logs: Floats, scores: Floats, reached: Floats, origins: Ints, trail: NDArray[Any], size: int
+) -> None:
+    for step in range(1, len(logs)):
+        best_moves(moves, scores, reached, origins, size)
+        for state in range(size):
+            scores[state] = reached[state] + logs[step, state]
+            trail[step, state] = origins[state]
