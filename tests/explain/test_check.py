@@ -56,7 +56,7 @@ def test_likely_mistakes_are_flagged(check, estimator, words):
 
 def test_the_ceiling_of_an_hmm_is_what_the_best_readings_really_give(check):
     moves = {"in": {"in": 0.8, "out": 0.2}, "out": {"in": 0.1, "out": 0.9}}
-    estimator = motion(0.6, 0.3) | {"kind": "hmm", "transitions": moves, "threshold": {"in": 0.9}}
+    estimator = motion(0.6, 0.3) | {"kind": "hmm", "evidence": "each", "transitions": moves, "threshold": {"in": 0.9}}
     reached = replay(config_of(estimator), [("room/a", "on")] * 200).last("e/a")["probabilities"]["in"]
     assert f"the best possible readings give {reached:.3g}" in check(estimator)
 
