@@ -1,6 +1,5 @@
 """Square cells on a plane. Arrays are rows by columns, with row 0 at the lowest y."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -83,4 +82,7 @@ class Grid:
 
 
 def _span(low: float, high: float, count: int) -> tuple[int, int]:
-    return math.floor(min(max(low + 0.5, 0), count)), math.floor(min(max(high + 1.5, 0), count))
+    first, end = low + 0.5, high + 1.5
+    return 0 if first < 0 else int(first) if first < count else count, 0 if end < 0 else int(
+        end
+    ) if end < count else count

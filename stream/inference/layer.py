@@ -61,7 +61,7 @@ class Layer:
     ) -> None:
         """`stretch` and `width` are in cells, from the centre of the first."""
         reach = REACH[curve] * width
-        detailed = min(2 * width + 2, reach + 1)
+        detailed = min(1.5 * width + 1, reach + 1)
         band = (math.dist(stretch[:2], stretch[2:]) + 2 * detailed + 2) * (2 * detailed + 2)
         if (needed := self.used + int(min(band, box.cells))) > len(self.patterns):
             patterns = np.empty((needed + needed // 2, self.patterns.shape[1]), np.float32)

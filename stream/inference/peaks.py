@@ -20,46 +20,54 @@ def tiles_of(box: Box, size: int, margin: int = 0) -> tuple[slice, slice]:
 
 
 @kernel
-def _summarise(weights: Floats, stale: Bools, sums: Floats, highest: Floats, places: Ints) -> None:
-    rows, columns = weights.shape
+def _summarise(weights: Floats, stale: Bools, sums: Floats, highest: Floats) -> float:
+    """Brings the stale tiles up to date, and returns the sum of all."""
+    total = 0.0
+    column_sums, column_highest = np.empty(TILE), np.empty(TILE)  # By column, so that the inner loop vectorises.
     for tile_row in range(stale.shape[0]):
         for tile_column in range(stale.shape[1]):
-            if not stale[tile_row, tile_column]:
-                continue
-            total, best, place = 0.0, -1.0, 0
-            for row in range(tile_row * TILE, min(tile_row * TILE + TILE, rows)):
-                for column in range(tile_column * TILE, min(tile_column * TILE + TILE, columns)):
-                    total += weights[row, column]
-                    if weights[row, column] > best:
-                        best, place = weights[row, column], row * columns + column
-            sums[tile_row, tile_column], highest[tile_row, tile_column] = total, best
-            places[tile_row, tile_column], stale[tile_row, tile_column] = place, False
+            if stale[tile_row, tile_column]:
+                for column in range(TILE):
+                    column_sums[column] = column_highest[column] = 0
+                for row in range(tile_row * TILE, min(tile_row * TILE + TILE, len(weights))):
+                    cells = weights[row, tile_column * TILE : (tile_column + 1) * TILE]
+                    for column in range(len(cells)):
+                        column_sums[column] += cells[column]
+                        column_highest[column] = max(column_highest[column], cells[column])
+                tile_sum = tile_highest = 0.0
+                for column in range(TILE):
+                    tile_sum, tile_highest = tile_sum + column_sums[column], max(tile_highest, column_highest[column])
+                sums[tile_row, tile_column], highest[tile_row, tile_column] = tile_sum, tile_highest
+                stale[tile_row, tile_column] = False
+            total += sums[tile_row, tile_column]
+    return total
 
 
 class Tiles:
-    """The sum and the highest cell of each tile."""
+    """The sum and the highest weight of each tile."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         tiles = math.ceil(shape[0] / TILE), math.ceil(shape[1] / TILE)
-        self.stale = np.ones(tiles, np.bool_)
         self.highest = np.zeros(tiles)
+        self._stale = np.ones(tiles, np.bool_)
         self._sums = np.zeros(tiles)
-        self._places = np.zeros(tiles, np.int64)
         self._total: float | None = None
 
     def touch(self, box: Box) -> None:
-        self.stale[tiles_of(box, TILE)] = True
+        self._stale[tiles_of(box, TILE)] = True
         self._total = None
 
     def total(self, weights: Floats) -> float:
         if self._total is None:
-            _summarise(weights, self.stale, self._sums, self.highest, self._places)
-            self._total = float(self._sums.sum())
+            self._total = _summarise(weights, self._stale, self._sums, self.highest)
         return self._total
 
     def peak(self, weights: Floats) -> int:
         self.total(weights)
-        return int(self._places.flat[self.highest.argmax()])
+        row, column = (TILE * index for index in divmod(int(self.highest.argmax()), self.highest.shape[1]))
+        tile = weights[row : row + TILE, column : column + TILE]
+        down, right = divmod(int(tile.argmax()), tile.shape[1])
+        return int((row + down) * weights.shape[1] + column + right)
 
 
 def best_cells(values: Floats, count: int) -> Ints:

@@ -1,11 +1,15 @@
 """Turns a searcher's fixes into straight stretches, and says of each whether it was searched.
 
-Noise makes a track look longer than it is, so short steps are gathered into strides: a stretch ends at the first
-fix that is clearly somewhere else. Tracks are cut into legs of a fixed time, each worked out from its own fixes
-and a few neighbours, so a late fix disturbs nothing far from it.
+Noise makes a track look longer than it is, so fixes that zigzag are averaged, and short steps are gathered into
+strides: a stretch ends at the first fix that is clearly somewhere else.
+
+Tracks are cut into legs of a fixed time, each worked out from its own fixes and a few neighbours, so a late fix
+disturbs nothing far from it.
 """
 
 import math
+
+import numpy as np
 
 from stream.inference.arrays import Floats
 from stream.inference.compiled import inline, kernel
@@ -19,6 +23,7 @@ IDLE, AFTER_INACCURATE, STRUCK = 1, 2, 4
 """The flags of a fix: not searching, next after one that was too inaccurate to keep, and withdrawn."""
 
 _NOISE_FIXES = 16
+_AVERAGED_FIXES, _AVERAGED_SECONDS = 8, 20
 _LOOK_BACK = 4
 FIXES_BEFORE, FIXES_AFTER = 2, _NOISE_FIXES + _LOOK_BACK
 """How many neighbours' stretches can depend on a fix."""
@@ -50,18 +55,38 @@ def _is_wild(fixes: Floats, fix: int, jitter: float, max_gap: float, max_speed: 
 
 @kernel
 def _scatter(fixes: Floats, fix: int, jitter: float) -> float:
-    """The standard deviation of the noise in the fixes just before, from how they zigzag."""
-    squares, count = 0.0, 0
+    """The standard deviation of the noise in the fixes up to this one, from how they zigzag."""
+    squares, steps, reversals = 0.0, 0, 0
     for middle in range(max(fix - _NOISE_FIXES, 1), fix):
-        east = fixes[middle - 1, X] - 2 * fixes[middle, X] + fixes[middle + 1, X]
-        north = fixes[middle - 1, Y] - 2 * fixes[middle, Y] + fixes[middle + 1, Y]
-        ahead = (fixes[middle + 1, X] - fixes[middle, X]) * (fixes[middle, X] - fixes[middle - 1, X])
-        ahead += (fixes[middle + 1, Y] - fixes[middle, Y]) * (fixes[middle, Y] - fixes[middle - 1, Y])
-        count += 1
-        # Only reversals count: a corner or an uneven pace is no noise, and a wild fix is dealt with by itself.
-        if ahead < 0 and east * east + north * north < (4 * jitter) ** 2:
-            squares += east * east + north * north
-    return math.sqrt(squares / (11 * max(count, 4)))
+        east, north = fixes[middle, X] - fixes[middle - 1, X], fixes[middle, Y] - fixes[middle - 1, Y]
+        next_east, next_north = fixes[middle + 1, X] - fixes[middle, X], fixes[middle + 1, Y] - fixes[middle, Y]
+        bend = (next_east - east) ** 2 + (next_north - north) ** 2
+        steps += 1
+        # A corner or an uneven pace is no noise, and a wild fix is dealt with by itself.
+        if east * next_east + north * next_north < 0 and bend < (4 * jitter) ** 2:
+            squares += bend
+            reversals += 1
+    return math.sqrt(squares / (11 * steps)) if 4 * reversals > steps else 0.0
+
+
+@kernel
+def _steadied(fixes: Floats, first: int, end: int, jitter: float) -> Floats:
+    """From `first` on, each fix with the noise averaged away, and in place of its accuracy the stride that it needs."""
+    steady = np.empty((end - first, ACCURACY + 1))
+    for fix in range(first, end):
+        scatter = _scatter(fixes, fix, jitter)
+        x, y, count = fixes[fix, X], fixes[fix, Y], 1
+        while scatter > 0 and count < _AVERAGED_FIXES and count <= fix:
+            other = fix - count
+            if fixes[fix, TIME] - fixes[other, TIME] > _AVERAGED_SECONDS or _apart(fixes, other, fix) > 2 * jitter:
+                break
+            if int(fixes[other, FLAGS]) & (IDLE | STRUCK):
+                break
+            x, y, count = x + fixes[other, X], y + fixes[other, Y], count + 1
+        row = fix - first
+        steady[row, TIME], steady[row, X], steady[row, Y] = fixes[fix, TIME], x / count, y / count
+        steady[row, ACCURACY] = max(jitter, 2 * fixes[fix, ACCURACY], 8 * scatter / math.sqrt(count))
+    return steady
 
 
 @inline
@@ -73,45 +98,40 @@ def _emit(fixes: Floats, start: int, end: int, status: int, out: Floats, count: 
 
 
 @kernel
-def stretches(fixes: Floats, first: int, end: int, jitter: float, max_gap: float, max_speed: float, out: Floats) -> int:
-    """Writes the stretches that end at the fixes of one leg to `out`, and returns how many. Two rows a fix suffice."""
-    last = first - 1
-    while last > first - _LOOK_BACK and _is_wild(fixes, last, jitter, max_gap, max_speed):
-        last -= 1
-    anchor, count = last, 0
+def stretches(fixes: Floats, first: int, end: int, jitter: float, max_gap: float, max_speed: float) -> Floats:
+    """The stretches that end at the fixes of one leg."""
+    origin = max(first - 1, 0)
+    while origin > first - _LOOK_BACK and _is_wild(fixes, origin, jitter, max_gap, max_speed):
+        origin -= 1
+    steady, out = _steadied(fixes, origin, end, jitter), np.empty((2 * (end - first) + 1, 8))
+    anchor = last = count = 0
     lately = STANDING  # What the last stride was, which a remainder too short to judge is taken to continue.
-    for fix in range(first, end):
-        if last < 0:
-            anchor = last = fix
+    for fix in range(max(first - origin, 1), end - origin):
+        if _is_wild(fixes, origin + fix, jitter, max_gap, max_speed):
+            count = _emit(steady, fix - 1, fix, WILD, out, count)
             continue
-        if _is_wild(fixes, fix, jitter, max_gap, max_speed):
-            count = _emit(fixes, fix - 1, fix, WILD, out, count)
-            continue
-        flags = int(fixes[last, FLAGS]) | int(fixes[fix, FLAGS])
-        status = -1
+        flags = int(fixes[origin + last, FLAGS]) | int(fixes[origin + fix, FLAGS])
+        start = last
         if flags & STRUCK:
             status = WITHDRAWN
-        elif fixes[fix, TIME] - fixes[last, TIME] > max_gap:
-            status = INACCURATE if int(fixes[fix, FLAGS]) & AFTER_INACCURATE else GAP
+        elif steady[fix, TIME] - steady[last, TIME] > max_gap:
+            status = INACCURATE if int(fixes[origin + fix, FLAGS]) & AFTER_INACCURATE else GAP
         elif flags & IDLE:
             status = NOT_SEARCHING
-        start = last
-        if status < 0:
-            stride = max(jitter, 2 * fixes[fix, ACCURACY], 2 * fixes[anchor, ACCURACY])
-            if max(_apart(fixes, anchor, fix), _apart(fixes, last, fix)) > stride:
-                stride = max(stride, 8 * _scatter(fixes, fix, jitter))
-            if _apart(fixes, last, fix) <= stride:
+        else:
+            stride = max(steady[fix, ACCURACY], steady[anchor, ACCURACY])
+            if _apart(steady, last, fix) <= stride:
                 start = anchor
-            if _apart(fixes, start, fix) <= stride:
+            if _apart(steady, start, fix) <= stride:
                 last = fix
                 continue
-            allowed = max_speed * _SPEED_TOLERANCE * (fixes[fix, TIME] - fixes[start, TIME])
-            status = SWEPT if _apart(fixes, start, fix) <= allowed else TOO_FAST
+            allowed = max_speed * _SPEED_TOLERANCE * (steady[fix, TIME] - steady[start, TIME])
+            status = SWEPT if _apart(steady, start, fix) <= allowed else TOO_FAST
         if start != anchor:
-            count = _emit(fixes, anchor, start, lately, out, count)
-        count = _emit(fixes, start, fix, status, out, count)
+            count = _emit(steady, anchor, start, lately, out, count)
+        count = _emit(steady, start, fix, status, out, count)
         lately = status if status in (SWEPT, TOO_FAST) else STANDING
         anchor = last = fix
     if anchor != last and end < len(fixes):
-        count = _emit(fixes, anchor, last, lately, out, count)
-    return count
+        count = _emit(steady, anchor, last, lately, out, count)
+    return out[:count]

@@ -32,14 +32,18 @@ def points_per_cell(width: float, cells: int) -> int:
 
 
 @inline
+def _entry(table: Floats, row: int, share: float, column: int) -> float:
+    # Unsigned indices spare the check for counting from the end.
+    near, far = table[np.uint64(row), np.uint64(column)], table[np.uint64(row + 1), np.uint64(column)]
+    return float(near + share * (far - near))
+
+
+@inline
 def _to_come(table: Floats, row: int, share: float, past: float) -> float:
-    if past >= 1:
-        return 0.0
-    place = math.sqrt(past) * (table.shape[1] - 2)
+    place = math.sqrt(min(past, 1.0)) * (table.shape[1] - 2)
     column = int(place)
-    near = table[row, column] + share * (table[row + 1, column] - table[row, column])
-    far = table[row, column + 1] + share * (table[row + 1, column + 1] - table[row, column + 1])
-    return float(near + (place - column) * (far - near))
+    near = _entry(table, row, share, column)
+    return float(near + (place - column) * (_entry(table, row, share, column + 1) - near))
 
 
 @inline
@@ -56,7 +60,9 @@ def _miss(table: Floats, across: float, along: float, length: float) -> float:
     start, end = _to_come(table, row, share, abs(along)), _to_come(table, row, share, abs(along - length))
     exposure = abs(start - end)
     if 0 < along < length:
-        exposure = 2 * (table[row, 0] + share * (table[row + 1, 0] - table[row, 0])) - start - end
+        exposure = 2 * _entry(table, row, share, 0) - start - end
+    if exposure < 0.02:  # Most points are far away, where four terms are right to 1e-10.
+        return 1 - exposure * (1 - exposure * (1 / 2 - exposure * (1 / 6 - exposure / 24)))
     return max(math.exp(-exposure), LEAST_MISS)
 
 
@@ -84,12 +90,12 @@ def sweep(
     points = patterns.shape[1]
     stride, spacing = int(points * 0.618034 + 0.5), 1 / points
     margin = reach + _HALF_DIAGONAL
-    for row in range(box[0], box[1]):
+    for row in range(max(box[0], 0), box[1]):
         first, end = box[2], box[3]
         if abs(north) > 0.01:
             crossing, half = x0 + (row - y0) * east / north, margin / abs(north)
             first, end = int(max(first, min(crossing - half, end))), int(min(end, max(crossing + half + 1, first)))
-        for column in range(first, end):
+        for column in range(max(first, 0), end):
             along, across = (column - x0) * east + (row - y0) * north, (row - y0) * east - (column - x0) * north
             beyond = max(-along, along - length, 0.0)
             squared = across * across + beyond * beyond

@@ -95,7 +95,7 @@ class Ledger:
     def advance(self, step: int) -> None:
         if step > self.step:
             # A look from a clock that runs ahead was applied in the present step, and now has a later one.
-            if self.course.step_at(self._newest) > self.step:
+            if self._newest >= (self.step + 1) * self.course.step:
                 self._go_back(self.step)
             self.step = step
 

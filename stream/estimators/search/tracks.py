@@ -126,9 +126,8 @@ class Track:
         while start < last:
             number = int(fixes[start, TIME] // LEG)
             first, start = self._span(number)
-            out = np.empty((2 * (start - first) + 1, _STRETCH_COLUMNS))
-            count = strides.stretches(fixes, first, start, detector.jitter, detector.max_gap, detector.max_speed, out)
-            self._replace(number, out[:count].tobytes())
+            found = strides.stretches(fixes, first, start, detector.jitter, detector.max_gap, detector.max_speed)
+            self._replace(number, found.tobytes())
 
     def _replace(self, number: int, stretches: bytes) -> None:
         old = self._legs.pop(number, None) or Leg(b"", [])
