@@ -16,7 +16,7 @@ from pathlib import Path
 import paho.mqtt.client as mqtt
 import pytest
 
-PATIENCE = 120  # A cold start compiles the kernels, perhaps on a busy machine.
+PATIENCE = float(os.environ.get("TEST_PATIENCE", 120))  # A cold start compiles the kernels, perhaps on a busy machine.
 
 
 def wait_for(condition, seconds=PATIENCE, what="a condition"):
@@ -79,8 +79,8 @@ class Mosquitto(Running):
         assert self.process.poll() is None, f"mosquitto refused {self.file}"
 
     def stop(self):
-        self.process.terminate()
-        self.process.wait()
+        # It misses a signal that comes just as it starts.
+        wait_for(lambda: self.process.terminate() or self.process.poll() is not None, what="mosquitto to stop")
 
     def kill(self):
         self.process.kill()

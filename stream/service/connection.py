@@ -28,6 +28,7 @@ _PROTOCOLS = {"5": ProtocolVersion.V5, "3.1.1": ProtocolVersion.V311}
 _RECEIVE_MAXIMUM = 1024
 _FIRST_RETRY, _SLOWEST_RETRY = 0.1, 10
 _FAILURE = 0x80
+_MQTT_5_PATIENCE = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,12 +146,14 @@ def new_client_id() -> str:
 async def _open(broker: Broker, session: Session | None) -> Link:
     for name in _PROTOCOLS if broker.protocol == "auto" else [broker.protocol]:
         link = _link(broker, session, _PROTOCOLS[name])
+        if broker.protocol == "auto" and link.v5:
+            link.timeout = _MQTT_5_PATIENCE
         try:
             return await link.__aenter__()
         except aiomqtt.MqttError as error:
-            # A broker that lacks MQTT 5 says so, or hangs up without an answer.
+            # A broker that lacks MQTT 5 says so, hangs up, or never answers.
             answer = getattr(error, "rc", None)
-            worth_another = link.lost if answer is None else answer == "Unsupported protocol version"
+            worth_another = link.reached if answer is None else answer == "Unsupported protocol version"
             cause = str(answer or error)
             link.abort()
             if not worth_another:

@@ -26,7 +26,7 @@ log = structlog.get_logger()
 class Entry(msgspec.Struct, omit_defaults=True):
     """A row of the journal: one call of the engine, and what it adds to the record of redeliveries."""
 
-    messages: list[tuple[str, bytes, float, bool]] = []
+    messages: list[tuple[str, Any, float, bool]] = []
     tick: float | None = None
     resume: float | None = None
     receipts: Receipts | None = None

@@ -79,7 +79,7 @@ class Wire(aiomqtt.Client):
     def __init__(self, hostname: str, port: int, **options: Any) -> None:
         super().__init__(hostname, port, max_inflight_messages=0, **options)
         self.v5 = options["protocol"] == aiomqtt.ProtocolVersion.V5
-        self.session_present = False
+        self.reached = self.session_present = False
         self.window = 100
         """How many QoS 1 publications the broker takes at once."""
         self.largest_packet = _LARGEST_PACKET
@@ -291,6 +291,7 @@ class Wire(aiomqtt.Client):
 
     def _on_socket_open(self, client: Any, userdata: Any, sock: Any) -> None:
         getattr(sock, "_socket", sock).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.reached = True
         self._loop.call_soon_threadsafe(self._start)
 
     def _on_socket_close(self, client: Any, userdata: Any, sock: Any) -> None:
