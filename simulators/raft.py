@@ -18,16 +18,16 @@ class LifeRaft(Sorties):
     sortie = 1800.0
     units = (Unit("rescue-1", "helicopter", 800, "inverse_cube", 40.0, (-10_000.0, -8_000.0)),)
 
-    def __init__(self, rng: np.random.Generator, estimator: str, entity: str) -> None:
-        super().__init__(rng, estimator, entity)
-        sideways = np.array([_WIND[1], -_WIND[0]]) * rng.choice([-1, 1])
+    def __init__(self, rng: np.random.Generator, estimator: str, entity: str, targets: int = 1) -> None:
+        super().__init__(rng, estimator, entity, targets)
+        sideways = np.array([_WIND[1], -_WIND[0]]) * rng.choice([-1, 1], (targets, 1))
         self._velocity: Points = _CURRENT + _DOWNWIND * _WIND + _CROSSWIND * sideways
 
-    def hide(self) -> Points:
-        return self.rng.normal(0, _DATUM_ERROR, 2)
+    def hide(self, count: int) -> Points:
+        return self.rng.normal(0, _DATUM_ERROR, (count, 2))
 
     def moved(self, seconds: float) -> Points:
-        return self._velocity * seconds + self.rng.normal(0, math.sqrt(2 * _DIFFUSION * seconds), 2)
+        return self._velocity * seconds + self.rng.normal(0, math.sqrt(2 * _DIFFUSION * seconds), self.targets.shape)
 
 
 class Raft(SearchScenario):

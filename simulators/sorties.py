@@ -57,10 +57,11 @@ class Sorties(Hunt):
     sortie: ClassVar[float]
     """Seconds from one plan to the next."""
 
-    def __init__(self, rng: np.random.Generator, estimator: str, entity: str) -> None:
+    def __init__(self, rng: np.random.Generator, estimator: str, entity: str, targets: int = 1) -> None:
+        """With many targets, each meets the same searchers, who go on until they have seen them all."""
         super().__init__(rng, estimator, entity)
-        self.target = self.hide()
-        self._luck = rng.exponential()
+        self.targets = self.hide(targets)
+        self._luck = rng.exponential(size=targets)
         self._ahead: dict[str, list[Points]] = {unit.name: [] for unit in self.units}
         self._at = {unit.name: np.array(unit.base, dtype=np.float64) for unit in self.units}
         self._asked: str | None = None
@@ -71,15 +72,19 @@ class Sorties(Hunt):
         self._metres_a_degree = np.radians(radii)
 
     @abstractmethod
-    def hide(self) -> Points:
-        """Where the target starts, drawn from the config's prior."""
+    def hide(self, count: int) -> Points:
+        """Where the targets start, drawn from the config's prior."""
 
     def moved(self, seconds: float) -> Points:
-        """How far the target goes."""
+        """How far the targets go."""
         return np.zeros(2)
 
+    @property
+    def seen(self) -> NDArray[np.bool_]:
+        return self._luck < 0
+
     def place(self) -> dict[str, float]:
-        return self._degrees(self.target)
+        return self._degrees(self.targets[0])
 
     def hear(self, view: str, payload: dict[str, Any]) -> None:
         super().hear(view, payload)
@@ -90,12 +95,12 @@ class Sorties(Hunt):
                 self._ahead[route["properties"]["searcher"]] = list(points[:0:-1])
 
     def step(self, seconds: float) -> list[Sent]:
-        self.target = self.target + self.moved(seconds)
+        self.targets = self.targets + self.moved(seconds)
         sent: list[Sent] = []
         for unit in self.units:
             topic = f"{self.estimator}/{self.entity}/{unit.sensor}/{unit.name}"
             self._travel(unit, unit.speed * seconds)
-            if self._luck < 0:
+            if self.seen.all():
                 return sent + self.report_find(topic)
             fix = self._degrees(self._at[unit.name] + self.rng.normal(0, _GPS_ERROR, 2))
             sent.append(Sent(topic, fix, self.entity))
@@ -107,7 +112,7 @@ class Sorties(Hunt):
             start = self._at[unit.name]
             distance = math.dist(start, ahead[-1])
             end = ahead.pop() if distance <= reach else start + (ahead[-1] - start) * reach / distance
-            self._luck -= float(leg_exposure(unit.curve, unit.width, start - self.target, end - self.target))
+            self._luck -= leg_exposure(unit.curve, unit.width, start - self.targets, end - self.targets)
             self._at[unit.name], reach = end, reach - distance
 
     def _ask(self) -> list[Sent]:

@@ -18,9 +18,10 @@ class LostWalker(Sorties):
         Unit("kite", "drone", 60, "exponential", 8.0, _CAR_PARK, returns=True),
     )
 
-    def hide(self) -> Points:
-        distance, bearing = np.interp(self.rng.random(), _SHARES, _DISTANCES), self.rng.uniform(0, 2 * np.pi)
-        return np.array([distance * np.sin(bearing), distance * np.cos(bearing)])
+    def hide(self, count: int) -> Points:
+        distance = np.interp(self.rng.random(count), _SHARES, _DISTANCES)
+        bearing = self.rng.uniform(0, 2 * np.pi, count)
+        return np.column_stack([distance * np.sin(bearing), distance * np.cos(bearing)])
 
 
 class Walker(SearchScenario):

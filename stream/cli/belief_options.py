@@ -26,7 +26,10 @@ def add_belief_options(parser: argparse.ArgumentParser) -> None:
     add("--prior", action="store_true", help="use the prior, although there is a store")
     add("--estimator", metavar="NAME", help="needed if the config has several searches")
     add("--entity", metavar="NAME", help="needed if the search has several")
-    add_file_options(parser, required=False)
+    add_file_options(parser)
+    # Declared as "any number", the files would be matched as none straight after CONFIG, and could not follow options.
+    files = next(action for action in parser._actions if action.dest == "files")
+    files.required, files.default = False, []
 
 
 def read_belief(args: argparse.Namespace, config: Config) -> Snapshot:

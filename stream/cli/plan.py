@@ -101,6 +101,11 @@ def _route(args: argparse.Namespace, snapshot: Snapshot) -> None:
         raise BeliefstreamError("a .plan file needs --altitude: the height to fly at, above the take-off point")
     if args.over or args.steps:
         raise BeliefstreamError("--over and --steps go with --effort; a route's time comes from its --speed")
+    for start in args.start if snapshot.crs else ():
+        if any(start.values()) and _looks_like_degrees(snapshot, start["x"], start["y"]):
+            raise BeliefstreamError(
+                "--start is in metres from the middle; for degrees, use --start-lat and --start-lon"
+            )
     body = {"searchers": _searchers(args), "return": args.returns, "care": args.care}
     plan = plan_routes(snapshot, read_request(body, snapshot))
     _describe(plan, snapshot)
@@ -114,6 +119,11 @@ def _route(args: argparse.Namespace, snapshot: Snapshot) -> None:
     for number, route in enumerate(plan.routes if missions else [], 1):
         paths: list[Path] = [p.with_stem(f"{p.stem}-{number}") if plan.routes[1:] else p for p in missions]
         write_outputs(paths, {".plan": partial(as_json, mission(snapshot, route, args.altitude))})
+
+
+def _looks_like_degrees(snapshot: Snapshot, first: float, second: float) -> bool:
+    middle = snapshot.to_world([0, 0])[0]
+    return min(math.dist(middle, (first, second)), math.dist(middle, (second, first))) < 1
 
 
 def _searchers(args: argparse.Namespace) -> list[dict[str, Any]]:

@@ -43,7 +43,7 @@ class Ground:
             terrain = self.terrain(sensor, raster)
             for user, route in self.routes:
                 if user is sensor:
-                    exposure += swath.exposure(raster.to_pixels(route), terrain)
+                    exposure += swath.exposure(raster.to_pixels(route), terrain, whole=True)
             values *= 1 - sensor.working * swath.response(exposure)
         return values
 
@@ -52,5 +52,8 @@ class Ground:
         width, sharp = sensor.width, sensor.curve == "definite"
         border = Swath(1, sensor.curve).radius * width
         low, high = self.grid.clip(route.min(0) - border), self.grid.clip(route.max(0) + border)
-        raster = Raster.covering(low, high, max(width / (8 if sharp else 4), math.sqrt((high - low).prod()) / 1500))
+        cells = max(width / (8 if sharp else 4), math.sqrt((high - low).prod()) / 1200) / self.grid.pixel
+        # Pixels line up with cells, so that no probability is counted twice.
+        pixel = self.grid.pixel * (round(cells) if cells > 1 else 1 / round(1 / cells))
+        raster = Raster.covering(low - (low - self.grid.corner) % pixel, high, pixel)
         return max(float((self.unfound(raster) - self.after(sensor, route).unfound(raster)).sum()), 0.0)

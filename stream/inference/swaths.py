@@ -61,7 +61,9 @@ class Raster:
         """The mean of `values` over each pixel, with zero beyond their edge."""
         origin, along, across = source.to_pixels(self.from_pixels(np.array([[0.0, 0], [1, 0], [0, 1]])))
         means = np.empty(self.shape)
-        samples = 2 + int(self.pixel / source.pixel)
+        # A multiple of the cells to a pixel, so that rasters that line up give exact means.
+        cells = math.ceil(self.pixel / source.pixel * (1 - 1e-9))
+        samples = cells if cells > 2 else 2 * cells
         _resample(np.ascontiguousarray(values, np.float64), means, origin, along - origin, across - origin, samples)
         return means
 
@@ -110,10 +112,16 @@ class Swath:
         """The chance of detection."""
         return np.minimum(exposure, 1) if self.sharp else -np.expm1(-exposure)
 
-    def exposure(self, route: Floats, terrain: Floats) -> Floats:
-        """On a raster whose `terrain`, from 0 to 1, scales the width for each pixel."""
+    def exposure(self, route: Floats, terrain: Floats, whole: bool = False) -> Floats:
+        """On a raster whose `terrain`, from 0 to 1, scales the width for each pixel.
+
+        A `whole` route has no legs beyond its ends to share them with, so a sharp swath covers them fully.
+        """
         exposure = np.zeros(terrain.shape)
-        _expose(exposure, np.ascontiguousarray(route, dtype=np.float64), terrain, _profile(self), self.radius)
+        shared = np.full(len(route), 0.5)
+        if whole and self.sharp:
+            shared[[0, -1]] = 0
+        _expose(exposure, np.ascontiguousarray(route, np.float64), shared, terrain, _profile(self), self.radius)
         return exposure
 
 
@@ -135,7 +143,7 @@ def _at(profile: Floats, dx: float, dy: float, terrain: float) -> float:
 
 
 @kernel
-def _expose(exposure: Floats, route: Floats, terrain: Floats, profile: Floats, radius: float) -> None:
+def _expose(exposure: Floats, route: Floats, shared: Floats, terrain: Floats, profile: Floats, radius: float) -> None:
     for leg in range(len(route) - 1):
         x, y = route[leg, 0], route[leg, 1]
         dx, dy = route[leg + 1, 0] - x, route[leg + 1, 1] - y
@@ -153,5 +161,5 @@ def _expose(exposure: Floats, route: Floats, terrain: Floats, profile: Floats, r
                 if scale < 1e-6:
                     continue
                 nearest = min(max((u * dx + v * dy) / square, 0.0), 1.0)
-                ends = _at(profile, u, v, scale) + _at(profile, u - dx, v - dy, scale)
-                exposure[row, column] += _at(profile, u - nearest * dx, v - nearest * dy, scale) - ends / 2
+                ends = shared[leg] * _at(profile, u, v, scale) + shared[leg + 1] * _at(profile, u - dx, v - dy, scale)
+                exposure[row, column] += _at(profile, u - nearest * dx, v - nearest * dy, scale) - ends

@@ -16,6 +16,7 @@ from stream.maps.snapshot import Searcher, Snapshot, Sweeper
 MOST_SEARCHERS = 32
 MOST_WIDTHS = 100_000
 """The length of all routes together, in sweep widths."""
+_MOST_GRIDS_A_WIDTH = 1000
 
 
 class _Start(Model):
@@ -126,9 +127,13 @@ def _assignment(wish: _Wish, number: str, snapshot: Snapshot) -> Assignment:
     sensors = [each.sensor for each in seen if each.sensor in snapshot.sweepers]
     sensor, sweeper = choose_sweeper(snapshot, sensors[0] if len(sensors) == 1 else wish.sensor, wish.width, wish.curve)
     start = _start(wish, [each for each in seen if each.sensor == sensor] or seen, snapshot)
+    if sweeper.width > (most := _MOST_GRIDS_A_WIDTH * snapshot.cell * max(snapshot.grid.shape)):
+        raise _refusal(f"a sweep wider than {most:g} covers the grid many times over, and needs no route")
     beyond = math.hypot(*(start - snapshot.grid.clip(start)))
     if not beyond * (1 + wish.returns) < wish.distance:
-        raise _refusal(f"the start is {beyond:,.0f} from the grid: out of reach with a distance of {wish.distance:,g}")
+        raise _refusal(
+            f"the start is {beyond:,.7g} from the grid: out of reach with a distance of {wish.distance:,.7g}"
+        )
     assignment = Assignment(wish.name or number, sensor, sweeper, start, wish.distance, wish.speed, wish.returns)
     if assignment.pace > sweeper.max_speed:
         raise _refusal(f"at a speed of {assignment.pace:g}, above its max_speed, {sensor!r} would earn nothing")
