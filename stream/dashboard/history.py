@@ -34,8 +34,9 @@ class Channel(NamedTuple):
     """One value that an input takes from a record."""
 
     name: str
+    input_name: str
     position: int
-    input: Input
+    source: Input
     measure: Measure
     field: Field
 
@@ -144,7 +145,7 @@ class History:
 
 def _channels(inputs: Mapping[str, Input]) -> list[Channel]:
     return [
-        Channel(f"{name}: {path}" if source.fields else name, position, source, measure, Field(path))
+        Channel(f"{name}: {path}" if source.fields else name, name, position, source, measure, Field(path))
         for position, (name, source) in enumerate(inputs.items())
         for path, measure in {measure.field or name: measure for measure in source.measures()}.items()
     ]

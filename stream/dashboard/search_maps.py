@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stream.inference.swaths import block_sums
 from stream.maps.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
 Box = tuple[float, float, float, float]
 """The lowest and highest x, then the lowest and highest y."""
 
-_SIDE, _PREVIEW_SIDE = 256, 96
+_SIDE, _PREVIEW_SIDE = 256, 128
 _REGION_SIDE = 128
 _REMEMBERED = 32
+_SPECK = 3
+_TAIL = 0.015
 
 
 class SearchMaps:
@@ -51,6 +54,7 @@ class SearchMaps:
 def _heat(snapshot: Snapshot, box: Box | None, preview: bool) -> dict[str, Any]:
     """A large grid is summed into blocks. Within a `box` they are smaller, down to the grid's own cells."""
     shown = _coarse(_cropped(snapshot, box) if box else snapshot, _PREVIEW_SIDE if preview else _SIDE)
+    whole = _coarse(snapshot if box else shown, _REGION_SIDE)
     highest = float(shown.probability.max())
     # Shades go by the square root, or all but the peak would look empty.
     shades = np.rint(255 * np.sqrt(shown.probability.clip(min=0) / (highest or 1))).astype(np.uint8)
@@ -61,31 +65,46 @@ def _heat(snapshot: Snapshot, box: Box | None, preview: bool) -> dict[str, Any]:
         "shape": shades.shape,
         "highest": highest,
         "shades": b64encode(shades.tobytes()).decode(),
-        "regions": [] if preview else _regions(snapshot),
+        "focus": _focus(whole),
+        "regions": [] if preview else _regions(whole),
     }
+
+
+def _focus(snapshot: Snapshot) -> list[float]:
+    """The box that holds nearly all of the belief, which is where the map opens."""
+    edges = []
+    for axis, corner in enumerate(snapshot.corner):
+        held = np.cumsum(snapshot.probability.sum(axis))
+        first, last = np.searchsorted(held, held[-1] * np.array([_TAIL, 1 - _TAIL]))
+        edges += [corner + first * snapshot.cell, corner + (last + 1) * snapshot.cell]
+    return edges
 
 
 def _routes_on_grid(snapshot: Snapshot, routes: dict[str, Any] | None) -> list[dict[str, Any]]:
     return [
-        {"points": snapshot.from_world(line).round(2).tolist(), **feature["properties"]}
+        {"points": snapshot.from_world(feature["geometry"]["coordinates"]).tolist(), **feature["properties"]}
         for feature in (routes or {}).get("features", ())
-        for line in _parts(feature["geometry"])
     ]
 
 
 def _regions(snapshot: Snapshot) -> list[dict[str, Any]]:
     from stream.maps.geojson import regions_geojson  # it brings in shapely
 
-    features = regions_geojson(replace(_coarse(snapshot, _REGION_SIDE), crs=None))["features"]
+    features = regions_geojson(replace(snapshot, crs=None))["features"]
     return [
-        {"rings": [ring for polygon in _parts(feature["geometry"]) for ring in polygon], **feature["properties"]}
+        {
+            "rings": [
+                ring for polygon in feature["geometry"]["coordinates"] for ring in polygon if _is_large(ring, snapshot)
+            ],
+            **feature["properties"],
+        }
         for feature in features
     ]
 
 
-def _parts(geometry: dict[str, Any]) -> list[Any]:
-    coordinates: list[Any] = geometry["coordinates"]
-    return coordinates if geometry["type"].startswith("Multi") else [coordinates]
+def _is_large(ring: list[tuple[float, float]], snapshot: Snapshot) -> bool:
+    """Swept ground breaks into specks, whose outlines would hide the tracks."""
+    return bool(np.ptp(ring, axis=0).min() > min(_SPECK, max(snapshot.probability.shape) / 40) * snapshot.cell)
 
 
 def _cropped(snapshot: Snapshot, box: Box) -> Snapshot:
@@ -100,15 +119,13 @@ def _cropped(snapshot: Snapshot, box: Box) -> Snapshot:
 
 
 def _coarse(snapshot: Snapshot, side: int) -> Snapshot:
-    rows, columns = snapshot.probability.shape
-    block = math.ceil(max(rows, columns) / side)
+    block = math.ceil(max(snapshot.probability.shape) / side)
     if block == 1:
         return snapshot
-    across = np.add.reduceat(snapshot.probability, np.arange(0, columns, block), axis=1)
     shift = (block - 1) * snapshot.cell / 2
     return replace(
         snapshot,
-        probability=np.add.reduceat(across, np.arange(0, rows, block), axis=0),
+        probability=block_sums(snapshot.probability, block),
         x=snapshot.x + shift,
         y=snapshot.y + shift,
         cell=snapshot.cell * block,

@@ -1,9 +1,11 @@
 """What the page draws for one entity of a posterior or an HMM: readings, probabilities and segments over time."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -40,8 +42,9 @@ def timeline(
     # More lines than this cannot be told apart, so those that came closest to being true are kept.
     shown = np.sort(np.argsort(-(probabilities.max(axis=1) + probabilities[:, -1]), kind="stable")[:MOST_STATES])
     names = list(estimate["probabilities"])
-    start = times.min()
-    readings = sorted([each for each in trail.readings if each[0] >= start - 1], key=lambda each: each[0])
+    readings = sorted(trail.readings, key=itemgetter(0))
+    # One from before the start is kept, as its value may still have been held.
+    readings = readings[max(0, bisect_left(readings, times.min(), key=itemgetter(0)) - 1) :]
     return {
         "states": [names[state] for state in shown],
         "decide_at": config.decide_at if isinstance(config, PosteriorConfig) else None,
@@ -58,7 +61,7 @@ def timeline(
 
 def _plotted(channel: Channel, readings: list[tuple[float, Any]]) -> dict[str, Any]:
     """Values as the input reads them. A missing one is null, which breaks the line."""
-    symbols = channel.input.family in ("categorical", None)
+    symbols = channel.source.family in ("categorical", None)
     scale, offset = channel.measure.scale, channel.measure.offset
     times, values = [], []
     for time, value in readings:
@@ -68,8 +71,9 @@ def _plotted(channel: Channel, readings: list[tuple[float, Any]]) -> dict[str, A
                 times.append(round(time, 3))
     return {
         "name": channel.name,
+        "input": channel.input_name,
         "symbols": symbols,
-        "held": channel.input.evidence == "latest",
+        "held": channel.source.evidence == "latest",
         "times": times,
         "values": values,
     }

@@ -68,7 +68,7 @@ function evidence(view) {
     const odds = Math.abs(weight) > Math.log(1000) ? "over 1,000" : quantity(Math.exp(Math.abs(weight)));
     return h(
       "li",
-      h("span", name, " ", ["quiet", "offline"].includes(input.status) && tag(input.status, true)),
+      h("span", name, " ", ["quiet", "offline", "missing"].includes(input.status) && tag(input.status, true)),
       h("span", Math.abs(weight) < 0.01 ? "says nothing" : `${odds}× for ${favoured}`),
       meter(weight / strongest, stateColour(view.states, favoured), true),
       h("span.muted.small", input.time == null ? "Not heard yet" : [shown(input.value), ago(input.time, health.time)]),
@@ -81,5 +81,5 @@ function evidence(view) {
 function shown(value) {
   if (value == null) return "Last heard ";
   const parts = typeof value === "object" ? Object.values(value) : [value];
-  return `${parts.map((part) => (typeof part === "number" ? quantity(part) : part)).join(", ")} · `;
+  return `Last value ${parts.map((part) => (typeof part === "number" ? quantity(part) : part)).join(", ")} · `;
 }

@@ -3,13 +3,15 @@
 import { h } from "./dom.js";
 import { tileImages } from "./earth.js";
 import { distance } from "./format.js";
-import { heatTrace, layers } from "./layers.js";
+import { heatTrace, layers, regionLabels, truthOnGrid } from "./layers.js";
 import { axis, chart, plot } from "./plot.js";
 import { refine } from "./route.js";
 import { themed } from "./theme.js";
 
 const FINEST_SIDE = 256;
 const SCALE_PIXELS = 110;
+const MARGIN = 1.12;
+const LARGEST_CELL_PIXELS = 20;
 const SETTLE_MS = 250;
 // Each is a step right and up, as a share of the frame, and a factor on the scale.
 const KEYS = {
@@ -32,7 +34,7 @@ export function searchMap(view, preview) {
   return h(
     "div.map",
     chart("Map of where it may be. Arrow keys pan, plus and minus zoom.", drawn, { role: "application", tabindex: 0, onkeydown }),
-    h("div.zoom", button("Zoom in", "+", "+"), button("Zoom out", "−", "-"), button("Show the whole grid", "□", 0)),
+    h("div.zoom", button("Zoom in", "+", "+"), button("Zoom out", "−", "-"), button("Follow the belief", "◎", 0)),
     h("div.scale"),
     view.tiles?.attribution && view.detail.grid.crs ? h("div.credit", view.tiles.attribution) : null,
   );
@@ -42,19 +44,31 @@ function extent({ x, y, cell, rows, columns }) {
   return { x0: x - cell / 2, x1: x + (columns - 0.5) * cell, y0: y - cell / 2, y1: y + (rows - 0.5) * cell };
 }
 
-/** The middle and the grid units a pixel: as the user left them, or else so that all of the grid fits. */
-function camera(element, grid) {
-  const { x0, x1, y0, y1 } = extent(grid);
-  const [width, height] = [element.clientWidth, element.clientHeight];
-  const scale = 1.04 * Math.max((x1 - x0) / width, (y1 - y0) / height);
-  return { x: (x0 + x1) / 2, y: (y0 + y1) / 2, scale, ...element.looking, width, height };
+/** The middle, and the grid units a pixel, at which a box just fits. */
+function fitting(element, [left, right, bottom, top]) {
+  const scale = Math.max((right - left) / element.clientWidth, (top - bottom) / element.clientHeight);
+  return { x: (left + right) / 2, y: (bottom + top) / 2, scale: scale > 0 ? scale : 1 };
 }
+
+/** Until the user takes over, the map follows the belief; in rare jumps, since a creeping map is hard to read. */
+function follow(element, view) {
+  const [left, right, bottom, top] = view.heat.focus;
+  const { x, y } = truthOnGrid(view) ?? { x: left, y: top };
+  const box = [Math.min(left, x), Math.max(right, x), Math.min(bottom, y), Math.max(top, y)];
+  const [wanted, home] = [fitting(element, box), element.home];
+  const inside = (values, middle, pixels) => values.every((value) => Math.abs(value - middle) <= (pixels * home.scale) / 2);
+  const holds = home && inside(box.slice(0, 2), home.x, element.clientWidth) && inside(box.slice(2), home.y, element.clientHeight);
+  if (holds && wanted.scale > home.scale / 2) return;
+  element.home = { ...wanted, scale: Math.max(MARGIN * wanted.scale, view.detail.grid.cell / LARGEST_CELL_PIXELS) };
+}
+
+const camera = (element) => ({ ...(element.looking ?? element.home), width: element.clientWidth, height: element.clientHeight });
 
 const span = (middle, pixels, scale) => [middle - (pixels * scale) / 2, middle + (pixels * scale) / 2];
 
 function move(element, step) {
   if (!element.grid) return;
-  const { x, y, scale, width, height } = camera(element, element.grid);
+  const { x, y, scale, width, height } = camera(element);
   look(element, step && { x: x + step[0] * width * scale, y: y + step[1] * height * scale, scale: scale * step[2] });
 }
 
@@ -63,7 +77,7 @@ function look(element, looking) {
   element.looking = looking;
   element.busyUntil = 0;
   element.draw(element);
-  const { x, y, scale, width, height } = camera(element, element.grid);
+  const { x, y, scale, width, height } = camera(element);
   const box = looking && [...span(x, width, scale), ...span(y, height, scale)].map((edge) => edge.toPrecision(7)).join();
   if (Math.max(element.grid.rows, element.grid.columns) <= FINEST_SIDE) return;
   clearTimeout(element.settling);
@@ -74,8 +88,7 @@ function listen(element) {
   // Drawing in the middle of a drag would throw the map back.
   element.on("plotly_relayouting", () => (element.busyUntil = performance.now() + 3000));
   element.on("plotly_relayout", () => {
-    const [[left, right], [bottom, top]] = [element.layout.xaxis.range, element.layout.yaxis.range];
-    look(element, { x: (left + right) / 2, y: (bottom + top) / 2, scale: (right - left) / element.clientWidth });
+    look(element, fitting(element, [...element.layout.xaxis.range, ...element.layout.yaxis.range]));
   });
 }
 
@@ -83,23 +96,23 @@ function draw(element, view, preview) {
   const { grid } = view.detail;
   const first = !element.grid;
   element.grid = grid;
-  if (first && view.box) {
-    const [left, right, bottom, top] = view.box;
-    element.looking = { x: (left + right) / 2, y: (bottom + top) / 2, scale: Math.abs(right - left) / element.clientWidth || 1 };
-  }
-  const seen = camera(element, grid);
+  if (first && view.box) element.looking = fitting(element, view.box);
+  follow(element, view);
+  const seen = camera(element);
   if (!preview) showScale(element.parentNode.querySelector(".scale"), seen.scale, Boolean(grid.crs));
   if (performance.now() < element.busyUntil) return;
   const tiles = grid.crs && !preview && view.tiles;
-  const ruled = (range) =>
-    axis({ range, fixedrange: false, visible: !preview && !grid.crs, showgrid: false, ticklabelposition: "inside", nticks: 8 });
+  const numbered = !preview && !grid.crs;
+  const ticks = numbered ? { showgrid: false, anchor: "free", position: 0, nticks: 8 } : { visible: false };
+  const ruled = (range, side) => axis({ range, side, fixedrange: false, ...ticks });
   const layout = {
     margin: { l: 0, r: 0, t: 0, b: 0 },
-    xaxis: ruled(span(seen.x, seen.width, seen.scale)),
-    yaxis: ruled(span(seen.y, seen.height, seen.scale)),
+    xaxis: ruled(span(seen.x, seen.width, seen.scale), "top"),
+    yaxis: ruled(span(seen.y, seen.height, seen.scale), "right"),
     dragmode: "pan",
     hovermode: "closest",
     shapes: [{ type: "rect", ...extent(grid), layer: "below", line: { color: themed("state-other"), width: preview ? 0 : 1 } }],
+    annotations: regionLabels(view),
     images: tiles ? tileImages(tiles.url, grid, seen) : [],
   };
   const traces = [heatTrace(view.heat, tiles), ...layers(view, preview).map((layer) => ({ name: layer.name, ...layer.trace() }))];

@@ -3,7 +3,7 @@
 import { discretePreview } from "./discrete.js";
 import { h } from "./dom.js";
 import { entityList } from "./entities.js";
-import { plural } from "./format.js";
+import { count, plural } from "./format.js";
 import { healthFigures, uptime } from "./health.js";
 import { empty, heading, pager, waitingFor } from "./parts.js";
 import { entityLink, link, refine } from "./route.js";
@@ -31,7 +31,7 @@ export const overviewScreen = {
 function card(view) {
   const { estimator, entity, estimate } = view;
   const all = link("entities", { estimator });
-  const others = view.count > 1 && [" of ", h("a", { href: all }, plural(view.count, "entity", "entities"))];
+  const others = view.count > 1 && [" · ", h("a", { href: all }, `${count(view.count - 1)} more`)];
   return h(
     "article.panel.card",
     { "data-estimator": estimator },

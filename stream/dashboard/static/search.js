@@ -8,7 +8,7 @@ import { empty, figures, panel, tag } from "./parts.js";
 import { axis, chart, localDate, plot } from "./plot.js";
 import { themed, translucent } from "./theme.js";
 
-const MOST_LISTED = 8;
+const MOST_LISTED = 5;
 const SUCCESS = "The chance that the looks so far would have found it.";
 
 const isFound = ({ estimate, truth }) => estimate.found || truth?.found;

@@ -11,6 +11,8 @@ const SIZES = {
 const PREVIEW_HEIGHT = 196;
 const SHORTEST_SPAN = 10;
 const MOST_SYMBOLS = 8;
+const LETTER = 7;
+const PATTERNS = { undecided: { shape: "/", solidity: 0.55 }, forced: { shape: ".", solidity: 0.2 } };
 
 export function timelineChart(view, preview) {
   const size = SIZES[preview ? "preview" : "page"];
@@ -43,6 +45,7 @@ function draw(element, view, lanes, size, height, preview) {
       range: [date(start), date(end)],
       visible: !preview,
       showgrid: false,
+      ticklabelstandoff: 6,
       anchor: `y${lanes.length}`,
       nticks: Math.floor(element.clientWidth / 100),
       tickformat: end - start > 86400 ? "%e %b %H:%M" : end - start > 900 ? "%H:%M" : "%H:%M:%S",
@@ -56,16 +59,17 @@ function draw(element, view, lanes, size, height, preview) {
     const suffix = position ? position + 1 : "";
     const share = (pixels) => pixels / (height - size.axis);
     top -= share(size.title);
-    const filled = lane.fill({ view, channel: lane.channel, start, end, date, preview });
+    const filled = lane.fill({ view, channel: lane.channel, start, end, date, width: element.clientWidth, preview });
     const domain = [Math.max(0, top - share(lane.height)), top];
     layout[`yaxis${suffix}`] = axis({ domain, showticklabels: !preview, ticklabelstandoff: 6, ...filled.axis });
     const font = preview ? { size: 11 } : { size: 12, color: themed("ink"), weight: 500 };
     const above = { showarrow: false, xref: "paper", yanchor: "bottom", borderpad: preview ? 0 : 3 };
     layout.annotations.push({ ...above, text: plain(lane.title), font, x: 0, xanchor: "left", yref: "paper", y: top });
-    for (const [level, text] of filled.levels ?? []) {
+    const note = filled.levels?.map(([, text]) => text).join(", ");
+    if (note) layout.annotations.push({ ...above, text: `- - ${note}`, x: 1, xanchor: "right", yref: "paper", y: top });
+    for (const [level] of filled.levels ?? []) {
       const line = { color: themed("muted"), width: 1, dash: "4px,4px" };
       layout.shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, yref: `y${suffix}`, y0: level, y1: level, line });
-      layout.annotations.push({ ...above, text, font: { size: 11 }, x: 1, xanchor: "right", yref: `y${suffix}`, y: level });
     }
     top = domain[0];
     return filled.traces.map((trace) => ({ ...trace, yaxis: `y${suffix}` }));
@@ -74,13 +78,15 @@ function draw(element, view, lanes, size, height, preview) {
   plot(element, traces, layout, { staticPlot: preview });
 }
 
-function readings({ channel, date, preview }) {
-  const { times, values, symbols, held } = channel;
+function readings({ view, channel, end, date, preview }) {
+  const { symbols, held } = channel;
+  const lasting = held && channel.times.length && view.detail.inputs[channel.input].status === "held";
+  const [times, values] = lasting ? [[...channel.times, end], [...channel.values, channel.values.at(-1)]] : [channel.times, channel.values];
   const color = themed("muted");
   const trace = {
     x: times.map(date),
     y: values,
-    mode: held ? (times.length < 60 ? "lines+markers" : "lines") : "markers",
+    mode: held && times.length > 1 ? "lines" : "markers",
     line: { color, width: 1.2, shape: "hv" },
     marker: { color, size: preview || times.length > 300 ? 3 : 4.5 },
     hovertemplate: "%{y:.4~r}<extra></extra>",
@@ -92,41 +98,48 @@ function readings({ channel, date, preview }) {
   trace.text = values.map((value) => plain(value ?? ""));
   trace.hovertemplate = "%{text}<extra></extra>";
   const labels = { tickvals: [...ticks.keys()], ticktext: ticks.map((name) => plain(name, 8)) };
-  return { traces: [trace], axis: { range: [-0.6, Math.max(names.length, 1) - 0.4], ...labels } };
+  return { traces: [trace], axis: { showgrid: !preview, range: [-0.6, Math.max(names.length, 1) - 0.4], ...labels } };
 }
 
+/** Stacked, which reads like the bands beneath; but as lines where there is a level to compare them with. */
 function belief({ view, end, date, preview }) {
-  const x = [...view.times, end].map(date);
-  const traces = view.states.map((name, position) => ({
-    x,
-    y: [...view.probabilities[position], view.probabilities[position].at(-1)],
-    mode: "lines",
-    line: { color: themed(`state-${position}`), width: preview ? 1.5 : 2, shape: "hv" },
-    fill: "tozeroy",
-    fillcolor: translucent(`state-${position}`, 0.13),
-    hovertemplate: `${plain(name)} %{y:.1%}<extra></extra>`,
-  }));
   const { decide_at: decideAt, threshold } = view;
   const thresholds = typeof threshold === "number" ? [["changes", threshold]] : Object.entries(threshold ?? {});
-  const levels = [...(decideAt ? [["decides", decideAt]] : []), ...thresholds].map(([what, level]) => [
-    level,
-    plain(`${what} at ${exactPercent(level, 6)}`),
-  ]);
-  return { traces, levels, axis: { range: [-0.02, 1.02], tickvals: [0, 0.5, 1], tickformat: ".0%", showgrid: !preview } };
+  const named = [...(decideAt ? [["decides", decideAt]] : []), ...(preview ? [] : thresholds)];
+  const levels = named.map(([what, level]) => [level, plain(`${what} at ${exactPercent(level, 6)}`)]);
+  const stacked = view.kind === "hmm" && !levels.length;
+  const x = [...view.times, end].map(date);
+  let below = x.map(() => 0);
+  const traces = view.states.map((name, position) => {
+    const own = [...view.probabilities[position], view.probabilities[position].at(-1)];
+    if (stacked) below = own.map((share, at) => share + below[at]);
+    return {
+      x,
+      y: stacked ? below : own,
+      customdata: own,
+      mode: "lines",
+      line: { color: themed(`state-${position}`), width: stacked ? 0 : preview ? 1.5 : 2, shape: "hv" },
+      fill: stacked ? "tonexty" : "tozeroy",
+      fillcolor: translucent(`state-${position}`, stacked ? 0.8 : 0.12),
+      hovertemplate: `${plain(name)} %{customdata:.1%}<extra></extra>`,
+    };
+  });
+  const range = stacked ? [0, 1] : [-0.02, 1.02];
+  return { traces, levels, axis: { range, tickvals: [0, 0.5, 1], tickformat: ".0%", showgrid: !preview && !stacked } };
 }
 
 function decoded(frame) {
   const { segments, detail, estimate } = frame.view;
   const runs = [
     ...segments.map((run) => ({ ...run, kind: run.exact ? "settled" : "forced" })),
-    ...(detail.open ? [{ ...detail.open, end: detail.open.settled, kind: "settled" }] : []),
+    ...(detail.open ? [{ ...detail.open, kind: "settled" }] : []),
     ...detail.undecided.map((run) => ({ ...run, kind: "undecided" })),
   ].map((run) => ({ epoch: estimate.epoch, ...run, start: seconds(run.start), end: seconds(run.end) }));
   // A run lasts until the next begins, unless some between them have been forgotten.
   runs.forEach((run, position) => {
     const next = runs[position + 1];
     if (!next) run.end = frame.end;
-    else if (next.epoch === run.epoch && (run.last == null || next.first === run.last + 1)) run.end = next.start;
+    else if (next.epoch === run.epoch && next.first === run.last + 1) run.end = next.start;
   });
   return band(frame, runs);
 }
@@ -136,28 +149,28 @@ function truth(frame) {
   return band(frame, history.map(([start, state], at) => ({ state, start, end: history[at + 1]?.[0] ?? frame.end, kind: "true" })));
 }
 
-function band({ view, start, end, date, preview }, all) {
-  const runs = all.filter((run) => run.end > start).map((run) => ({ ...run, start: Math.max(run.start, start) }));
-  const patterns = { undecided: "/", forced: "." };
-  const traces = [...new Set(runs.map((run) => run.kind))].map((kind) => {
-    const some = runs.filter((run) => run.kind === kind);
-    const colours = some.map((run) => themed(stateColour(view.states, run.state)));
-    const names = some.map((run) => plain(String(run.state)));
-    const roomy = (run) => !preview && !patterns[kind] && run.end - run.start > (end - start) / 25;
+function band({ view, start, end, date, width, preview }, all) {
+  const groups = new Map();
+  for (const run of all.filter((each) => each.end > start)) {
+    const key = `${run.kind} ${stateColour(view.states, run.state)}`;
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push({ ...run, start: Math.max(run.start, start) });
+  }
+  const traces = [...groups.values()].map((runs) => {
+    const { kind, state } = runs[0];
+    const color = themed(stateColour(view.states, state));
+    const pattern = PATTERNS[kind] && { ...PATTERNS[kind], size: 6, bgcolor: color, fgcolor: themed("surface"), fgopacity: 1 };
+    const roomy = (run) => !preview && !pattern && (width * (run.end - run.start)) / (end - start) > LETTER * (run.state.length + 1);
     return {
       type: "bar",
       name: kind,
       orientation: "h",
-      base: some.map((run) => date(run.start)),
-      x: some.map((run) => 1000 * (run.end - run.start)),
-      y: some.map(() => 0),
+      base: runs.map((run) => date(run.start)),
+      x: runs.map((run) => 1000 * (run.end - run.start)),
+      y: runs.map(() => 0),
       width: 1,
-      marker: {
-        color: colours,
-        line: { width: 0 },
-        pattern: patterns[kind] && { shape: patterns[kind], fillmode: "overlay", fgcolor: themed("surface"), fgopacity: 0.9, size: 6, solidity: kind === "forced" ? 0.2 : 0.6 },
-      },
-      text: names.map((name, position) => (roomy(some[position]) ? name : "")),
+      marker: { color, line: { width: 0 }, pattern },
+      text: runs.map((run) => (roomy(run) ? plain(run.state) : "")),
       textposition: "inside",
       insidetextanchor: "middle",
       textangle: 0,
