@@ -9,7 +9,11 @@ if TYPE_CHECKING:
     from stream.engine import Engine as Engine
     from stream.errors import BeliefstreamError as BeliefstreamError
     from stream.errors import ConfigError as ConfigError
+    from stream.estimators.discrete.library import HMM as HMM
+    from stream.estimators.discrete.library import Posterior as Posterior
     from stream.estimators.search.library import SearchGrid as SearchGrid
+    from stream.inference.sequences import forward as forward
+    from stream.inference.sequences import viterbi as viterbi
     from stream.readings.messages import Message as Message
 
 # Names load on first use, so that the command starts without numba.
@@ -17,10 +21,14 @@ _HOMES = {
     "BeliefstreamError": "stream.errors",
     "ConfigError": "stream.errors",
     "Engine": "stream.engine",
+    "HMM": "stream.estimators.discrete.library",
     "Message": "stream.readings.messages",
+    "Posterior": "stream.estimators.discrete.library",
     "SearchGrid": "stream.estimators.search.library",
+    "forward": "stream.inference.sequences",
     "load_config": "stream.config.loading",
     "parse_config": "stream.config.loading",
+    "viterbi": "stream.inference.sequences",
 }
 __all__ = sorted(_HOMES)
 

@@ -51,6 +51,7 @@ class DiscreteConfig(EstimatorConfig):
     inputs: Annotated[dict[Name, Input], Field(min_length=1)]
     threshold: Annotated[_Chances | float, _by_shape(_Chances, _Chance)] | None = None
     hysteresis: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    confidence: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     @model_validator(mode="after")
     def _states_agree(self) -> Self:

@@ -9,12 +9,17 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import compiler, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Blanket fastmath assumes that there are no infinities, and log probabilities are full of them.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "nsz"},
+    "no_cfunc_wrapper": True,
+}
 _IMPORT = re.compile(rb"^from (stream\.inference[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -42,6 +47,11 @@ def fused(function: Function) -> Function:
     return _internal(function, forceinline=True)
 
 
+def summing(function: Function) -> Function:
+    """A fused part whose sums may be taken in any order, which lets them use the vector units."""
+    return _internal(function, forceinline=True, fastmath={"contract", "nsz", "reassoc"})
+
+
 def on_first_compile(callback: Callable[[], None]) -> None:
     """Calls back once, when a kernel is not in the cache and its compilation begins."""
     waiting = [callback]
@@ -57,8 +67,32 @@ def on_first_compile(callback: Callable[[], None]) -> None:
     event.register("numba:compile", Listener())
 
 
+class _ForLinking(compiler.Compiler):  # type: ignore[misc]
+    """Leaves optimising and machine code to the kernel that a part ends up in.
+
+    numba would do both for each part, together with all that it calls, and then again for each of its callers.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        library = self.state.library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        library.enable_object_caching()
+        optimise = library._optimize_final_module
+
+        def set_aside() -> None:
+            library._finalized = True
+            library._get_module_for_linking()  # keeps a copy for the callers
+            for defined in library.get_defined_functions():
+                defined.linkage = "internal"  # and so unused, and dropped at once
+            optimise()
+
+        library._optimize_final_module = set_aside
+        return super().compile_extra(function)
+
+
 def _internal(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, pipeline_class=_ForLinking, **(_OPTIONS | options))(
+        function
+    )
     if not numba.config.DISABLE_JIT:
         # numba would compile it again for each constant argument, and for each width of integer.
         template = compiled.get_call_template

@@ -7,17 +7,14 @@ and again in logarithms when it would, so a belief recovers from any near-certai
 
 import math
 
-import numpy as np
-
 from stream.inference.arrays import Floats
-from stream.inference.compiled import fused, lean, part
-from stream.inference.moves import Moves, move, moves_into
+from stream.inference.compiled import fused, part, summing
+from stream.inference.moves import Moves, is_sparse, move, moves_into
 
 _LOG_DEEP = math.log(1e-200)
 _SAFE = 1e-180
 """Beside a sum this large, the probabilities that are held as logarithms are below rounding."""
 _NEGLIGIBLE = -40.0
-_CHUNK = 16_384
 
 
 @fused
@@ -25,6 +22,13 @@ def log_of(held: float) -> float:
     if held > 0:
         return math.log(held)
     return held if held < 0 else -math.inf
+
+
+@fused
+def probability_of(held: float) -> float:
+    if held >= 0:
+        return held
+    return math.exp(held) if held > -700 else 0.0
 
 
 @fused
@@ -43,7 +47,7 @@ def add_logs(first: float, second: float) -> float:
 @fused
 def predict(moves: Moves, belief: Floats, predicted: Floats, size: int) -> None:
     chances = moves.chances
-    if len(moves.starts):
+    if is_sparse(moves, size):
         for target in range(size):
             total = 0.0
             for number in range(moves.starts[target], moves.starts[target + 1]):
@@ -79,28 +83,34 @@ def _plain(held: float) -> float:
 @fused
 def filter_step(
     moves: Moves, moving: bool, belief: Floats, likelihoods: Floats, logs: Floats, new: Floats, size: int
-) -> tuple[float, float]:
+) -> float:
     """Writes the next belief to `new`. The likelihoods, none above 1, are given both plain and as `logs`.
 
-    Returns the likelihood of the evidence as a factor and the logarithm of another. If that is minus infinity,
-    the evidence is impossible and `new` is no belief.
+    Returns the log likelihood of the evidence. If that is minus infinity, `new` is no belief.
     """
     if moving:
         predict(moves, belief, new, size)
     else:
         for state in range(size):
             new[state] = _plain(belief[state])
-    total, unsafe = 0.0, False
-    for state in range(size):
-        weighed = new[state] * likelihoods[state]
-        total += weighed
-        unsafe |= weighed < _SAFE
-    if unsafe:
-        return 1.0, _weigh_in_logs(moves, moving, belief, logs, new)
+    total = weighed_sum(new, likelihoods, size)
+    if not total > 0:
+        return _weigh_in_logs(moves, moving, belief, logs, new)
     scale = 1 / total
     for state in range(size):
         new[state] = new[state] * likelihoods[state] * scale
-    return total, 0.0
+    return math.log(total)
+
+
+@summing
+def weighed_sum(predicted: Floats, likelihoods: Floats, size: int) -> float:
+    """Zero if plain arithmetic would lose something."""
+    total, unsafe = 0.0, 0
+    for state in range(size):
+        weighed = predicted[state] * likelihoods[state]
+        total += weighed
+        unsafe += weighed < _SAFE
+    return 0.0 if unsafe else total
 
 
 @part
@@ -141,69 +151,10 @@ def normalise_logs(logs: Floats) -> float:
 def largest(values: Floats) -> float:
     top = -math.inf
     for index in range(len(values)):
-        top = values[index] if values[index] > top else top
+        top = larger(values[index], top)
     return top
 
 
-def run_filter(moves: Moves, initial: Floats, log_likelihoods: Floats) -> tuple[Floats, float, int]:
-    """The belief after each step, the log likelihood, and the number of steps before the first impossible one."""
-    steps, size = log_likelihoods.shape
-    filtered, belief, total = np.empty((steps, size)), initial.copy(), 0.0
-    rows = max(1, _CHUNK // size)
-    shifted = np.empty((min(rows, steps), size))
-    for first in range(0, steps, rows):
-        chunk = filtered[first : first + rows]
-        total += _shift(log_likelihoods[first : first + rows], shifted)
-        # numpy's exponential is vectorised, and a kernel's is not.
-        log_likelihood, done = _filter(moves, first > 0, belief, np.exp(shifted[: len(chunk)]), shifted, chunk)
-        total += log_likelihood
-        if done < len(chunk):
-            return filtered, total, first + done
-    return filtered, total, steps
-
-
-@lean
-def _shift(logs: Floats, shifted: Floats) -> float:
-    total = 0.0
-    for step in range(len(logs)):
-        top = largest(logs[step])
-        top = top if top > -math.inf else 0.0
-        for state in range(logs.shape[1]):
-            shifted[step, state] = logs[step, state] - top
-        total += top
-    return total
-
-
-@lean
-def _filter(
-    moves: Moves, moving: bool, belief: Floats, likelihoods: Floats, logs: Floats, filtered: Floats
-) -> tuple[float, int]:
-    # With a constant size, the compiler unrolls the loops over states.
-    if len(belief) == 2:
-        return _filter_sized(moves, moving, belief, likelihoods, logs, filtered, 2)
-    if len(belief) == 4:
-        return _filter_sized(moves, moving, belief, likelihoods, logs, filtered, 4)
-    return _filter_sized(moves, moving, belief, likelihoods, logs, filtered, len(belief))
-
-
 @fused
-def _filter_sized(
-    moves: Moves, moving: bool, belief: Floats, likelihoods: Floats, logs: Floats, filtered: Floats, size: int
-) -> tuple[float, int]:
-    product, total = 1.0, 0.0
-    for step in range(len(filtered)):
-        new = filtered[step]
-        factor, log_factor = filter_step(moves, moving or step > 0, belief, likelihoods[step], logs[step], new, size)
-        if not log_factor > -math.inf:
-            return log_factor, step
-        product *= factor
-        total += log_factor
-        if product < 1e-100:
-            product, total = 1.0, total + math.log(product)
-        for state in range(size):
-            belief[state] = new[state]
-        if log_factor != 0 or factor == 1:
-            for state in range(size):
-                if new[state] < 0:
-                    new[state] = math.exp(new[state])
-    return total + math.log(product), len(filtered)
+def larger(first: float, second: float) -> float:
+    return first if first > second else second

@@ -32,7 +32,7 @@ def dense_moves(matrix: Floats) -> Moves:
 
 def listed_moves(size: int, sources: Ints, targets: Ints, chances: Floats) -> Moves:
     """Takes whichever layout is faster."""
-    if not _is_sparse(size, len(chances)):
+    if not _suits_sparse(size, len(chances)):
         matrix = np.zeros((size, size))
         matrix[sources, targets] = chances
         return dense_moves(matrix)
@@ -43,13 +43,13 @@ def listed_moves(size: int, sources: Ints, targets: Ints, chances: Floats) -> Mo
 
 def matrix_moves(matrix: Floats) -> Moves:
     allowed = matrix != 0
-    if not _is_sparse(len(matrix), np.count_nonzero(allowed)):
+    if not _suits_sparse(len(matrix), np.count_nonzero(allowed)):
         return dense_moves(matrix)
     sources, targets = np.divmod(np.flatnonzero(allowed), len(matrix))
     return listed_moves(len(matrix), sources, targets, matrix[sources, targets])
 
 
-def _is_sparse(size: int, count: int | np.intp) -> bool:
+def _suits_sparse(size: int, count: int | np.intp) -> bool:
     return bool(size >= _SPARSE_FROM and count < _SPARSE_BELOW * size * size)
 
 
@@ -57,6 +57,12 @@ def logs_of(probabilities: Floats) -> Floats:
     with np.errstate(divide="ignore"):
         logs: Floats = np.log(probabilities, order="C")
     return logs
+
+
+@fused
+def is_sparse(moves: Moves, size: int) -> bool:
+    """Where the size is a small constant, the compiler knows the answer."""
+    return size >= _SPARSE_FROM and len(moves.starts) > 0
 
 
 @fused

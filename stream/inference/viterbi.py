@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 
 from stream.inference.arrays import Floats, Ints
 from stream.inference.compiled import fused, lean
-from stream.inference.moves import Moves, logs_of
+from stream.inference.moves import Moves, is_sparse, logs_of
+from stream.inference.registers import local_array
 
 
 @fused
 def best_moves(moves: Moves, scores: Floats, reached: Floats, origins: Ints, size: int) -> None:
     """For each target, the best score that one move reaches and where it comes from. A tie goes to the first."""
     logs = moves.logs
-    if len(moves.starts):
+    if is_sparse(moves, size):
         for target in range(size):
             best, origin = -math.inf, 0
             for number in range(moves.starts[target], moves.starts[target + 1]):
@@ -75,11 +76,12 @@ def run_viterbi(moves: Moves, initial: Floats, log_likelihoods: Floats) -> tuple
 def _decode(
     moves: Moves, logs: Floats, scores: Floats, reached: Floats, origins: Ints, trail: NDArray[Any], path: Ints
 ) -> float:
-    # With a constant size, the compiler unrolls the loops over states.
     if len(scores) == 2:
-        _sweep(moves, logs, scores, reached, origins, trail, 2)
+        _sweep_in_registers(moves, logs, scores, origins, trail, 2)
+    elif len(scores) == 3:
+        _sweep_in_registers(moves, logs, scores, origins, trail, 3)
     elif len(scores) == 4:
-        _sweep(moves, logs, scores, reached, origins, trail, 4)
+        _sweep_in_registers(moves, logs, scores, origins, trail, 4)
     else:
         _sweep(moves, logs, scores, reached, origins, trail, len(scores))
     last = best_of(scores)
@@ -89,6 +91,19 @@ def _decode(
         state = np.uint64(trail[step, state])
     path[0] = state
     return scores[last]  # type: ignore[no-any-return]
+
+
+@fused
+def _sweep_in_registers(
+    moves: Moves, logs: Floats, scores: Floats, origins: Ints, trail: NDArray[Any], size: int
+) -> None:
+    """With a constant size, the compiler unrolls the loops over states, and the scores never touch memory."""
+    local = local_array(4, scores)
+    for state in range(size):
+        local[state] = scores[state]
+    _sweep(moves, logs, local, local_array(4, scores), local_array(4, origins), trail, size)
+    for state in range(size):
+        scores[state] = local[state]
 
 
 @fused

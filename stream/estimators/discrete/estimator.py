@@ -18,7 +18,7 @@ from stream.estimators.inputs import Inputs
 from stream.estimators.output import Output, Publication
 from stream.inference.arrays import Floats, Ints
 from stream.inference.online.driver import FINISH, REJECTED, RESET, TICK
-from stream.inference.online.memory import OFFLINE, QUIET, Records
+from stream.inference.online.memory import OFFLINE, QUIET, Records, Rows
 from stream.inference.online.store import NONE_RETAINED, Store
 from stream.readings.messages import Readings
 from stream.readings.topics import encode_level
@@ -64,9 +64,8 @@ class DiscreteEstimator(Estimator):
         if self._has_availability:
             retained = np.array([message.retained for message in readings.messages], np.bool_)
         self._out = out
-        self._store.read(
-            slots, readings.clock, readings.time, retained, evidence.status, evidence.values, evidence.log_likelihoods
-        )
+        said = evidence.status, evidence.values, evidence.log_likelihoods
+        self._store.read(Rows(slots, readings.clock, readings.time, retained, *said))
         if self._store.tally["rejected"]:
             self._store.tally["rejected"] = 0
             for row in np.flatnonzero(slots == REJECTED).tolist():

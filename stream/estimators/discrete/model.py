@@ -25,6 +25,7 @@ def build_model(config: DiscreteConfig, inputs: Inputs) -> Model:
     set_timing(model, config, inputs.columns)
     rules = model.rules[0]
     rules["every"], rules["hysteresis"] = config.publish == "every", config.hysteresis
+    rules["confidence"] = config.confidence
     if isinstance(config.threshold, dict):
         model.thresholds[:] = [config.threshold.get(name, math.inf) for name in config.names]
     else:

@@ -77,7 +77,7 @@ class Payloads:
         times = iso_times(np.concatenate((estimates["time"], estimates["since"])))
         built: list[Any] = list(
             map(
-                _Hmm if self._moving else _Posterior,  # type: ignore[arg-type]
+                _Hmm if self._moving else _Posterior,
                 times,
                 estimates["readings"].tolist(),
                 estimates["revision"].tolist(),

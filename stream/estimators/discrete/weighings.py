@@ -12,7 +12,7 @@ from stream.estimators.discrete.model import set_timing
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.moves import dense_moves
 from stream.inference.online.driver import FINISH
-from stream.inference.online.memory import Records
+from stream.inference.online.memory import Records, Rows
 from stream.inference.online.models import plain_model
 from stream.inference.online.store import NONE_RETAINED, Store
 
@@ -64,9 +64,8 @@ def weighings(
     store.take_slots(len(slot_of))
     slots = np.fromiter(map(slot_of.__getitem__, entities), np.int64, len(entities))
     clock, time, values = (np.ascontiguousarray(column, np.float64) for column in (clock, time, values))
-    store.read(
-        slots, clock, time, retained, np.ascontiguousarray(status, np.int8), values, np.zeros((*status.shape, 1))
-    )
+    status, logs = np.ascontiguousarray(status, np.int8), np.zeros((*status.shape, 1))
+    store.read(Rows(slots, clock, time, retained, status, values, logs))
     store.run(FINISH, np.arange(len(slot_of)), clock.max(initial=0))
 
     # An entity's lines are in order, and each step's own line follows those of its weighings.

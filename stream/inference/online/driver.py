@@ -10,7 +10,18 @@ from stream.inference.compiled import fused, lean, part
 from stream.inference.online.estimates import MERGE_SECONDS, OTHER, READING, TIMER, send, show
 from stream.inference.online.evidence import EACH, add_standing, expire, is_deaf, is_possible, note, take, weigh
 from stream.inference.online.lateness import advance_closed_track, closed_track_due, enqueue, place, rebuild_head
-from stream.inference.online.memory import ABSENT, OFFLINE, UNHEARD, WENT_OFFLINE, Memory, pin, pinned
+from stream.inference.online.memory import (
+    ABSENT,
+    OFFLINE,
+    UNHEARD,
+    WENT_OFFLINE,
+    Memory,
+    Rows,
+    pin_memory,
+    pin_rows,
+    pinned_memory,
+    pinned_rows,
+)
 from stream.inference.online.stepping import (
     clear_gathered,
     close_step,
@@ -32,15 +43,13 @@ RUNS_BY_STATE = 6
 
 
 @lean
-def install(room: Bytes, memory: Memory) -> None:
-    pin(room, memory)
+def install_memory(room: Bytes, memory: Memory) -> None:
+    pin_memory(room, memory)
 
 
 @lean
-def drive(
+def install_rows(
     room: Bytes,
-    task: int,
-    first: int,
     slots: Ints,
     clocks: Floats,
     times: Floats,
@@ -48,18 +57,22 @@ def drive(
     statuses: NDArray[np.int8],
     values: Floats,
     logs: Floats,
-) -> int:
-    """Returns the first row that is not done, for want of room. Only READ looks at the arrays after `clocks`.
+) -> None:
+    pin_rows(room, Rows(slots, clocks, times, retained, statuses, values, logs))
 
-    An impossible reading has its slot replaced by REJECTED.
-    """
-    m: Memory = pinned(room)
+
+@lean
+def drive(memory_room: Bytes, rows_room: Bytes, task: int, first: int) -> int:
+    """Returns the first row that is not done, for want of room. An impossible reading's slot becomes REJECTED."""
+    m: Memory = pinned_memory(memory_room)
+    rows: Rows = pinned_rows(rows_room)
+    slots, times = rows.slots, rows.times
     for row in range(first, len(slots)):
         slot = slots[row]
         entity = m.entities[slot]
         if not entity.cleared:
             _clear(m, slot)
-        clock = max(clocks[row], entity.clock)
+        clock = max(rows.clocks[row], entity.clock)
         unplaced = task == READ and times[row] == clock and _in_timed_backlog(m, slot, clock)
         if unplaced:
             clock = entity.clock
@@ -70,11 +83,11 @@ def drive(
         if task == READ:
             reading = m.entries[0]
             reading.time = clock if unplaced else times[row]
-            reading.row, reading.retained = row, len(retained) > 0 and retained[row]
-            copy(values[row], m.entry_values[0])
+            reading.row, reading.retained = row, len(rows.retained) > 0 and rows.retained[row]
+            copy(rows.values[row], m.entry_values[0])
             for source in range(len(m.inputs)):
-                m.entry_statuses[0, source] = statuses[row, source]
-                copy(logs[row, source], m.entry_logs[0, source])
+                m.entry_statuses[0, source] = rows.statuses[row, source]
+                copy(rows.logs[row, source], m.entry_logs[0, source])
             if not is_possible(m, slot * m.rules[0].tracks):
                 slots[row] = REJECTED
                 m.tally[0].rejected += 1
@@ -181,6 +194,8 @@ def _read(m: Memory, slot: int, clock: float) -> bool:
             counts = True
             if m.inputs[source].own_time and not rules.step:
                 late |= reading.stamp < m.holds[head, source].stamp
+    if rules.tracing and not rules.moving:
+        counts |= _is_blank(m)  # training may ask what is held at a moment when no input spoke
     if rules.step:
         earliest = step_index(clock - rules.lateness, rules.step) * rules.step if rules.tracks == 2 else clock
         reading.time = max(time, earliest, m.tracks[closed].cursor if started else earliest)
@@ -202,6 +217,14 @@ def _read(m: Memory, slot: int, clock: float) -> bool:
     if estimate.epoch:
         show(m, slot, time, READING if counts else OTHER)
     return True
+
+
+@fused
+def _is_blank(m: Memory) -> bool:
+    blank = True
+    for source in range(len(m.inputs)):
+        blank &= m.entry_statuses[0, source] == ABSENT
+    return blank
 
 
 @fused

@@ -4,6 +4,7 @@ import math
 
 from stream.inference.arrays import Floats
 from stream.inference.compiled import fused, part
+from stream.inference.filtering import add_logs, log_of, normalise_logs, probability_of
 from stream.inference.online.evidence import is_moving, weigh_open_step
 from stream.inference.online.memory import HELD, MISSING, QUIET, VALUE, Memory
 from stream.inference.online.survivors import advance_scores, copy
@@ -60,7 +61,7 @@ def show(m: Memory, slot: int, time: float, cause: int) -> None:
 @fused
 def _read_track(m: Memory, track: int) -> int:
     """Fills `m.probabilities`, and returns the last state of the most probable path."""
-    rules, state, probabilities = m.rules[0], m.tracks[track], m.probabilities
+    rules, state, believed = m.rules[0], m.tracks[track], m.believed
     belief, scores = m.beliefs[track], m.scores[track]
     if not rules.moving or (rules.step and state.started and (state.touched or state.offset > 0)):
         weigh_open_step(m, track, rules.step - state.offset)
@@ -68,14 +69,30 @@ def _read_track(m: Memory, track: int) -> int:
         if rules.moving:
             advance_scores(m, scores, is_moving(m, track))
             scores = m.reached
-    for owner in range(len(probabilities)):
-        probabilities[owner] = 0.0
+    for owner in range(len(believed)):
+        believed[owner] = 0.0
     for substate in range(len(belief)):
-        held = belief[substate]
-        probabilities[m.owner[substate]] += held if held >= 0 else math.exp(held) if held > -700 else 0.0
-    for owner in range(len(probabilities)):
-        probabilities[owner] = min(probabilities[owner], 1.0)
+        believed[m.owner[substate]] += probability_of(belief[substate])
+    for owner in range(len(believed)):
+        m.probabilities[owner] = min(believed[owner], 1.0)
+    if rules.confidence < 1:
+        _temper(m, belief)
     return int(m.owner[best_of(scores)]) if rules.moving else 0
+
+
+@part
+def _temper(m: Memory, belief: Floats) -> None:
+    """Raises the probabilities to the power of `confidence`. That can bring back one that had underflowed."""
+    logs = m.probabilities
+    for owner in range(len(logs)):
+        logs[owner] = -math.inf
+    for substate in range(len(belief)):
+        logs[m.owner[substate]] = add_logs(logs[m.owner[substate]], log_of(belief[substate]))
+    for owner in range(len(logs)):
+        logs[owner] *= m.rules[0].confidence
+    normalise_logs(logs)
+    for owner in range(len(logs)):
+        logs[owner] = probability_of(logs[owner])
 
 
 @fused
@@ -144,8 +161,8 @@ def _add_surprise(m: Memory, slot: int) -> None:
         if m.entry_statuses[0, source] == VALUE:
             heard = True
             for state in range(len(m.probabilities)):
-                if m.probabilities[state] > 0:
-                    excess -= m.probabilities[state] * (m.entry_logs[0, source, state] + m.entropy[source, state])
+                if m.believed[state] > 0 and m.entry_logs[0, source, state] > -math.inf:
+                    excess -= m.believed[state] * (m.entry_logs[0, source, state] + m.entropy[source, state])
     if heard:
         estimate = m.estimates[slot]
         estimate.surprise += (min(excess, _MOST_SURPRISE) - estimate.surprise) / _SURPRISE_SPAN

@@ -138,8 +138,8 @@ def weigh(m: Memory, track: int) -> bool:
             log = evidence[owner] - top
             likelihood = math.exp(log) if log > -700 else 0.0
         m.logs[state], m.likelihoods[state] = log, likelihood
-    _, log_factor = filter_step(m.moves, is_moving(m, track), m.beliefs[track], m.likelihoods, m.logs, m.fresh, size)
-    return log_factor > -math.inf
+    moving, belief = is_moving(m, track), m.beliefs[track]
+    return filter_step(m.moves, moving, belief, m.likelihoods, m.logs, m.fresh, size) > -math.inf
 
 
 @part

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.inference.arrays import Floats, Ints
+from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.moves import Moves, dense_moves
 from stream.inference.pinning import pinning
 
@@ -26,7 +26,7 @@ def _record(**kinds: str) -> np.dtype[Any]:
 
 
 RULES = _record(
-    f8="step lateness decide_at threshold hysteresis deaf_from deaf_until",
+    f8="step lateness confidence decide_at threshold hysteresis deaf_from deaf_until",
     i8="window tracks",
     b1="moving every tracing",
 )
@@ -128,7 +128,9 @@ class Memory(NamedTuple):
 
     # Scratch.
     evidence: Annotated[Floats, "f8", "states"]
+    believed: Annotated[Floats, "f8", "states"]
     probabilities: Annotated[Floats, "f8", "states"]
+    """What is `believed`, tempered by `confidence`."""
     logs: Annotated[Floats, "f8", "substates"]
     likelihoods: Annotated[Floats, "f8", "substates"]
     fresh: Annotated[Floats, "f8", "substates"]
@@ -140,11 +142,28 @@ class Memory(NamedTuple):
     moves: Moves
 
 
-LAYOUT: dict[str, tuple[np.dtype[Any], list[str]]] = {
-    name: (np.dtype(marked.__metadata__[0]), marked.__metadata__[1].split())
-    for name, marked in Memory.__annotations__.items()
-    if marked is not Moves
-}
+class Rows(NamedTuple):
+    """A batch. Only reading looks at the arrays after `clocks`, and `retained` may be empty."""
 
-_TYPES = [numba.types.Array(numba.from_dtype(kind), len(shape), "C") for kind, shape in LAYOUT.values()]
-pin, pinned, PINNED_BYTES = pinning(numba.types.NamedTuple([*_TYPES, numba.typeof(dense_moves(np.eye(1)))], Memory))
+    slots: Annotated[Ints, "i8", "rows"]
+    clocks: Annotated[Floats, "f8", "rows"]
+    times: Annotated[Floats, "f8", "rows"] = np.zeros(0)
+    retained: Annotated[Bools, "b1", "rows"] = np.zeros(0, np.bool_)
+    statuses: Annotated[NDArray[np.int8], "i1", "rows inputs"] = np.zeros((0, 0), np.int8)
+    values: Annotated[Floats, "f8", "rows columns"] = np.zeros((0, 0))
+    logs: Annotated[Floats, "f8", "rows inputs states"] = np.zeros((0, 0, 0))
+
+
+def _layout(fields: type) -> dict[str, tuple[np.dtype[Any], list[str]]]:
+    marks = {name: marked.__metadata__ for name, marked in fields.__annotations__.items() if marked is not Moves}
+    return {name: (np.dtype(kind), dimensions.split()) for name, (kind, dimensions) in marks.items()}
+
+
+def _numba_type(fields: type, *more: Any) -> Any:
+    arrays = [numba.types.Array(numba.from_dtype(kind), len(shape), "C") for kind, shape in _layout(fields).values()]
+    return numba.types.NamedTuple([*arrays, *more], fields)
+
+
+LAYOUT = _layout(Memory)
+pin_memory, pinned_memory, MEMORY_BYTES = pinning(_numba_type(Memory, numba.typeof(dense_moves(np.eye(1)))))
+pin_rows, pinned_rows, ROWS_BYTES = pinning(_numba_type(Rows))

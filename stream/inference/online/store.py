@@ -5,17 +5,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.moves import Moves
-from stream.inference.online.driver import READ, RUNS_BY_STATE, drive, install
+from stream.inference.online.driver import READ, RUNS_BY_STATE, drive, install_memory, install_rows
 from stream.inference.online.gaps import MOST_FOR_POWERS
-from stream.inference.online.memory import LAYOUT, PINNED_BYTES, Memory, Records
+from stream.inference.online.memory import LAYOUT, MEMORY_BYTES, ROWS_BYTES, Memory, Records, Rows
 
 NONE_RETAINED: Bools = np.zeros(0, np.bool_)
 
-_NO_READINGS = np.zeros(0), NONE_RETAINED, np.zeros((0, 0), np.int8), np.zeros((0, 0)), np.zeros((0, 0, 0))
 _OUTPUT_ROWS = 4096
 _OUTPUT_FIGURES = 65_536
 
@@ -57,14 +55,15 @@ class Store:
             "segments": 2 * RUNS_BY_STATE * states,
             "trace": 1024 * (inputs + 1) if model.rules["tracing"][0] else 0,
         }
-        given = model._asdict()
-        self.memory = Memory(**{name: self._zeros(name) for name in LAYOUT if name not in given}, **given)
+        self.memory = Memory._make(
+            getattr(model, name) if name in Model._fields else self._zeros(name) for name in Memory._fields
+        )
         self.memory.due[:] = self.memory.tally["soonest"] = math.inf
         self.tally = self.memory.tally[0]
         self.slots = 0
         """How many have ever been in use."""
         self._free: list[int] = []
-        self._room = np.zeros(PINNED_BYTES, np.uint8)
+        self._memory_room, self._rows_room = np.zeros(MEMORY_BYTES, np.uint8), np.zeros(ROWS_BYTES, np.uint8)
         self._installed = False
 
     def _zeros(self, name: str) -> Records:
@@ -103,29 +102,28 @@ class Store:
         self._free.append(slot)
 
     def run(self, task: int, slots: Ints, clock: float) -> None:
-        self._drive(task, slots, np.full(len(slots), float(clock)), *_NO_READINGS)
+        self.load(Rows(slots, np.full(len(slots), float(clock))))
+        self.work(task)
         self._drain()
 
-    def read(
-        self,
-        slots: Ints,
-        clocks: Floats,
-        times: Floats,
-        retained: Bools,
-        statuses: NDArray[np.int8],
-        values: Floats,
-        logs: Floats,
-    ) -> None:
+    def read(self, rows: Rows) -> None:
         """Leaves the last of its output for the caller to drain."""
-        self._drive(READ, slots, clocks, times, retained, statuses, values, logs)
+        self.load(rows)
+        self.work(READ)
+        del self._rows  # or each estimator would keep its last batch alive
 
-    def _drive(self, task: int, slots: Ints, *columns: Records) -> None:
-        row = 0
+    def load(self, rows: Rows) -> None:
+        """The driver looks at these very arrays, so a caller may refill them and `work` again."""
+        self._rows = rows
+        install_rows(self._rows_room, *rows)
+
+    def work(self, task: int) -> None:
+        row, slots = 0, self._rows.slots
         while True:
             if not self._installed:
-                install(self._room, self.memory)
+                install_memory(self._memory_room, self.memory)
                 self._installed = True
-            row = drive(self._room, task, row, slots, *columns)  # type: ignore[arg-type]
+            row = drive(self._memory_room, self._rows_room, task, row)
             if row == len(slots):
                 return
             self._make_room(slots[row])
