@@ -198,7 +198,7 @@ async def stay_connected(
             patient = True
             short_lived = short_lived + 1 if loop.time() - connected_at < 2 * _SLOWEST_RETRY else 0
             delay = delay if short_lived > 3 else _FIRST_RETRY
-            hint = {"hint": "is another client using the same id, such as a copy of this store?"}
+            hint = {"hint": "does another client, such as a copy of this store, use our id? Does an ACL bar a topic?"}
             log.warning("connection lost", cause=cause, **(hint if short_lived > 3 or "taken over" in cause else {}))
         elif not patient:
             raise BrokerError(cause)

@@ -56,6 +56,7 @@ class Service:
             self._keep_session()
             self._closing = stack.pop_all()
         self._client_id = config.broker.client_id or self._kept.own_client_id
+        self._backlog = Backlog(config.prefix, self._client_id)
         self._reports = Reports(self.stats)
         self._jobs = Jobs(self._job_done, self.stats)
         self._jobs.add(self._ledger.jobs)
@@ -128,22 +129,22 @@ class Service:
 
     async def _serve(self, link: Link) -> None:
         await self._resume(link)
-        backlog = Backlog(self.config.prefix, self._client_id)
+        self._backlog.begin()
         self._publisher = publisher = Publisher(link, self._ledger, self.stats)
         try:
             await together(
-                self._consume(link, backlog),
-                self._greet(publisher, backlog),
+                self._consume(link),
+                self._greet(publisher),
                 publisher.deliver_outbox(),
                 self._keep_house(link),
             )
         except asyncio.CancelledError:
             with suppress(TimeoutError, BrokerError):
-                await asyncio.wait_for(self._take_leave(publisher, backlog), _FAREWELL)
+                await asyncio.wait_for(self._take_leave(publisher), _FAREWELL)
             raise
         except BrokerError:
             if not self._ledger.ahead:  # What came at QoS 0 will not come again.
-                await self._take_in(link, link.take(), backlog)
+                await self._take_in(link, link.take())
             raise
         finally:
             self._publisher = None
@@ -165,18 +166,18 @@ class Service:
         with self._ledger.store.transaction():
             self._ledger.store.set_fact("session", self._kept)
 
-    async def _greet(self, publisher: Publisher, backlog: Backlog) -> None:
+    async def _greet(self, publisher: Publisher) -> None:
         link, config = publisher.link, self.config
-        wanted = wanted_filters(link, [*self.engine.subscriptions(), *self._listened], backlog)
+        wanted = wanted_filters(link, [*self.engine.subscriptions(), *self._listened], self._backlog)
         stale = sorted(set(self._kept.filters) - set(wanted))
         self._kept.filters = wanted + stale
         await self._insist(self._keep_session)
-        self.stats.refused += await subscribe(link, wanted, stale, backlog)
+        self.stats.refused += await subscribe(link, wanted, stale, self._backlog)
         if stale:
             self._kept.filters = wanted
             await self._insist(self._keep_session)
         await link.until(lambda: len(link.unacknowledged) < link.window)
-        backlog.mark(link)
+        self._backlog.mark(link)
         await link.deliver(config.status_topic, b"online", retain=True)
         self._subscribed.set()
         log.info("ready", broker=config.broker.url, mqtt="5" if link.v5 else "3.1.1", client_id=self._client_id)
@@ -185,7 +186,7 @@ class Service:
         publisher.publish(Output(list(self.views.values())))
         await together(
             self._publish_current(publisher, config.estimators),
-            backlog.wait(link, lambda: self.stats.batches),
+            self._backlog.wait(link, lambda: self.stats.batches),
         )
 
     async def _publish_current(self, publisher: Publisher, estimators: Iterable[str]) -> None:
@@ -202,7 +203,7 @@ class Service:
                     return
                 publisher.publish(Output([each for each in chunk if each.estimator in names]))
 
-    async def _consume(self, link: Link, backlog: Backlog) -> None:
+    async def _consume(self, link: Link) -> None:
         outbox, next_tick = self._ledger.outbox, -math.inf
 
         def may_take() -> bool:
@@ -210,7 +211,7 @@ class Service:
             return link.waiting > 0 and (outbox.waiting < _LONGEST_OUTBOX or link.full)
 
         def may_tick() -> bool:
-            if link.waiting or not backlog.over:
+            if link.waiting or not self._backlog.over:
                 return False
             wait = (
                 0
@@ -225,7 +226,7 @@ class Service:
             if link.lost:
                 raise BrokerError(link.lost)
             if link.waiting:
-                await self._take_in(link, link.take(), backlog)
+                await self._take_in(link, link.take())
             else:
                 await self._commit(tick=time.time())
             if self._ledger.snapshot_due:
@@ -245,16 +246,16 @@ class Service:
         if self._publisher:
             self._publisher.link.stir()
 
-    async def _take_in(self, link: Link, batch: Batch, backlog: Backlog) -> None:
-        if (end := backlog.end_in(batch)) is not None:
-            await self._commit_batch(link, batch[:end], backlog, tick=batch.messages[end - 1].time)
-            backlog.over, batch = True, batch[end:]
+    async def _take_in(self, link: Link, batch: Batch) -> None:
+        if (end := self._backlog.end_in(batch)) is not None:
+            await self._commit_batch(link, batch[:end], tick=batch.messages[end - 1].time)
+            self._backlog.over, batch = True, batch[end:]
         if batch:
-            await self._commit_batch(link, batch, backlog)
+            await self._commit_batch(link, batch)
 
-    async def _commit_batch(self, link: Link, batch: Batch, backlog: Backlog, tick: float | None = None) -> None:
+    async def _commit_batch(self, link: Link, batch: Batch, tick: float | None = None) -> None:
         stats, sifted = self.stats, self._ledger.redeliveries.sift(batch)
-        messages = [message for message in sifted.fresh.messages if message.topic != backlog.topic]
+        messages = [message for message in sifted.fresh.messages if message.topic != self._backlog.topic]
         stats.waiting = len(messages)
         acknowledge = partial(link.acknowledge, batch.packet_ids)
         await self._commit(messages, acknowledge, tick=tick, receipts=sifted.receipts)
@@ -339,19 +340,19 @@ class Service:
         if self.stats.batches == batches and not link.waiting and not self._ledger.ahead:
             await self._commit(receipts=record.sift(Batch()).receipts)
 
-    async def _take_leave(self, publisher: Publisher, backlog: Backlog) -> None:
+    async def _take_leave(self, publisher: Publisher) -> None:
         link = publisher.link
         self._subscribed.clear()
         # If the store is failing, the will says that we are gone.
         if self._ledger.ahead:
             return link.abort()
         await link.deliver(self.config.status_topic, b"offline", retain=True)
-        await self._take_in(link, link.take(), backlog)
+        await self._take_in(link, link.take())
         if self.engine.next_due() <= self.engine.clock + 1:  # Some movement may have been held back.
             merging = [name for name, each in self.config.estimators.items() if each.publish == "changes"]
             await self._publish_current(publisher, merging)
         while link.unacknowledged:
             await link.until(lambda: link.waiting or not link.unacknowledged)
-            await self._take_in(link, link.take(), backlog)
+            await self._take_in(link, link.take())
             publisher.publish(Output())
         return await self._confirm(link)

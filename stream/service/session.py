@@ -17,6 +17,7 @@ log = structlog.get_logger()
 
 _MARKER_RETRY = 1
 _MARKER_ATTEMPTS = 120
+_MARKED_CONNECTIONS = 3
 
 
 class KeptSession(msgspec.Struct):
@@ -33,8 +34,14 @@ class Backlog:
 
     def __init__(self, prefix: str, client_id: str) -> None:
         self.topic = f"{prefix}/_sync/{xxh3_64_hexdigest(client_id.encode())}"
-        self._marker = os.urandom(8).hex().join('""').encode()  # An earlier connection's may be in the backlog.
+        self._marker = b""
+        self._attempts = 0
         self.over = False
+
+    def begin(self) -> None:
+        """For each connection. The marker is new, since an earlier one may be in the backlog."""
+        self._marker = f'"{os.urandom(8).hex()}"'.encode()
+        self._attempts, self.over = 1 if self.over else self._attempts + 1, False
 
     def end_in(self, batch: Batch) -> int | None:
         """The position after the marker."""
@@ -44,19 +51,21 @@ class Backlog:
         return None if self.over else next(markers, None)
 
     def mark(self, link: Link) -> None:
-        link.queue_reliably(self.topic, self._marker, retain=False)
+        # Some brokers hang up on a publication that their ACL bars, so in the end we try without.
+        if self._attempts <= _MARKED_CONNECTIONS and len(link.unacknowledged) < link.window:
+            link.queue_reliably(self.topic, self._marker, retain=False)
+            link.write_soon()
 
     async def wait(self, link: Link, progress: Callable[[], int]) -> None:
         """Marks again, since a full queue drops the marker. If an ACL bars it, a quiet second has to do."""
         for _ in range(_MARKER_ATTEMPTS):
             before = progress()
             await asyncio.sleep(_MARKER_RETRY)
-            await link.round_trip()
+            if not self.over:
+                await link.round_trip()
             if self.over or (progress() == before and not link.waiting):
                 break
-            if len(link.unacknowledged) < link.window:
-                self.mark(link)
-                link.write()
+            self.mark(link)
         if not self.over:
             log.warning("the end of the backlog is a guess", hint=f"let this client read and write {self.topic}")
             self.over = True

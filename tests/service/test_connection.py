@@ -35,7 +35,8 @@ async def echo(settings, payloads=PAYLOADS[:4]):
 def keys(tmp_path_factory):
     """An authority, and certificates that it has signed for the server and the client."""
     folder = tmp_path_factory.mktemp("keys")
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -days 2 -subj /CN={0} -keyout {0}.key -out {0}.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -days 2"
+    request += " -subj /CN={0} -keyout {0}.key -out {0}.pem"
     signed = " -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
     commands = (
         request.format("ca") + " -nodes -addext keyUsage=keyCertSign",
