@@ -78,6 +78,23 @@ def best_cells(values: Floats, count: int) -> Ints:
     return places[np.argsort(-flat[places], kind="stable")[:count]]
 
 
+class Footprint:
+    """A sensor's chances in the cells around it, made ready to be convolved with blocks of a grid of this shape."""
+
+    def __init__(self, chances: Floats, shape: tuple[int, int]) -> None:
+        self.radius = len(chances) // 2
+        self.area = float(chances.sum())
+        self.block = TILE * math.ceil(max(1.5 * self.radius, 1) / TILE)
+        self.blocks = math.ceil(shape[0] / self.block), math.ceil(shape[1] / self.block)
+        self._padded = [_smooth(min(self.block + self.radius, side) + self.radius) for side in shape]
+        self._spectrum = np.fft.rfft2(_wrapped(chances, self._padded))
+
+    def convolve(self, window: Floats) -> Floats:
+        """Right for a block, given the cells within the radius of it."""
+        values = np.fft.irfft2(np.fft.rfft2(window, self._padded) * self._spectrum, self._padded)
+        return values[: window.shape[0], : window.shape[1]]
+
+
 class BestLook:
     """Finds the cell from which a look finds most: the highest point of the grid convolved with a footprint.
 
@@ -85,19 +102,14 @@ class BestLook:
     so what a block was last worth stays a bound. Values are compared in single precision, so that equal places tie.
     """
 
-    def __init__(self, shape: tuple[int, ...], footprint: Floats, terrain: Floats | None) -> None:
+    def __init__(self, footprint: Footprint, terrain: Floats | None) -> None:
+        self._footprint = footprint
         self._terrain = terrain
-        self._radius = len(footprint) // 2
-        self._mass = float(footprint.sum())
-        self._size = TILE * math.ceil(max(1.5 * self._radius, 1) / TILE)
-        self._padded = [_smooth(min(self._size + self._radius, side) + self._radius) for side in shape]
-        self._spectrum = np.fft.rfft2(_wrapped(footprint, self._padded))
-        blocks = math.ceil(shape[0] / self._size), math.ceil(shape[1] / self._size)
-        self._bounds = np.full(blocks, np.inf)
-        self._places = np.full(blocks, -1)
+        self._bounds = np.full(footprint.blocks, np.inf)
+        self._places = np.full(footprint.blocks, -1)
 
     def touch(self, box: Box, rose: bool) -> None:
-        blocks = tiles_of(box, self._size, self._radius)
+        blocks = tiles_of(box, self._footprint.block, self._footprint.radius)
         self._places[blocks] = -1
         if rose:
             self._bounds[blocks] = np.inf
@@ -111,20 +123,19 @@ class BestLook:
         return int(self._places.flat[block]), float(self._bounds.flat[block])
 
     def _ceilings(self, highest: Floats) -> Floats:
-        tiles, margin = self._size // TILE, math.ceil(self._radius / TILE)
+        tiles, margin = self._footprint.block // TILE, math.ceil(self._footprint.radius / TILE)
         for blocks in self._bounds.shape:
             nearby = [highest[max(block * tiles - margin, 0) : (block + 1) * tiles + margin] for block in range(blocks)]
             highest = np.array([rows.max(axis=0) for rows in nearby]).T
-        return _rounded(highest * self._mass * _SLACK)
+        return _rounded(highest * self._footprint.area * _SLACK)
 
     def _work_out(self, weights: Floats, block: int) -> tuple[int, float]:
-        row, column = (self._size * index for index in divmod(block, self._bounds.shape[1]))
-        above, before = min(row, self._radius), min(column, self._radius)
-        reach = self._size + self._radius
-        window = slice(row - above, row + reach), slice(column - before, column + reach)
+        size, radius = self._footprint.block, self._footprint.radius
+        row, column = (size * index for index in divmod(block, self._bounds.shape[1]))
+        above, before = min(row, radius), min(column, radius)
+        window = slice(row - above, row + size + radius), slice(column - before, column + size + radius)
         seen = weights[window] if self._terrain is None else weights[window] * self._terrain[window]
-        values = np.fft.irfft2(np.fft.rfft2(seen, self._padded) * self._spectrum, self._padded)
-        values = _rounded(values[above : len(seen), before : seen.shape[1]][: self._size, : self._size])
+        values = _rounded(self._footprint.convolve(seen)[above : above + size, before : before + size])
         down, right = divmod(int(values.argmax()), values.shape[1])
         return (row + down) * weights.shape[1] + column + right, max(float(values[down, right]), 0.0)
 

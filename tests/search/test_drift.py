@@ -31,6 +31,13 @@ def test_small_steps_do_not_smear(step, diffusion):
     assert search.success == 0
 
 
+def test_one_long_step_spreads_like_many_short_ones():
+    long, short = (adrift({"diffusion": 3, "step": step}, cell=10) for step in (3000, 100))
+    for search in long, short:
+        search.advance(3000)
+    np.testing.assert_allclose(long.probabilities, short.probabilities, atol=1e-9)
+
+
 def test_leeway_splits_to_both_sides_of_the_wind():
     search = adrift(BREEZE)
     search.advance(6000)

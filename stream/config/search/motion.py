@@ -1,6 +1,7 @@
 """How the target of a search moves."""
 
 import math
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, Self
 
@@ -73,10 +74,10 @@ def _named_leeway(leeway: Any) -> Any:
 
 
 def _zoned(time: Any) -> Any:
-    moment = datetime.fromisoformat(time) if isinstance(time, str) else time
-    if not isinstance(moment, int | float) and getattr(moment, "tzinfo", None) is None:
-        raise Problem("give a time with its zone, such as 2026-05-01T14:30:00+02:00")
-    return moment
+    with suppress(ValueError):
+        if isinstance(time, int | float) or datetime.fromisoformat(str(time)).tzinfo:
+            return time
+    raise Problem("give a time with its zone, such as 2026-05-01T14:30:00+02:00")
 
 
 class Motion(Model):

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from stream.estimators.search.course import Course, Stand
-from stream.estimators.search.looks import CONTACTS, Detector, Look
+from stream.estimators.search.looks import CONTACTS, Detector, Look, footprint_of
 from stream.estimators.search.scene import Scene
 from stream.inference.arrays import Floats
 from stream.inference.grid import Box
@@ -76,8 +76,7 @@ class Blend:
 
     def best_look(self, detector: Detector, scene: Scene) -> tuple[int, float]:
         if detector not in self._finders:
-            grid = scene.geometry
-            self._finders[detector] = BestLook(grid.shape, detector.footprint(grid), detector.ground(scene))
+            self._finders[detector] = BestLook(footprint_of(detector, scene.geometry), detector.ground(scene))
         self._tiles.total(self.weights)
         cell, value = self._finders[detector].find(self._weights, self._tiles.highest)
         return cell, value * self.scale

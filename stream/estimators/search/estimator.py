@@ -98,7 +98,8 @@ class SearchEstimator(Estimator):
                 reports.append(report)
         if not (reports or flows):
             return
-        entity = self._up_to_date(name, clock, out) or self._newcomer(name, clock, min(time, clock))
+        began = min(time, clock) if reports else clock  # An old weather report does not date the prior.
+        entity = self._up_to_date(name, clock, out) or self._newcomer(name, clock, began)
         search = entity.search
         for report in reports:
             search.check(report, time)
@@ -121,6 +122,9 @@ class SearchEstimator(Estimator):
 
     def next_due(self) -> float:
         return self._queue[0][0] if self._queue else math.inf
+
+    def dues(self, entities: Sequence[str]) -> list[float]:
+        return [self._entities[name].timers.due for name in entities]
 
     def resume(self, since: float, now: float, out: Output) -> None:
         """The target drifted whether or not anybody listened, and a hole in a track is a gap like any other."""

@@ -24,12 +24,14 @@ from stream.inference.sweeps import points_per_cell
 
 
 class SavedLayer(msgspec.Struct, array_like=True):
+    marks: bytes
+    """Which cells differ from the prior, and which have a pattern. Only theirs are among the weights and slots."""
     weights: bytes
+    slots: bytes
+    patterns: bytes
     outside: float
     exponent: int
     moved: tuple[int, int]
-    slots: bytes
-    patterns: bytes
 
 
 class SavedBase(msgspec.Struct, array_like=True):
@@ -82,11 +84,10 @@ class Founder:
         if saved.scene != scene.saved:
             scene = self._earlier_scenes.get(saved.scene) or Scene.restore(saved.scene, saved.geometry)
             self._earlier_scenes[saved.scene] = scene
-        base = Belief.of_prior(scene, saved.progress.doubts, saved.points)
         if saved.base:
-            base = Belief(
-                scene, [_restored_case(saved, *case) for case in saved.base.cases], saved.base.step, saved.base.variance
-            )
+            base = _restored_base(saved.base, scene, saved.points)
+        else:
+            base = Belief.of_prior(scene, saved.progress.doubts, saved.points)
         course, now = saved.course, max(saved.progress.time, saved.step * saved.course.step)
         course.reconfigure(self.config.motion, now)
         ledger = Ledger(base, course, saved.detectors, saved.step or course.step_at(now))
@@ -98,7 +99,8 @@ def save(search: Search) -> SavedSearch:
     ledger, base = search.ledger, search.ledger.base
     cases = base.cases if search.progress.sealed is not None else []
     saved_cases = [
-        (case.side, case.failed, case.chance, [_saved_layer(layer) for layer in case.layers]) for case in cases
+        (case.side, case.failed, case.chance, [_saved_layer(layer, search.scene) for layer in case.layers])
+        for case in cases
     ]
     return SavedSearch(
         search.scene.geometry,
@@ -115,22 +117,27 @@ def save(search: Search) -> SavedSearch:
     )
 
 
-def _saved_layer(layer: Layer) -> SavedLayer:
-    patterns = layer.patterns[: layer.used].tobytes()
-    return SavedLayer(
-        layer.weights.tobytes(), layer.outside, layer.exponent, layer.moved, packed(layer.slots), patterns
-    )
+def _saved_layer(layer: Layer, scene: Scene) -> SavedLayer:
+    changed = layer.weights != scene.prior
+    weights, patterns = layer.weights[changed].tobytes(), layer.patterns[: layer.used].tobytes()
+    slots = layer.slots[layer.slots > 0].tobytes()
+    marks = packed(np.packbits([changed, layer.slots > 0]))
+    return SavedLayer(marks, weights, slots, patterns, layer.outside, layer.exponent, layer.moved)
 
 
-def _restored_case(
-    search: SavedSearch, side: int, failed: tuple[str, ...], chance: float, saved: list[SavedLayer]
-) -> Case:
-    layers = []
-    for each in saved:
-        layer = Layer(np.frombuffer(each.weights).reshape(search.geometry.shape), each.outside, search.points)
-        layer.exponent, layer.moved = each.exponent, each.moved
-        layer.slots = np.frombuffer(zlib.decompress(each.slots), np.int32).reshape(search.geometry.shape)
-        layer.patterns = np.frombuffer(each.patterns, np.float32).reshape(-1, search.points)
-        layer.used = len(layer.patterns)
-        layers.append(layer)
-    return Case(side, failed, chance, layers[0], layers[-1])
+def _restored_layer(saved: SavedLayer, scene: Scene, points: int) -> Layer:
+    marks = np.unpackbits(np.frombuffer(zlib.decompress(saved.marks), np.uint8), count=2 * scene.prior.size)
+    changed, detailed = marks.astype(bool).reshape(2, *scene.prior.shape)
+    layer = Layer(scene.prior.copy(), saved.outside, points)
+    layer.weights[changed], layer.slots[detailed] = np.frombuffer(saved.weights), np.frombuffer(saved.slots, np.int32)
+    layer.patterns = np.frombuffer(saved.patterns, np.float32).reshape(-1, points)
+    layer.used, layer.exponent, layer.moved = len(layer.patterns), saved.exponent, saved.moved
+    return layer
+
+
+def _restored_base(saved: SavedBase, scene: Scene, points: int) -> Belief:
+    cases = []
+    for side, failed, chance, saved_layers in saved.cases:
+        layers = [_restored_layer(layer, scene, points) for layer in saved_layers]
+        cases.append(Case(side, failed, chance, layers[0], layers[-1]))
+    return Belief(scene, cases, saved.step, saved.variance)

@@ -1,21 +1,25 @@
 """What the ledger holds: looks, and the sensors' numbers as they were when each was made."""
 
 import math
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
 import numpy as np
 
 from stream.config.search.sensors import Sensor
+from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.scene import Scene
 from stream.inference import priors
 from stream.inference.arrays import Floats
 from stream.inference.curves import REACH, lateral
 from stream.inference.grid import Box, Grid
+from stream.inference.peaks import Footprint
 
 _GPS_JITTER = 20.0
 _GPS_ACCURACY = 50.0
 _NEGLIGIBLE = 1e-9
+_FOOTPRINT_FADING = -math.log(1e-6)
 _ERROR_REACH = 7
 
 
@@ -37,9 +41,10 @@ class Detector(msgspec.Struct, frozen=True, gc=False):
     max_accuracy: float = math.inf
 
     @classmethod
-    def of(cls, name: str, sensor: Sensor, on_earth: bool) -> "Detector":
+    def of(cls, name: str, sensor: Sensor, geometry: Geometry) -> "Detector":
         if sweep := sensor.sweep:
-            jitter = _GPS_JITTER if on_earth else min(sweep.width / 2, _GPS_JITTER)
+            on_earth = geometry.lat is not None
+            jitter = _GPS_JITTER if on_earth else min(max(sweep.width, geometry.cell) / 2, _GPS_JITTER)
             return cls(
                 name,
                 sweep.curve,
@@ -80,12 +85,14 @@ class Detector(msgspec.Struct, frozen=True, gc=False):
         terrain = self.ground(scene)
         return self.chance(scene.geometry.distances(box, x, y), 1.0 if terrain is None else terrain[box.slices])
 
-    def footprint(self, grid: Grid) -> Floats:
-        """The chances around a sensor in the middle of a cell, on open ground, as far as they matter."""
-        reach = min(self.reach, 14 / self.fading) if self.fading else self.reach
-        radius = int(min(reach / grid.cell, max(grid.shape) - 1))
-        steps = grid.cell * np.arange(-radius, radius + 1)
-        return self.chance(np.hypot(steps, steps[:, None]))
+
+@lru_cache(maxsize=32)
+def footprint_of(detector: Detector, grid: Grid) -> Footprint:
+    """From the middle of a cell, on open ground, as far as the chances matter."""
+    reach = min(detector.reach, _FOOTPRINT_FADING / detector.fading) if detector.fading else detector.reach
+    radius = int(min(reach / grid.cell, max(grid.shape) - 1))
+    steps = grid.cell * np.arange(-radius, radius + 1)
+    return Footprint(detector.chance(np.hypot(steps, steps[:, None])), grid.shape)
 
 
 Kind = Literal["look", "stretch", "open", "confirmed", "dismissed"]
@@ -137,7 +144,7 @@ class Look(msgspec.Struct, array_like=True, gc=False):
     def _located(self, detector: Detector, scene: Scene, box: Box, x: float, y: float) -> Floats:
         """A true contact falls near the target, and a false one anywhere in the area that a look covers."""
         grid, terrain = scene.geometry, detector.ground(scene)
-        area = (detector.width / grid.cell) ** 2 if detector.sweeps else detector.footprint(grid).sum()
+        area = (detector.width / grid.cell) ** 2 if detector.sweeps else footprint_of(detector, grid).area
         part = Grid(
             *grid.centre(box.row * grid.columns + box.column),
             grid.cell,

@@ -95,7 +95,7 @@ class Locator:
 
 class Reader:
     def __init__(self, name: str, sensor: Sensor, geometry: Geometry) -> None:
-        self.detector = Detector.of(name, sensor, geometry.lat is not None)
+        self.detector = Detector.of(name, sensor, geometry)
         self._geometry = geometry
         self._locate = Locator(sensor.position, geometry)
         self._locate_cell = Locator(Position(), geometry)
