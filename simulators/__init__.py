@@ -11,15 +11,6 @@ from simulators.sonar import Sonar
 from simulators.walker import Walker
 from simulators.washer import Washer
 
-_ALL: list[type[Scenario]] = [
-    Berries,
-    Coins,
-    Machines,
-    Washer,
-    Occupancy,
-    Rooms,
-    Sonar,
-    Walker,
-    Raft,
-]
+# In this order, the first screen of the demo shows all three kinds.
+_ALL: list[type[Scenario]] = [Washer, Walker, Berries, Rooms, Raft, Occupancy, Machines, Sonar, Coins]
 SCENARIOS = {scenario.name: scenario for scenario in _ALL}

@@ -11,7 +11,7 @@ estimators:
       heat: 12min
       pause: {mean: 3min, sd: 2min}
       dry: {mean: 30min, sd: 12min}  # it draws no power, and only its place and length tell it from off
-      drain: 1min
+      drain: {mean: 45s, sd: 30s}
     next:
       off: [wash]
       wash: {heat: 4, pause: 4, dry: 2, off: 0.1}

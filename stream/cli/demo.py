@@ -17,16 +17,18 @@ from rich.live import Live
 
 from simulators import SCENARIOS
 from simulators.base import Scenario
-from simulators.feed import paced, steps
+from simulators.feed import Faults, paced, spoilt, steps
 from stream.cli.demo_world import Truth, demo_estimators
 from stream.cli.estimate_table import EstimateTable
 from stream.cli.playing import play
+from stream.cli.progress import say_compiling
 from stream.cli.run import serve
 from stream.cli.signals import on_stop_signal
 from stream.cli.simulate import DURATION, SEED, within
 from stream.config.dashboard import Dashboard
 from stream.config.loading import parse_config
 from stream.errors import BeliefstreamError, suggestion
+from stream.estimators.discrete import warm
 from stream.estimators.output import Output
 from stream.inference.compiled import on_first_compile
 from stream.service.embedded import embedded_broker
@@ -34,6 +36,8 @@ from stream.service.logs import configure_logs
 from stream.service.service import Service
 
 _REDRAW = 0.25
+_FAULTS = Faults(garbage=0.0005)
+"""A trickle of bad messages, to show what becomes of them."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +56,8 @@ def run(args: argparse.Namespace) -> None:
     kinds = [SCENARIOS[name] for name in dict.fromkeys(args.scenarios or SCENARIOS)]
     scenarios = [kind(np.random.default_rng(args.seed), kind.usual_entities) for kind in kinds]
     configure_logs("error")
-    on_first_compile(lambda: print("Compiling the numerical kernels. This happens only once.", file=sys.stderr))
+    on_first_compile(say_compiling)
+    warm()  # Otherwise the scenarios would run ahead while the first batch compiles.
     with TemporaryDirectory(prefix="beliefstream-demo-") as folder:
         try:
             asyncio.run(_demo(scenarios, Path(folder), args))
@@ -86,9 +91,11 @@ async def _demo(scenarios: Sequence[Scenario], folder: Path, args: argparse.Name
             await service.wait_ready()
             if args.seconds:
                 asyncio.get_running_loop().call_later(args.seconds, stopping.set)
+            network = np.random.default_rng([args.seed, 1])
             async with asyncio.TaskGroup() as players:
                 for scenario in scenarios:
-                    players.create_task(play(scenario, paced(steps(scenario), scenario.demo_speed), broker))
+                    feed = spoilt(steps(scenario), _FAULTS, network)
+                    players.create_task(play(scenario, paced(feed, scenario.demo_speed), broker))
                 if sys.stdout.isatty() and not args.no_browser:
                     players.create_task(asyncio.to_thread(_open_browser, url))
                 await _show(service, truth, f"Dashboard: {url}   Broker: {broker.url}   Ctrl-C stops the demo.")

@@ -22,9 +22,9 @@ def demo_estimators(scenarios: Sequence[Scenario]) -> dict[str, Any]:
 
 
 def hastened(value: Any, speed: float) -> Any:
-    """Part of a config, for a world that runs `speed` times faster. Only what is written with a unit changes."""
+    """Part of a config, for a world that runs `speed` times faster: its diffusion, and what is written with a unit."""
     if isinstance(value, dict):
-        return {key: hastened(child, speed) for key, child in value.items()}
+        return {key: child * speed if key == "diffusion" else hastened(child, speed) for key, child in value.items()}
     if isinstance(value, list):
         return [hastened(child, speed) for child in value]
     if isinstance(value, str) and value[-1:].isalpha():

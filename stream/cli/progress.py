@@ -7,6 +7,10 @@ from stream.readings.files import Feed
 from stream.readings.messages import Message
 
 
+def say_compiling() -> None:
+    print("Compiling the numerical kernels. This happens only once.", file=sys.stderr)
+
+
 def with_progress(feed: Feed, show_bar: bool = True) -> Iterator[list[Message]]:
     """The bar is drawn only if standard error is a terminal."""
     yield from _with_bar(feed) if show_bar and sys.stderr.isatty() else feed

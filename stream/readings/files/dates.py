@@ -12,11 +12,12 @@ from stream.readings.files.sheet import Sheet
 TIMED_CELLS = "cells POSITIONAL JOIN times"
 
 _SHORT_DATE = r"^(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4}|\d\d)\b,?"
+_DIGITS_ONLY = r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?"
 _AS_ISO = {"dmy": r"\3-\2-\1", "mdy": r"\3-\1-\2", "ymd": r"\1-\2-\3"}
 _ZONED = r":\d\d(\.\d+)? ?(Z|UTC|GMT|[A-Z]{3,4}|[+-]\d\d(:?\d\d)?)$"
 _DATES = ("%Y-%m-%d", "%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
 _CLOCKS = (" %H:%M:%S", " %H:%M:%S.%f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "")
-_FORMATS = [date + clock for date in _DATES for clock in _CLOCKS]
+_FORMATS = [date + clock for date in _DATES for clock in _CLOCKS] + ["%Y%m%d", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S"]
 _SPREADSHEET_1970 = 25_569
 _QUARTER_HOUR = 900
 
@@ -25,7 +26,8 @@ def read_times(sheet: Sheet, name: str, cell: str, options: ReadOptions, zone: t
     """Creates `times(time)`, with NULL where the cell is blank or unreadable. `keys` tell entities apart."""
     sample = f"(SELECT {cell} AS cell FROM cells WHERE cell IS NOT NULL LIMIT 2000)"
     number = "TRY_CAST(replace(cell, ',', '.') AS DOUBLE)"
-    numeric, typical = sheet.one(f"SELECT count({number}) > count(*) / 2, median({number}) FROM {sample}")
+    counts = f"count({number}) FILTER (NOT regexp_full_match(cell, '{_DIGITS_ONLY}'))"
+    numeric, typical = sheet.one(f"SELECT {counts} > count(*) / 2, median({number}) FROM {sample}")
     if numeric:
         time, local = _from_number(sheet, name, number, typical, options)
     else:
@@ -80,6 +82,7 @@ def _parsed(order: str) -> str:
     text = rf"regexp_replace({text}, '^(\d\d-\d\d?-\d\d?)\b', '20\1')"
     text = rf"regexp_replace({text}, '^(\d{{4}})[./](\d\d?)[./]', '\1-\2-')"
     text = rf"regexp_replace({text}, '(:\d\d),(\d)', '\1.\2')"
+    text = rf"regexp_replace({text}, 'Z([+-])', '\1')"  # as mosquitto_sub writes it
     spelled_out = rf"try_strptime(regexp_replace(upper({text}), '[,\p{{Zs}}]+', ' ', 'g'), {_FORMATS})"
     return f"coalesce(epoch(TRY_CAST({text} AS TIMESTAMPTZ)), epoch({spelled_out}))"
 

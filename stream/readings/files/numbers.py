@@ -9,6 +9,11 @@ _GAP = "\\s\\p{Zs}’"  # noqa: RUF001 - the Swiss apostrophe
 _LIKE_AN_ID = r"^0\d|^\d{16,}$"
 
 
+def present(cell: str) -> str:
+    """The cell, or NULL if it says that there is no value."""
+    return f"CASE WHEN {cell} NOT IN {_NO_VALUE} THEN {cell} END"
+
+
 def _written_with(decimal: str) -> str:
     group = "," if decimal == "." else "."
     whole = rf"[1-9]\d{{0,2}}([{group}{_GAP}]\d{{3}})+|\d*"
@@ -31,13 +36,11 @@ def typed_cells(sheet: Sheet, names: Collection[str], read: Collection[str], dec
 
     Only a column that is `read` can stop the file by being ambiguous.
     """
-    cells = {
-        name: f"CASE WHEN {sheet.columns[name]} NOT IN {_NO_VALUE} THEN {sheet.columns[name]} END" for name in names
-    }
+    cells = {name: present(sheet.columns[name]) for name in names}
     if not cells:
         return {}
     # Most tables hold only plain numbers and words, and need no closer look.
-    marked = " , ".join(
+    marked = ", ".join(
         f"bool_or(TRY_CAST({cell} AS DOUBLE) IS NULL AND regexp_matches({cell}, '^[-+\\x{{2212}}\\d,].*\\d$'))"
         for cell in map(sheet.columns.get, names)
     )

@@ -23,7 +23,7 @@ class _Line(msgspec.Struct, gc=False):
     topic: str
     payload: Any
     tst: float | str | None = None
-    retain: bool | int = False
+    retain: bool | float = False
 
 
 class _BinaryLine(_Line, gc=False):

@@ -44,6 +44,14 @@ class Sheet:
         count, row, example = self.one(query)
         return count, f"{str(example)[:60]!r} in data row {row + 1}" if count else ""
 
+    def drop(self, condition: str, value: str, subject: str, rows: str = "cells") -> None:
+        """Removes the rows that meet a condition, with a note."""
+        count, example = self.first(value, condition, rows)
+        if count:
+            self.file.note(subject, count, example)
+            kept = f"SELECT cells.* FROM {rows} WHERE ({condition}) IS NOT TRUE"
+            self.database.execute(f"CREATE OR REPLACE TABLE cells AS {kept}")
+
 
 @contextmanager
 def open_sheet(content: Content, file: File, options: ReadOptions, known: Collection[str]) -> Iterator[Sheet]:
@@ -111,11 +119,15 @@ def _load_text(
         {"path": str(copy), "columns": dict.fromkeys([*cells, "extra"], "VARCHAR"), "separator": layout.separator},
     )
     sheet = Sheet(database, file, {})
-    count, example = sheet.first("extra", "extra IS NOT NULL")
+    # A quote that is never closed takes the rows below it into its cell.
+    swallowed = rf"'\n([^\n]*\x{{{ord(layout.separator):x}}}){{{min(len(cells), 20) - 1}}}'"
+    cell = f"CASE {' '.join(f'WHEN regexp_matches({cell}, {swallowed}) THEN {cell}' for cell in cells)} END"
+    count, example = sheet.first(cell, f"{cell} IS NOT NULL")
     if count:
-        if not options.skip_bad_lines:
-            advice = "quote a value that holds the separator, or pass over such rows with --skip-bad-lines"
-            raise file.error(f"{example} lies beyond the last of the {len(cells)} columns; {advice}")
-        file.note("rows skipped for having too many cells", count, example)
-        database.execute("CREATE OR REPLACE TABLE cells AS FROM cells WHERE extra IS NULL")
+        raise file.error(f"the quote before {example} is not closed on its line")
+    count, example = sheet.first("extra", "extra IS NOT NULL")
+    if count and not options.skip_bad_lines:
+        advice = "quote a value that holds the separator, or pass over such rows with --skip-bad-lines"
+        raise file.error(f"{example} lies beyond the last of the {len(cells)} columns; {advice}")
+    sheet.drop("extra IS NOT NULL", "extra", "rows skipped for having too many cells")
     return layout.columns

@@ -9,7 +9,7 @@ from stream.config.source import PLACEHOLDER, captures_of
 from stream.errors import suggestion
 from stream.readings.files.arrivals import UNSET_BEFORE, WILD_NOTE, plausible_span
 from stream.readings.files.dates import TIMED_CELLS, newest_first, read_times
-from stream.readings.files.numbers import typed_cells
+from stream.readings.files.numbers import present, typed_cells
 from stream.readings.files.options import ReadOptions, Wanted
 from stream.readings.files.row_topics import topic_template
 from stream.readings.files.sheet import Sheet, open_sheet
@@ -39,9 +39,8 @@ def read_table(content: Content, file: File, config: Config, options: ReadOption
             field = wanted.values[0]
             hint = suggestion(field, sheet.columns)
             raise file.error(f"no column holds a field that the config reads, such as {field!r}; {hint}")
-        _drop_summary(sheet)
-
         time_name = next((name for name in times if name in sheet.columns), None)
+        _drop_trimmings(sheet, time_name)
         if time_name:
             keys = [sheet.columns[name] for name in [*names, "entity_id", "topic"] if name in sheet.columns]
             arrival, rest = _sorted_by_time(sheet, time_name, options, config, keys)
@@ -86,29 +85,30 @@ def _routing(sheet: Sheet, options: ReadOptions, wanted: Wanted) -> tuple[str, l
     return f"concat({', '.join(terms)})", parts[::2], bare
 
 
-def _drop_summary(sheet: Sheet) -> None:
-    last_rows = "rowid >= (SELECT count(*) - 3 FROM cells)"
+def _drop_trimmings(sheet: Sheet, time_name: str | None) -> None:
+    """Removes a row of units below the header, and totals below the data."""
     label = f"coalesce({', '.join(sheet.columns.values())})"
-    summary = f"{last_rows} AND regexp_full_match(lower({label}), '{_SUMMARY}')"
-    count, example = sheet.first(label, summary)
-    if count:
-        sheet.file.note("summary rows skipped", count, example)
-        sheet.database.execute(f"CREATE OR REPLACE TABLE cells AS FROM cells WHERE NOT coalesce({summary}, false)")
+    totals = f"rowid >= (SELECT count(*) - 3 FROM cells) AND regexp_full_match(lower({label}), '{_SUMMARY}')"
+    sheet.drop(totals, label, "rows of totals skipped")
+    if time_name and sheet.one(f"SELECT {sheet.columns[time_name]} FROM cells LIMIT 1") == (None,):
+        numbers = sheet.database.execute("SELECT TRY_CAST(COLUMNS(*) AS DOUBLE) IS NOT NULL FROM cells LIMIT 2")
+        first, *others = map(any, numbers.fetchall())
+        if any(others) and not first:
+            sheet.drop("rowid = 0", label, "rows of units skipped")
 
 
 def _sorted_by_time(sheet: Sheet, name: str, options: ReadOptions, config: Config, keys: list[str]) -> tuple[str, str]:
     """A row's arrival as SQL, and the rest of the query that selects the rows in that order."""
     cell = _with_date(sheet, name)
     read_times(sheet, name, cell, options, config.timezone, keys)
-    readable = f"(time IS NOT NULL OR {cell} IS NULL)"
-    unreadable, example = sheet.first(cell, f"NOT {readable}", TIMED_CELLS)
+    unread = f"time IS NULL AND {cell} IS NOT NULL"
+    unreadable, example = sheet.first(cell, unread, TIMED_CELLS)
     timed, latest = sheet.one(f"SELECT count(time), max(time) FILTER (time <= {LAST_TIME}) FROM times")
     if unreadable > timed:
         advice = "use ISO 8601 or seconds since 1970, or give --time-column or --date-order"
         raise sheet.file.error(f"{example} is not a time; {advice}", f"column {name!r}")
     if unreadable:
-        sheet.file.note("rows skipped for an unreadable time", unreadable, example)
-        sheet.database.execute(f"CREATE OR REPLACE TABLE cells AS SELECT cells.* FROM {TIMED_CELLS} WHERE {readable}")
+        sheet.drop(unread, cell, "rows skipped for an unreadable time", TIMED_CELLS)
         read_times(sheet, name, cell, options, config.timezone, keys)
     if latest is None:
         return "'nan'::DOUBLE", f"FROM {TIMED_CELLS}"
@@ -139,4 +139,4 @@ def _with_date(sheet: Sheet, name: str) -> str:
         (split,) = sheet.one(rf"SELECT avg(regexp_matches({clock}, '^\d\d?:\d\d')::INT) > 0.5 FROM cells")
         if split:
             return f"({date} || ' ' || {clock})"
-    return sheet.columns[name]
+    return present(sheet.columns[name])
