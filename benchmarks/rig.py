@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -86,8 +87,8 @@ async def rig(*watched):
         sys.exit("This benchmark needs mosquitto on PATH.")
     # Beside the checkout, since the temporary folder may be in memory, where a commit costs nothing.
     with (
-        tempfile.TemporaryDirectory(prefix=".benchmark-", dir=".") as folder,
-        Mosquitto(Path(folder).absolute(), persistence="false") as broker,
+        tempfile.TemporaryDirectory(prefix=".benchmark-", dir=os.getcwd()) as folder,
+        Mosquitto(folder, persistence="false") as broker,
     ):
         async with connect(Broker.parse(broker.url)) as link:
             await link.listen([STATUS, *(RESULT + entity for entity in watched)])

@@ -5,12 +5,16 @@ import asyncio
 import gc
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Any
 
 import structlog
 
 from stream.cli.signals import on_stop_signal
+from stream.cli.spark_options import add_spark_options, on_spark
+from stream.config.discrete import DiscreteConfig
 from stream.config.loading import load_config
+from stream.estimators.discrete import warm
 from stream.inference.compiled import on_first_compile
 from stream.service.logs import configure_logs
 from stream.service.service import Service
@@ -21,17 +25,32 @@ log = structlog.get_logger()
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="the YAML file")
     parser.add_argument("--log-level", choices=["debug", "info", "warning", "error"], default="info")
+    add = add_spark_options(parser, "32; a checkpoint fixes it")
+    add("--log", type=Path, metavar="FOLDER", help="read what `record --folder` writes there; default: record too")
+    add("--checkpoint", metavar="FOLDER", help="where Spark keeps the state; default: beside the store")
 
 
 def run(args: argparse.Namespace) -> None:
     configure_logs(args.log_level)
+    if on_spark(args):
+        from stream.spark.live import Plan, run_live
+
+        plan = Plan(args.spark, dict(args.conf), args.shards, args.log, args.checkpoint)
+        asyncio.run(run_live(load_config(args.config), plan))
+        return
     on_first_compile(lambda: log.info("compiling the numerical kernels; this takes a while, and happens only once"))
-    asyncio.run(_until_signalled(Service(load_config(args.config))))
+    config = load_config(args.config)
+    # Otherwise every full collection walks the libraries' objects, and a batch sets off many, while messages wait.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    service = Service(config)
+    if any(isinstance(each, DiscreteConfig) for each in config.estimators.values()):
+        warm()
+    asyncio.run(_until_signalled(service))
 
 
 async def _until_signalled(service: Service) -> None:
     on_stop_signal(service.stop)
-    gc.freeze()  # Otherwise every full collection walks the libraries' objects, while messages wait.
     await serve(service)
 
 

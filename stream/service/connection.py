@@ -20,14 +20,13 @@ from pydantic import SecretStr
 
 from stream.config.broker import Broker
 from stream.errors import ConfigError
-from stream.service.wire import Batch, BrokerError, Wire
+from stream.service.wire import FAILURE, Batch, BrokerError, Wire
 
 log = structlog.get_logger()
 
 _PROTOCOLS = {"5": ProtocolVersion.V5, "3.1.1": ProtocolVersion.V311}
 _RECEIVE_MAXIMUM = 1024
 _FIRST_RETRY, _SLOWEST_RETRY = 0.1, 10
-_FAILURE = 0x80
 _MQTT_5_PATIENCE = 3
 
 
@@ -50,7 +49,7 @@ class Link(Wire):
         """The QoS granted to each filter, or None. Without `own`, MQTT 5 does not send our publications back."""
         options: Any = SubscribeOptions(qos=1, noLocal=not own) if self.v5 else 1
         answers = await self._answered(self.subscribe([(topic, options) for topic in filters], timeout=math.inf))
-        return [answer.value if answer.value < _FAILURE else None for answer in answers]
+        return [answer.value if answer.value < FAILURE else None for answer in answers]
 
     async def forget(self, filters: Sequence[str]) -> None:
         await self._answered(self.unsubscribe(list(filters), timeout=math.inf))

@@ -6,6 +6,7 @@ from itertools import islice
 
 import orjson
 import structlog
+from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
 from stream.estimators.output import Output, Publication, Rejection
@@ -15,6 +16,7 @@ from stream.service.ledger import Ledger
 from stream.service.logs import Sparingly
 from stream.service.outbox import must_arrive
 from stream.service.stats import Stats
+from stream.service.wire import FAILURE
 
 log = structlog.get_logger()
 
@@ -77,13 +79,13 @@ class Publisher:
                     packet_id = link.queue_reliably(each.topic, each.payload, retain=not each.payload)
                     self._in_flight[packet_id] = row, each.topic
 
-    def _settle(self, packet_id: int, reason: ReasonCode) -> None:
+    def _settle(self, packet_id: int, reason_code: int) -> None:
         if packet_id not in self._in_flight:
             return
         row, topic = self._in_flight.pop(packet_id)
         self._ledger.outbox.settle(row)
-        if reason.is_failure:
-            self._refused(topic, str(reason).lower())
+        if reason_code >= FAILURE:
+            self._refused(topic, str(ReasonCode(PacketTypes.PUBACK, identifier=reason_code)).lower())
         else:
             self._stats.published += 1
 

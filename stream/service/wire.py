@@ -4,8 +4,8 @@ They connect, encrypt, keep alive and hold the protocol's state. Three things ar
 
 - Acknowledgements wait for the caller, who also sees Session Present, packet ids and the DUP flag.
 - The socket is read and written a batch at a time, and is not read while the caller is behind.
-- The packets that pass for every message (PUBLISH in, PUBACK and QoS 0 PUBLISH out) skip paho's objects, each of
-  which builds a lock and a table of properties. Every other packet goes through paho.
+- The two packets that pass for every message, PUBLISH and PUBACK, skip paho's objects, each of which builds a lock
+  and a table of properties. Every other packet goes through paho.
 
 `tests/service/test_wire.py` fails when the code that this relies on changes.
 """
@@ -21,7 +21,6 @@ from typing import Any, cast
 
 import aiomqtt
 import paho.mqtt.client as paho
-from paho.mqtt.reasoncodes import ReasonCode
 
 from stream.errors import BeliefstreamError
 from stream.readings.messages import Message
@@ -29,6 +28,8 @@ from stream.readings.messages import Message
 _READ_AHEAD = 256 * 1024
 _WRITE_AHEAD = 1024 * 1024
 _LARGEST_PACKET = 268_435_455
+FAILURE = 0x80
+"""The lowest reason code that means a refusal."""
 _PUBACK = struct.Struct("!BBH")
 
 
@@ -77,7 +78,7 @@ class Wire(aiomqtt.Client):
     """One connection. It is never reused, so that no acknowledgement outlives the connection it belongs to."""
 
     def __init__(self, hostname: str, port: int, **options: Any) -> None:
-        super().__init__(hostname, port, max_inflight_messages=0, **options)
+        super().__init__(hostname, port, **options)
         self.v5 = options["protocol"] == aiomqtt.ProtocolVersion.V5
         self.reached = self.session_present = False
         self.window = 100
@@ -86,7 +87,7 @@ class Wire(aiomqtt.Client):
         self.lost: str | None = None
         """Why the connection ended."""
         self.unacknowledged: set[int] = set()
-        self.on_acknowledged: Callable[[int, ReasonCode], None] = lambda packet_id, reason: None
+        self.on_acknowledged: Callable[[int, int], None] = lambda packet_id, reason_code: None
         self._inbox, self._inbox_bytes = Batch(), 0
         self._partial, self._needed = bytearray(), 0
         self._outgoing: list[bytes] = []
@@ -97,7 +98,7 @@ class Wire(aiomqtt.Client):
         self._paho.manual_ack_set(True)
         self._paho.disable_logger()
         self._paho._packet_read = self._read_packets
-        self._queue_packet, self._paho._packet_queue = self._paho._packet_queue, self._gather_packet
+        self._queue_packet, self._paho._packet_queue = self._paho._packet_queue, self._queue_in_order
         self._send_bytes, self._paho._sock_send = self._paho._sock_send, self._send_or_block
 
     @property
@@ -136,7 +137,10 @@ class Wire(aiomqtt.Client):
 
     def queue_reliably(self, topic: str, payload: bytes, retain: bool) -> int:
         """Publishes at QoS 1 with the next `write`, and returns the packet id."""
-        packet_id: int = self._paho.publish(topic, payload, 1, retain).mid
+        packet_id: int = self._paho._mid_generate()
+        name = topic.encode()
+        body = len(name).to_bytes(2) + name + packet_id.to_bytes(2) + b"\0" * self.v5
+        self._outgoing += _header(paho.PUBLISH | 2 | retain, len(body) + len(payload)), body, payload
         self.unacknowledged.add(packet_id)
         return packet_id
 
@@ -214,6 +218,10 @@ class Wire(aiomqtt.Client):
                 self._needed = end - at
                 break
             at = end
+            if command == paho.PUBACK and (packet_id := data[start] << 8 | data[start + 1]) in self.unacknowledged:
+                self.unacknowledged.remove(packet_id)
+                self.on_acknowledged(packet_id, data[start + 2] if length > 2 else 0)
+                continue
             if command & 0xF4 != 0x30:  # Anything but a PUBLISH at QoS 0 or 1.
                 self._pings_answered += command == paho.PINGRESP
                 self._paho._in_packet.update(command=command, packet=data[start:end], remaining_length=length)
@@ -234,10 +242,7 @@ class Wire(aiomqtt.Client):
             self._inbox_bytes += at
         return error
 
-    def _gather_packet(self, command: int, packet: bytes, mid: int, qos: int, info: Any = None) -> Any:
-        if command == paho.PUBLISH and qos:
-            self._outgoing.append(packet)
-            return paho.MQTT_ERR_SUCCESS
+    def _queue_in_order(self, command: int, packet: bytes, mid: int, qos: int, info: Any = None) -> Any:
         self._pings_sent += command == paho.PINGREQ
         self._hand_over()
         return self._queue_packet(command, packet, mid, qos, info)
@@ -313,8 +318,3 @@ class Wire(aiomqtt.Client):
 
     def _on_disconnect(self, client: Any, userdata: Any, flags: Any, reason_code: Any, properties: Any = None) -> None:
         self._end("the connection was closed" if reason_code in (0, "Unspecified error") else str(reason_code).lower())
-
-    def _on_publish(self, client: Any, userdata: Any, mid: int, reason_code: Any, properties: Any) -> None:
-        self.unacknowledged.discard(mid)
-        self.on_acknowledged(mid, reason_code)
-        super()._on_publish(client, userdata, mid, reason_code, properties)

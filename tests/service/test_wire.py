@@ -14,9 +14,9 @@ from paho.mqtt.properties import Properties
 from stream.service.wire import Wire
 
 RELIED_ON = {
-    aiomqtt.Client: "__init__ __aenter__ __aexit__ _misc_loop _on_connect _on_publish _on_socket_open _on_socket_close",
+    aiomqtt.Client: "__init__ __aenter__ __aexit__ _misc_loop _on_connect _on_socket_open _on_socket_close",
     paho.Client: "loop_read loop_write want_write _packet_read _packet_write _packet_handle _packet_queue _sock_recv "
-    "_sock_send _sock_close _send_publish _send_simple_command _check_keepalive _handle_publish",
+    "_sock_send _sock_close _send_publish _send_simple_command _check_keepalive _mid_generate",
     paho._WebsocketWrapper: "__init__ _send_impl _recv_impl pending",
 }
 
@@ -25,15 +25,15 @@ def test_the_libraries_have_not_changed_beneath_us():
     source = "".join(
         inspect.getsource(getattr(kind, name)) for kind, names in RELIED_ON.items() for name in names.split()
     )
-    assert hashlib.sha256(source.encode()).hexdigest()[:16] == "4bd713ee3914491d", "read wire.py against the new code"
+    assert hashlib.sha256(source.encode()).hexdigest()[:16] == "729479a3cd360aef", "read wire.py against the new code"
 
 
-def written_by_paho(protocol, publications):
+def written_by_paho(protocol, publications, resent=False):
     client, packets = paho.Client(paho.CallbackAPIVersion.VERSION2, protocol=protocol), []
     client._packet_queue = lambda _command, packet, *_: packets.append(bytes(packet))
     client._sock = object()
     for topic, payload, qos, retain, packet_id, properties in publications:
-        client._send_publish(packet_id, topic.encode(), payload, qos, retain, bool(qos) and retain, None, properties)
+        client._send_publish(packet_id, topic.encode(), payload, qos, retain, resent, None, properties)
     client._sock = None
     return b"".join(packets)
 
@@ -58,14 +58,14 @@ PUBLICATIONS = st.lists(
 
 
 @pytest.mark.parametrize("protocol", [aiomqtt.ProtocolVersion.V5, aiomqtt.ProtocolVersion.V311])
-@given(publications=PUBLICATIONS, piece=st.sampled_from([1, 2, 3, 50, 10**6]))
-async def test_it_reads_what_paho_writes_however_it_is_cut(protocol, publications, piece):
+@given(publications=PUBLICATIONS, piece=st.sampled_from([1, 2, 3, 50, 10**6]), resent=st.booleans())
+async def test_it_reads_what_paho_writes_however_it_is_cut(protocol, publications, piece, resent):
     def receive(_size):
         if not pieces:
             raise BlockingIOError
         return pieces.pop()
 
-    data = written_by_paho(protocol, publications)
+    data = written_by_paho(protocol, publications, resent)
     pieces = [data[start : start + piece] for start in range(0, len(data), piece)][::-1]
     wire = Wire("127.0.0.1", 1, protocol=protocol)
     wire._paho._sock_recv = receive
@@ -73,14 +73,15 @@ async def test_it_reads_what_paho_writes_however_it_is_cut(protocol, publication
     batch = wire.take()
     assert [(m.topic, m.payload, m.retained) for m in batch.messages] == [(p[0], p[1], p[3]) for p in publications]
     assert batch.packet_ids == [qos and packet_id for _, _, qos, _, packet_id, _ in publications]
-    assert batch.resent == [bool(qos) and retain for _, _, qos, retain, _, _ in publications]
+    assert batch.resent == [resent] * len(publications)
 
 
 @pytest.mark.parametrize("protocol", [aiomqtt.ProtocolVersion.V5, aiomqtt.ProtocolVersion.V311])
 @given(publications=PUBLICATIONS)
 async def test_it_writes_what_paho_writes(protocol, publications):
     wire = Wire("127.0.0.1", 1, protocol=protocol)
-    for topic, payload, _, retain, *_ in publications:
-        wire.queue([(topic, payload)], retain)
-    plain = [(topic, payload, 0, retain, 0, None) for topic, payload, _, retain, *_ in publications]
+    plain = []
+    for topic, payload, qos, retain, *_ in publications:
+        packet_id = wire.queue_reliably(topic, payload, retain) if qos else wire.queue([(topic, payload)], retain)
+        plain.append((topic, payload, qos, retain, packet_id, None))
     assert b"".join(wire._outgoing) == written_by_paho(protocol, plain)
