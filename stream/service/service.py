@@ -64,6 +64,7 @@ class Service:
         self._listened: list[str] = []
         self._publisher: Publisher | None = None
         self._subscribed, self._stopping, self._in_step = asyncio.Event(), asyncio.Event(), asyncio.Lock()
+        self._seconds_connected = 0
         self._alarm: asyncio.TimerHandle | None = None
 
     @property
@@ -102,6 +103,8 @@ class Service:
 
     async def submit(self, topic: str, payload: bytes) -> Output:
         """Takes a message, such as a command, from inside the process."""
+        if not self.connected:  # Its arrival must not run the timers through a time in which nobody listened.
+            await asyncio.shield(self._commit(resume=time.time()))
         return await asyncio.shield(self._commit([Message(topic, payload, time.time())]))
 
     def stop(self) -> None:
@@ -186,7 +189,7 @@ class Service:
         publisher.publish(Output(list(self.views.values())))
         await together(
             self._publish_current(publisher, config.estimators),
-            self._backlog.wait(link, lambda: self.stats.batches),
+            self._backlog.wait(link, lambda: self.stats.batches + self.stats.store_errors),
         )
 
     async def _publish_current(self, publisher: Publisher, estimators: Iterable[str]) -> None:
@@ -321,12 +324,13 @@ class Service:
             log.exception("a fault in an integration")
 
     async def _keep_house(self, link: Link) -> None:
-        record, outbox, seconds = self._ledger.redeliveries, self._ledger.outbox, 0
+        record, outbox = self._ledger.redeliveries, self._ledger.outbox
         while True:
             await asyncio.sleep(1)
             link.stir()
             self.stats.undelivered, self.stats.waiting = outbox.waiting, link.waiting
-            if (seconds := seconds + 1) == _UNHEARD_AFTER and self.stats.connections == 1:
+            self._seconds_connected += 1
+            if self._seconds_connected == _UNHEARD_AFTER:
                 self._reports.unheard(self.engine)
             if record.confirmable or outbox.untidy:
                 await self._confirm(link)
