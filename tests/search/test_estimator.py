@@ -215,3 +215,28 @@ def test_a_reset_can_keep_the_looks_for_a_new_prior():
 def test_a_search_on_another_grid_is_set_aside():
     _, misfits = restarted(replay(config(), [LOOK]), config(grid=square(61), sensors={"s": SONAR | {"topic": "t"}}))
     assert [misfit.reason for misfit in misfits] == ["the grid has changed"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_after_any_corrections_the_map_is_the_one_that_its_ledger_gives(seed):
+    rng, feed = np.random.default_rng(seed), []
+    leeway = {"wind": {"speed": 3, "from": 0}, "leeway": "person_in_water"}
+    settings = config(ledger=[300, 10**6][seed % 2], motion=DRIFT | leeway if seed > 1 else None, views=False)
+    settings["estimators"]["s"]["sensors"]["diver"] |= {"never_worked": 0.2, "false_alarm": 0.1}
+    for time in range(250):
+        own_time, (x, y) = START + time - int(rng.exponential(15)), rng.normal(0, 8, 2).tolist()
+        swim = {"x": 20 * np.sin(own_time / 40).item() + 50 * (time % 31 == 0), "y": y / 30, "time": own_time}
+        choices = [
+            ("sonar/a/boat", {"x": x, "y": y, "top": 50, "time": own_time}),
+            ("diver/a/ana", {"x": x, "y": y, "detected": True, "time": own_time}),
+            ("flow/a", {"east": x / 200, "time": own_time}),
+            command(rng.choice(["withdraw", "confirm", "dismiss", "dismiss"]), str(rng.integers(time + 1))),
+            command("withdraw", {"searcher": "ana", "from": own_time - 3, "to": own_time}),
+        ]
+        feed += [("diver/a/ana", swim, time), (*choices[rng.choice(5, p=[0.2, 0.1, 0.1, 0.55, 0.05])], time)]
+    live = replay(settings, feed)
+    rebuilt, _ = restarted(live, settings)
+    maps = [result.engine.estimators["s"].snapshot("a").probability for result in (live, rebuilt)]
+    np.testing.assert_allclose(*maps, rtol=1e-5, atol=1e-15)
+    assert rebuilt.engine.estimate("s", "a")["next"] == approx(live.last("s/a")["next"])
+    assert rebuilt.engine.estimate("s", "a")["success"] == approx(live.last("s/a")["success"])

@@ -35,7 +35,7 @@ def test_misses_and_contacts_follow_bayes_rule():
     unfound = cells.copy()
     prior_outside = outside
     for x, y in rng.uniform(-35, 35, (30, 2)):
-        detected = bool(rng.random() < 0.2)
+        detected = rng.random(1)[0] < 0.2
         search.update(x=x, y=y, detected=detected)
         quiet = (1 - detection(search, x, y)) * 0.95
         cells, outside = (cells * (1 - quiet), outside * 0.05) if detected else (cells * quiet, outside * 0.95)

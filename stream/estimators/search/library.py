@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from stream.config.loading import parse_config
 from stream.config.search import SearchConfig
 from stream.errors import UnreadableError, suggestion
@@ -41,6 +43,7 @@ class SearchGrid:
             (sensor,) = self._readers
         if sensor not in self._readers:
             raise UnreadableError("bad_look", f"name a sensor; {suggestion(str(sensor), self._readers)}")
+        message = {key: value.item() if isinstance(value, np.generic) else value for key, value in message.items()}
         if message.get("cells") is not None:
             message["cells"] = [cell if isinstance(cell, dict) else list(cell) for cell in message["cells"]]
         report = self._readers[sensor].read(message | {"time": time}, searcher or sensor, {})
