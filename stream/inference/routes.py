@@ -20,7 +20,7 @@ from stream.inference.ground import Ground, Sensor
 from stream.inference.swaths import Raster, Swath, block_sums
 from stream.inference.tours import tour
 
-_WORK = 2e8
+_WORK = 1.5e8
 _MOST_WORK_A_PITCH = 8e5
 _MOST_PIXELS = 2048**2
 _SURVEY_SIDE = 384

@@ -17,13 +17,16 @@ _SHADES = 256 - len(_ROUTE_COLOURS)
 
 
 def map_png(snapshot: Snapshot, routes: Sequence[Floats] = ()) -> bytes:
-    """Darker is likelier, up to the likeliest cell. Routes, in grid coordinates, go on a paler map."""
+    """Darker is likelier. Routes, in grid coordinates, go on a paler map."""
     values = snapshot.probability
     if (factor := -(-max(values.shape) // _MOST_SIDE)) > 1:
         values = block_sums(values, factor) / block_sums(np.ones(values.shape), factor)
-    # The square root keeps thin probability visible beside a sharp peak.
+    # A sharp peak must not wash out the rest, so the darkest shade is for all of the likeliest tenth.
+    rising = np.sort(values, axis=None)
+    held = np.cumsum(rising)
+    top = max(rising[np.searchsorted(held, 0.9 * held[-1])], 1e-300)
     darkest = _SHADES // 2 if routes else _SHADES - 1
-    shades = np.rint(np.sqrt(np.maximum(values, 0) / max(values.max(), 1e-300)) * darkest).astype(np.uint8)
+    shades = np.rint(np.sqrt(np.clip(values, 0, top) / top) * darkest).astype(np.uint8)
     zoom = -(-_LEAST_SIDE // max(shades.shape))
     image = Image.fromarray(shades[::-1].repeat(zoom, 0).repeat(zoom, 1))
     ramp = [np.interp(np.linspace(0, len(_RAMP) - 1, _SHADES), np.arange(len(_RAMP)), channel) for channel in _RAMP.T]
