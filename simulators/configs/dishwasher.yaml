@@ -5,6 +5,7 @@ estimators:
     topic: tele/{entity}/SENSOR      # a Tasmota plug: {"ENERGY": {"Power": 1874}}
     states: {off: 0.9, wash: 0.04, heat: 0.02, pause: 0.01, dry: 0.02, drain: 0.01}
     step: 10s
+    window: 1080                     # three hours, for only the end of a cycle explains its quiet spells
     dwell:
       off: 12h
       wash: 12min
@@ -19,14 +20,15 @@ estimators:
       pause: [wash, heat]
       dry: {drain: 4, off: 1}        # most pump out once more at the very end
       drain: [off]
+    hysteresis: 0.3                  # the lead that another state needs to take over
     inputs:
       power:                         # no `hold`: a plug that reports on change is silent for hours
         field: ENERGY.Power
         independent_after: 15s
         bins:                        # the share of its time that each phase spends in each band, in watts
-          off: &quiet {"< 5": 0.998, "[5, 30)": 0.0015, "[30, 1000)": 0.0004, ">= 1000": 0.0001}
-          wash: {"< 5": 0.05, "[5, 30)": 0.2, "[30, 1000)": 0.749, ">= 1000": 0.001}
-          heat: {"< 5": 0.001, "[5, 30)": 0.001, "[30, 1000)": 0.018, ">= 1000": 0.98}
+          off: &quiet {"< 5": 0.998, "[5, 1000)": 0.0019, ">= 1000": 0.0001}
+          wash: &pumping {"< 5": 0.05, "[5, 1000)": 0.949, ">= 1000": 0.001}
+          heat: {"< 5": 0.001, "[5, 1000)": 0.019, ">= 1000": 0.98}
           pause: *quiet
           dry: *quiet
-          drain: {"< 5": 0.1, "[5, 30)": 0.6, "[30, 1000)": 0.299, ">= 1000": 0.001}
+          drain: *pumping

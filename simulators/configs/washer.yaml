@@ -17,6 +17,7 @@ estimators:
       heat: [wash]
       soak: [wash]
       spin: {wash: 2, off: 1}
+    hysteresis: 0.3                  # the lead that another state needs to take over
     inputs:
       power:                         # no `hold`: a plug that reports on change is silent for hours
         field: ENERGY.Power

@@ -16,9 +16,10 @@ WILD_NOTE = "wild times, each replaced by the time before it"
 _FOLLOWING = 9
 
 
-def plausible_span(median: float, deviation: float) -> tuple[float, float]:
-    """The times that belong with a file's others, given their median and median absolute deviation."""
-    reach = max(5 * 365 * DAY, 20 * deviation)
+def plausible_span(times: Floats) -> tuple[float, float]:
+    """The earliest and latest time that could belong with most of these."""
+    median = _lower_median(times)
+    reach = max(5 * 365 * DAY, 20 * _lower_median(np.abs(times - median)))
     return median - reach, min(median + reach, LAST_TIME)
 
 
@@ -34,8 +35,7 @@ def _wild(times: Floats, clock: float) -> Bools:
         wild |= unset
     if wild.all() or np.ptp(times[~wild]) < DAY:
         return wild
-    median = _lower_median(times[~wild])
-    low, high = plausible_span(median, _lower_median(np.abs(times[~wild] - median)))
+    low, high = plausible_span(times[~wild])
     wild |= (times < low) | (times > high)
     # A time is also wild when most of the next few are over a day earlier: the clock leapt, and came back.
     rest = np.flatnonzero(~wild)

@@ -16,7 +16,7 @@ from stream.readings.messages import Message
 from stream.readings.router import Router
 from stream.readings.times import LAST_TIME, parse_time
 
-_BLOCK = 1 << 19
+_BLOCK = 1 << 20
 
 
 class _Line(msgspec.Struct, gc=False):

@@ -121,7 +121,8 @@ def _load_text(
     sheet = Sheet(database, file, {})
     # A quote that is never closed takes the rows below it into its cell.
     swallowed = rf"'\n([^\n]*\x{{{ord(layout.separator):x}}}){{{min(len(cells), 20) - 1}}}'"
-    cell = f"CASE {' '.join(f'WHEN regexp_matches({cell}, {swallowed}) THEN {cell}' for cell in cells)} END"
+    cases = [f"WHEN contains({cell}, chr(10)) AND regexp_matches({cell}, {swallowed}) THEN {cell}" for cell in cells]
+    cell = f"CASE {' '.join(cases)} END"
     count, example = sheet.first(cell, f"{cell} IS NOT NULL")
     if count:
         raise file.error(f"the quote before {example} is not closed on its line")

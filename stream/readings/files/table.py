@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
+import numpy as np
+
 from stream.config.root import Config
 from stream.config.source import PLACEHOLDER, captures_of
 from stream.errors import suggestion
@@ -17,7 +19,7 @@ from stream.readings.files.source import Content, File
 from stream.readings.messages import Message
 from stream.readings.times import LAST_TIME
 
-_BATCH = 8192
+_BATCH = 16_384
 _TIME_NAMES = ("timestamp", "datetime", "date_time", "time", "last_changed", "tst", "ts", "_time", "date")
 _HISTORY_EXPORT = ("entity_id", "state", "last_changed")
 _RECORDING = ("topic", "payload")
@@ -114,10 +116,9 @@ def _sorted_by_time(sheet: Sheet, name: str, options: ReadOptions, config: Confi
         return "'nan'::DOUBLE", f"FROM {TIMED_CELLS}"
 
     was_set = f"abs(time) >= {UNSET_BEFORE if latest >= UNSET_BEFORE else 0} AND time <= {LAST_TIME}"
-    sample = f"(SELECT time FROM times WHERE {was_set} ORDER BY hash(rowid) LIMIT 10000)"
-    (median,) = sheet.one(f"SELECT quantile_disc(time, 0.5) FROM {sample}")
-    (deviation,) = sheet.one(f"SELECT quantile_disc(abs(time - ?), 0.5) FROM {sample}", median)
-    low, high = plausible_span(median, deviation)
+    thinned = f"rowid % {timed // 10_000 | 1} = 0 OR time = {latest!r}"
+    sample = sheet.database.execute(f"SELECT time FROM times WHERE {was_set} AND ({thinned})").fetchnumpy()["time"]
+    low, high = plausible_span(np.asarray(sample))
     plausible = f"{was_set} AND time BETWEEN {low!r} AND {high!r}"
     wild, example = sheet.first(cell, f"NOT ({plausible})", TIMED_CELLS)
     if wild:
