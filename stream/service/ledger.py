@@ -57,7 +57,7 @@ class Ledger:
         self.ahead = False
         self._unsaved: dict[Key, bytes | None] = {}
         self._journal_bytes = 0
-        self._replay_allowed, self._retry_at = _SHORTEST_REPLAY, -math.inf
+        self._replay_allowed, self._retry_at = _LONGEST_REPLAY, -math.inf
         with store.transaction():
             self.redeliveries.add((store.fact("checkpoint", Checkpoint) or Checkpoint()).receipts)
             for entry in store.journal(Entry):

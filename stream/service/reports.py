@@ -1,7 +1,9 @@
 """What the log says about rejections, loss, downtime and inputs that stay silent."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
 import structlog
 
@@ -30,6 +32,15 @@ class Reports:
             self._stats.rejections[key] += 1
             if count := self._sparingly.count(key):
                 log.warning("rejected", estimator=each.estimator, topic=each.topic, reason=each.reason, count=count)
+
+    def guarded(self, callback: Callable[..., None], *arguments: Any) -> None:
+        """A fault in an integration must not stop the readings."""
+        try:
+            callback(*arguments)
+        except Exception:
+            self._stats.faults += 1
+            if count := self._sparingly.count("integration"):
+                log.exception("a fault in an integration", count=count)
 
     def loss(self, sifted: Sifted) -> None:
         self._stats.lost += sifted.dropped

@@ -252,7 +252,7 @@ def test_a_slow_broker_stops_the_reading_and_no_buffer_grows(mosquitto, client, 
     with Proxy(mosquitto.port) as proxy:
         running = start(proxy, {"pumps": verbose})
         proxy.stall_upstream = True
-        link = running.service._publisher.link
+        link = running.service._committer.publisher.link
         flood = [("pumps/" + "p" * 250, "[" + "0," * 19 + "0]" + " " * 200)] * 500
         wait_for(lambda: client.send(flood, qos=0) or (link.full and running.call(lambda _: link.congested)))
         held = running.call(lambda _: (running.stats.messages, link.waiting))
