@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-spark lint bench
 
 demo: .venv/installed
 	$(BIN)/beliefstream demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
+
+test-spark: .venv-spark/installed
+	.venv-spark/bin/pytest -q tests/spark
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -27,3 +30,9 @@ $(BIN)/python:
 .venv/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@ .venv/installed
+
+# Spark brings pandas and Arrow, which the other tests must not come to rely on.
+.venv-spark/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-spark
+	.venv-spark/bin/python -m pip install -q -e '.[dev,spark]'
+	touch $@

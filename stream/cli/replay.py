@@ -1,17 +1,20 @@
 """`replay`: the engine over files, with no store and no connection."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from stream.cli.file_options import add_file_options, open_feed
-from stream.cli.progress import with_progress
+from stream.cli.file_options import add_file_options, open_feed, read_options
+from stream.cli.progress import say_compiling, with_progress
 from stream.cli.replay_output import Summary, as_lines
+from stream.cli.spark_options import add_spark_options, on_spark
 from stream.config.loading import load_config
 from stream.engine import Engine
-from stream.estimators.output import Job, Output
+from stream.estimators.output import Job, Output, Publication
+from stream.inference.compiled import on_first_compile
 from stream.readings.messages import Message
 
 
@@ -19,23 +22,34 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, metavar="CONFIG")
     add_file_options(parser)
     parser.add_argument("--views", type=Path, metavar="FOLDER", help="save each search's last map and regions there")
+    add = add_spark_options(parser, "enough for the cores and the files")
+    add("--parquet", type=Path, metavar="FOLDER", help="write the publications there, rather than print them")
 
 
 def run(args: argparse.Namespace) -> None:
     config = load_config(args.config)
+    on_first_compile(say_compiling)
+    if args.views:
+        args.views.mkdir(parents=True, exist_ok=True)
+    if on_spark(args):
+        from stream.spark.backfill import Plan, run_backfill
+
+        plan = Plan(args.spark, dict(args.conf), args.shards, args.parquet, views=bool(args.views))
+        _save_views(run_backfill(config, args.files, read_options(args), plan), args.views)
+        return
     # On one terminal, the bar and the lines would garble each other.
     batches = with_progress(open_feed(args, config), show_bar=not sys.stdout.isatty())
     engine, summary = Engine(config), Summary()
     views: dict[str, Job] = {}
-    if args.views:
-        args.views.mkdir(parents=True, exist_ok=True)
+    # A batch makes many short-lived lists and no cycles. Looking for cycles as often as usual costs a third more.
+    gc.set_threshold(200_000)
     for output in replayed(engine, batches):
         sys.stdout.buffer.write(as_lines(output.publications))
         summary.add(output)
         if args.views:
             views |= {job.key: job for job in output.jobs}
     sys.stdout.flush()
-    _save_views(views.values(), args.views)
+    _save_views((view for job in views.values() for view in job.run()), args.views)
     for line in summary.lines(engine.unheard()):
         print(line, file=sys.stderr)
 
@@ -56,9 +70,8 @@ def run_routes(output: Output) -> Output:
     return output
 
 
-def _save_views(jobs: Iterable[Job], folder: Path) -> None:
-    for job in jobs:
-        for view in job.run():
-            name = quote(f"{view.estimator}-{view.entity}", safe="")
-            suffix = ".png" if view.topic.endswith("/map") else ".geojson"
-            (folder / (name + suffix)).write_bytes(view.payload)
+def _save_views(views: Iterable[Publication], folder: Path) -> None:
+    for view in views:
+        name = quote(f"{view.estimator}-{view.entity}", safe="")
+        suffix = ".png" if view.topic.endswith("/map") else ".geojson"
+        (folder / (name + suffix)).write_bytes(view.payload)

@@ -1,0 +1,175 @@
+"""`replay --spark`: executors read the files, each with the reader that a plain replay uses."""
+
+import math
+import pickle
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
+
+from stream.cli.replay_output import Summary, as_lines
+from stream.config.root import Config
+from stream.engine import Engine
+from stream.errors import BeliefstreamError
+from stream.estimators.output import Job, Output, Publication
+from stream.inference.arrays import Ints
+from stream.readings.files import Feed, ReadOptions
+from stream.readings.files.source import STANDARD_INPUT
+from stream.readings.messages import Message
+from stream.readings.unheard import Unheard
+from stream.spark import parcels
+from stream.spark.frames import run_to_end
+from stream.spark.parcels import Remarks
+from stream.spark.rows import special_row
+from stream.spark.session import spark_session
+from stream.spark.shipping import Shipment
+
+_SHARD_BYTES = 256 << 20
+_TASK_BYTES = 128 << 20
+_MESSAGES_A_FILE = 1 << 40
+
+
+class _Summary(Summary):
+    def merge(self, other: "_Summary") -> None:
+        self._events.update(other._events)
+        self._rejected.update(other._rejected)
+        for key, first in other._first.items():
+            self._first[key] = min(self._first.get(key, first), first, key=attrgetter("time"))
+
+
+@dataclass(slots=True)
+class _Report:
+    """A shard's, for standard error."""
+
+    summary: _Summary = field(default_factory=_Summary)
+    notes: list[str] = field(default_factory=list)
+    unheard: list[Unheard] = field(default_factory=list)
+    views: list[Publication] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    master: str
+    settings: Mapping[str, str]
+    shards: int | None = None
+    parquet: Path | None = None
+    views: bool = False
+
+
+def run_backfill(config: Config, files: Sequence[Path], options: ReadOptions, plan: Plan) -> list[Publication]:
+    """Prints the publications, or writes them as Parquet. Returns the last views, if the plan asks for them."""
+    # What can be found wrong here is found before Spark takes its time to start.
+    Engine(config)
+    paths = [file.path for file in Feed(files, config, options).files]
+    for path in paths:
+        if not path.is_file():
+            cause = "executors cannot read a pipe" if path == STANDARD_INPUT or path.exists() else "no such file"
+            raise BeliefstreamError(f"{path}: {cause}")
+    if plan.parquet and plan.parquet.exists() and (plan.parquet.is_file() or any(plan.parquet.iterdir())):
+        raise BeliefstreamError(f"{plan.parquet} is not an empty folder; name a new one for --parquet")
+    with spark_session(plan.master, plan.settings) as spark:
+        return backfill_on(spark, config, [path.absolute() for path in paths], options, plan)
+
+
+def backfill_on(
+    spark: SparkSession, config: Config, paths: list[Path], options: ReadOptions, plan: Plan
+) -> list[Publication]:
+    cores, size = spark.sparkContext.defaultParallelism, sum(path.stat().st_size for path in paths)
+    shipment = Shipment.of(config, plan.shards or max(2 * cores, size // _SHARD_BYTES), spark)
+    tasks = min(len(paths), max(2 * cores, size // _TASK_BYTES))
+    paths, origin = _in_order_of_start(spark, shipment, paths, options, tasks)
+    ranks = spark.range(len(paths), numPartitions=tasks)
+    packed = ranks.mapInArrow(partial(_pack, shipment, paths, options, origin), parcels.SCHEMA)
+    rows = run_to_end(packed, shipment, partial(_write, plan.parquet is None, plan.views)).persist(
+        StorageLevel.DISK_ONLY
+    )
+    try:
+        is_report = rows.kind == "report"
+        reports = [pickle.loads(row.payload) for row in rows.where(is_report).collect()]
+        if plan.parquet:
+            _as_table(rows.where(~is_report)).write.mode("append").parquet(str(plan.parquet.absolute()))
+        else:
+            for row in rows.where(~is_report).select("payload").toLocalIterator(prefetchPartitions=True):
+                sys.stdout.buffer.write(row.payload)
+            sys.stdout.flush()
+    finally:
+        rows.unpersist()
+    for line in _lines(reports):
+        print(line, file=sys.stderr)
+    return [view for report in reports for view in report.views]
+
+
+def _in_order_of_start(
+    spark: SparkSession, shipment: Shipment, paths: list[Path], options: ReadOptions, tasks: int
+) -> tuple[list[Path], float]:
+    """Ties in time go to the file that began first. One with no times counts as sent at the origin, also returned."""
+    if len(paths) == 1:
+        return paths, 0.0
+    starts = spark.sparkContext.parallelize(paths, tasks).map(partial(_start, shipment, options)).collect()
+    origin = min((start for start in starts if not math.isnan(start)), default=0.0)
+    return [paths[rank] for rank in np.argsort(np.nan_to_num(starts, nan=origin), kind="stable")], origin
+
+
+def _start(shipment: Shipment, options: ReadOptions, path: Path) -> float:
+    feed = Feed([path], shipment.open().config, options)
+    return next((batch[0].time for batch in feed.read(feed.files[0])), math.nan)
+
+
+def _pack(
+    shipment: Shipment, paths: list[Path], options: ReadOptions, origin: float, ranks: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    sorter, remarks = shipment.open(), Remarks()
+
+    def blocks() -> Iterator[tuple[list[Message], Ints]]:
+        for rank in [rank for batch in ranks for rank in batch["id"].to_pylist()]:
+            feed, offset = Feed([paths[rank]], sorter.config, options), rank * _MESSAGES_A_FILE
+            for messages in feed.read(feed.files[0]):
+                if math.isnan(messages[0].time):
+                    for message in messages:
+                        message.time = origin
+                yield messages, np.arange(offset, offset := offset + len(messages))
+            remarks.notes += feed.notes
+
+    return parcels.pack(sorter, blocks(), remarks)
+
+
+def _write(
+    printed: bool, views: bool, engine: Engine, outputs: Iterator[Output], remarks: Remarks
+) -> Iterator[list[Publication]]:
+    report, jobs = _Report(), dict[str, Job]()
+    for output in outputs:
+        report.summary.add(output)
+        jobs |= {job.key: job for job in output.jobs if views}
+        yield [special_row("lines", as_lines(output.publications))] if printed else output.publications
+    report.notes, report.unheard = remarks.notes, engine.unheard()
+    report.views = [view for job in jobs.values() for view in job.run()]
+    yield [special_row("report", pickle.dumps(report))]
+
+
+def _as_table(rows: DataFrame) -> DataFrame:
+    payload = sql.nullif(rows.payload.cast("string"), sql.lit(""))
+    return rows.withColumns({"payload": payload, "time": sql.timestamp_seconds("time")})
+
+
+def _lines(reports: list[_Report]) -> Iterator[str]:
+    summary = _Summary()
+    for report in reports:
+        yield from report.notes
+        summary.merge(report.summary)
+    by_input: dict[tuple[str, str], list[Unheard]] = {}
+    for each in (each for report in reports for each in report.unheard):
+        by_input.setdefault((each.estimator, each.input), []).append(each)
+    # An input is unheard if no shard heard it. A shard that got a message on its topic knows best why.
+    yield from summary.lines(
+        min(hints, key=lambda each: (each.hint.startswith("no message"), each.nearest_topic is None))
+        for hints in by_input.values()
+        if len(hints) == len(reports)
+    )

@@ -1,0 +1,114 @@
+"""`run --spark`: broker -> log -> Spark -> broker, until a signal ends it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import aiomqtt
+import structlog
+from pyspark.sql import DataFrame
+from xxhash import xxh3_64_hexdigest
+
+from stream.cli.signals import on_stop_signal
+from stream.config.root import Config
+from stream.engine import Engine
+from stream.service.connection import Session, stay_connected
+from stream.service.recorder import record_to_folder
+from stream.service.recording import Folder
+from stream.service.tasks import together
+from stream.service.wire import BrokerError
+from stream.spark.frames import LIVE_SHARDS, publications
+from stream.spark.log import read_log
+from stream.spark.session import set_default, spark_session
+from stream.spark.sink import Row, Sink
+
+log = structlog.get_logger()
+
+_TRIGGER = "1 second"
+_ROLL = 60.0
+_SHARDS_A_TASK = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    master: str
+    settings: Mapping[str, str]
+    shards: int | None = None
+    log: Path | None = None
+    """Another process records there. With None, this one keeps a log of its own, beside the store."""
+    checkpoint: str | None = None
+
+
+async def run_live(config: Config, plan: Plan) -> None:
+    filters = Engine(config).subscriptions()  # Building it finds a bad raster here, and not on an executor.
+    if config.home_assistant:
+        log.warning("Home Assistant discovery is not sent from Spark")
+    home = config.store.with_suffix(".spark")
+    checkpoint = plan.checkpoint or str(home / "checkpoint")
+    sink, recording, stopping = Sink(config.status_topic), asyncio.Event(), Event()
+    on_stop_signal(stopping.set)
+
+    async def publish() -> None:
+        if plan.log is None:
+            await recording.wait()
+        will = aiomqtt.Will(config.status_topic, b"offline", qos=1, retain=True)
+        name = xxh3_64_hexdigest(f"{config.status_topic} {checkpoint}".encode())
+        await stay_connected(config.broker, Session(f"beliefs{name}", will), sink.serve)
+
+    with ExitStack() as stack:
+        work: list[Coroutine[Any, Any, Any]] = []
+        if plan.log is None:
+            folder = stack.enter_context(Folder.writing(home / "log"))
+            work.append(record_to_folder(config.broker, filters, folder, _ROLL, recording.set, patient=True))
+        connections = asyncio.create_task(together(publish(), *work))
+        connections.add_done_callback(lambda _: stopping.set())
+        deliver = partial(_deliver, sink, asyncio.get_running_loop(), stopping)
+        try:
+            await asyncio.to_thread(_query, config, plan, plan.log or home / "log", checkpoint, deliver, stopping)
+        finally:
+            with suppress(BrokerError, TimeoutError):
+                await asyncio.wait_for(sink.sign_off(), 2)
+            connections.cancel()
+            with suppress(asyncio.CancelledError):
+                await connections
+
+
+def _query(
+    config: Config,
+    plan: Plan,
+    folder: Path,
+    checkpoint: str,
+    deliver: Callable[[DataFrame, int], None],
+    stopping: Event,
+) -> None:
+    shards = plan.shards or LIVE_SHARDS
+    with spark_session(plan.master, plan.settings) as spark:
+        set_default(spark, "spark.sql.shuffle.partitions", str(-(-shards // _SHARDS_A_TASK)))
+        rows = publications(read_log(spark, folder, prune=plan.log is None), config, shards=shards)
+        writer = rows.writeStream.foreachBatch(deliver).option("checkpointLocation", checkpoint)
+        query = writer.trigger(processingTime=_TRIGGER).start()
+        log.info("ready", master=plan.master, log=str(folder), checkpoint=checkpoint, shards=shards)
+        while query.isActive and not stopping.wait(0.2):
+            pass
+        if not stopping.is_set():
+            query.awaitTermination()
+        query.stop()
+
+
+def _deliver(sink: Sink, loop: asyncio.AbstractEventLoop, stopping: Event, batch: DataFrame, number: int) -> None:
+    table = batch.select(*Row._fields).toArrow()
+    rows = list(map(Row, *(column.to_numpy().tolist() for column in table.columns)))
+    if rows:
+        sending = asyncio.run_coroutine_threadsafe(sink.send(rows), loop)
+        while True:
+            with suppress(TimeoutError):
+                sending.result(0.5)
+                break
+            if stopping.is_set():
+                sending.cancel()  # The batch is left uncommitted, and comes again at the next start.
+    log.debug("micro-batch", number=number, publications=len(rows))

@@ -1,0 +1,70 @@
+"""One shard's turn in a micro-batch: restore what is needed, run the engine, save what has changed."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from stream.cli.replay import run_routes
+from stream.engine import Engine, Saved
+from stream.estimators.output import Job, Output, Rejection
+from stream.readings.messages import Message
+from stream.spark.pages import Entry, Pages
+from stream.spark.sorter import Key, Sorter
+
+
+def take_turn(
+    sorter: Sorter, shard: int, pages: Pages, batches: Sequence[list[Message]], tick: float = 0
+) -> Iterator[Output]:
+    """The timers run to the last message or to `tick`, whichever is later."""
+    head = pages.head
+    until = max(head.clock, tick, *(batch[-1].time for batch in batches if batch))
+    keys = sorter.keys([message for batch in batches for message in batch], shard)
+    # Another config may have other timers, and the engine can hold to its limit only if it sees every entity.
+    most = Counter(head.entities) + Counter(estimator for estimator, _ in keys)
+    everything = head.settings != sorter.digest or max(most.values(), default=0) > sorter.config.limits.entities
+    saved = pages.find(keys, math.inf if everything else until)
+    if saved or any(sorter.destinations(batch) != [()] * len(batch) for batch in batches):
+        engine = sorter.engine(shard)
+        misfits = engine.restore(saved, head.clock)
+        reports = [
+            Rejection("", f"{entity} starts afresh: {reason}", "misfit", "", until, estimator)
+            for estimator, entity, reason in misfits
+        ]
+        yield Output(rejections=reports)
+        yield from with_views(run_routes(output) for output in _processed(engine, batches, until))
+        pages.update(_entries(engine, saved))
+    head.clock, head.settings = until, sorter.digest
+
+
+def _processed(engine: Engine, batches: Sequence[list[Message]], until: float) -> Iterator[Output]:
+    yield from map(engine.process, batches)
+    yield engine.process([], tick=until)
+
+
+def with_views(outputs: Iterable[Output]) -> Iterator[Output]:
+    """The outputs, and then the last map and regions of each search."""
+    jobs: dict[str, Job] = {}
+    for output in outputs:
+        jobs |= {job.key: job for job in output.jobs}
+        yield output
+    for job in jobs.values():
+        yield Output(job.run())
+
+
+def _entries(engine: Engine, restored: list[Saved]) -> dict[Key, Entry | None]:
+    """A misfit stays as it was, for a config that it fits, until a new entity of its name takes its place."""
+    entries: dict[Key, Entry | None] = {}
+    living: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+    for (estimator, entity), state in {
+        (name, entity): state for name, entity, state in restored + engine.take_changes()
+    }.items():
+        if state is None:
+            entries[estimator, entity] = None
+        elif estimator in engine.estimators and entity in engine.estimators[estimator].entities:
+            living[estimator][entity] = state
+        else:
+            entries[estimator, entity] = math.inf, state
+    for estimator, states in living.items():
+        for (entity, state), due in zip(states.items(), engine.dues(estimator, list(states)), strict=True):
+            entries[estimator, entity] = due, state
+    return entries

@@ -1,0 +1,99 @@
+"""Which shards a message goes to, and an engine for one of them.
+
+A message that concerns entities on several shards goes to the first as it is, and to the others as a `Copy`. Each
+engine passes over the entities that it does not own, and reports what cannot be read only from originals.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from operator import attrgetter
+
+import orjson
+from xxhash import xxh3_64_intdigest
+
+from stream.config.root import Config
+from stream.engine import Engine
+from stream.estimators.output import Output
+from stream.readings.messages import Message, Readings
+from stream.readings.router import Reporter, Router
+from stream.readings.topics import decode_level
+
+Key = tuple[str, str]
+"""An estimator and an entity."""
+
+_CACHED = 1 << 19
+_topic = attrgetter("topic")
+
+
+class Copy(Message, gc=False):
+    pass
+
+
+def key_hash(estimator: str, entity: str) -> int:
+    """The same in every process and release: checkpoints depend on it."""
+    return xxh3_64_intdigest(f"{estimator}/{entity}".encode(errors="surrogatepass"))
+
+
+class _ShardRouter(Router):
+    def read(self, messages: Sequence[Message], clock: float, backlog: bool, out: Reporter) -> dict[str, Readings]:
+        if Copy not in map(type, messages):
+            return super().read(messages, clock, backlog, out)
+        readings = super().read(messages, clock, backlog, trouble := Output())
+        if trouble.rejections or trouble.counts:
+            super().read([message for message in messages if type(message) is not Copy], clock, backlog, out)
+        return readings
+
+
+class Sorter:
+    def __init__(self, config: Config, shards: int) -> None:
+        self.config, self.shards = config, shards
+        self.digest = xxh3_64_intdigest(orjson.dumps(config.portable()))
+        self.router = _ShardRouter(config)
+        self._commands = f"{config.prefix}/_command/"
+        self._shard_of = lru_cache(_CACHED)(lambda estimator, entity: key_hash(estimator, entity) % shards)
+        self._topic_shards = lru_cache(_CACHED)(self._find_topic_shards)
+
+    def engine(self, shard: int) -> Engine:
+        return Engine(self.config, lambda estimator, entity: self._shard_of(estimator, entity) == shard, self.router)
+
+    def destinations(self, messages: Sequence[Message]) -> list[tuple[int, ...]]:
+        """Each message's shards."""
+        found = list(map(self._topic_shards, map(_topic, messages)))
+        if None in found:
+            rows = [row for row, shards in enumerate(found) if shards is None]
+            keys = self._payload_keys([messages[row] for row in rows])
+            for row in rows:
+                # With no entity it still goes somewhere, to be rejected.
+                found[row] = self._shards_of(keys[id(messages[row])] or [("", messages[row].topic)])
+        return found  # type: ignore[return-value]
+
+    def keys(self, messages: Sequence[Message], shard: int) -> set[Key]:
+        """The entities of this shard that the messages may change."""
+        by_topic = {topic: self._topic_keys(topic) for topic in set(map(_topic, messages))}
+        by_payload = self._payload_keys([message for message in messages if by_topic[message.topic] is None])
+        every = {key for keys in (*by_topic.values(), *by_payload.values()) for key in keys or ()}
+        return {key for key in every if self._shard_of(*key) == shard}
+
+    def _topic_keys(self, topic: str) -> list[Key] | None:
+        """None if the payload has a say."""
+        if topic.startswith(self._commands):
+            estimator, entity, *_ = *topic.removeprefix(self._commands).split("/"), ""
+            return [(estimator, decode_level(entity))]
+        routes = self.router.routes(topic)
+        return None if any(route.template for route in routes) else [(each.estimator, each.entity) for each in routes]
+
+    def _payload_keys(self, messages: Sequence[Message]) -> defaultdict[int, list[Key]]:
+        """By the message's `id`."""
+        keys = defaultdict(list)
+        for estimator, readings in Router.read(self.router, messages, 0, False, Output()).items():
+            for message, entity in zip(readings.messages, readings.entities, strict=True):
+                keys[id(message)].append((estimator, entity))
+        return keys
+
+    def _find_topic_shards(self, topic: str) -> tuple[int, ...] | None:
+        keys = self._topic_keys(topic)
+        return None if keys is None else self._shards_of(keys)
+
+    def _shards_of(self, keys: Iterable[Key]) -> tuple[int, ...]:
+        return tuple(sorted({self._shard_of(*key) for key in keys}))
