@@ -22,7 +22,7 @@ class Machines(StateScenario):
     summary = "whether each machine of a fleet is running, idle, straining or down"
     states = ("running", "idle", "straining", "down")
     noun = "press"
-    usual_entities = 6
+    usual_entities = 4
     demo_speed = 4.0
 
     def __init__(self, rng: np.random.Generator, entities: int) -> None:

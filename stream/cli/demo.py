@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import orjson
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 
 from simulators import SCENARIOS
@@ -116,7 +116,7 @@ def _open_browser(url: str) -> None:
 
 
 async def _show(service: Service, truth: Truth, heading: str) -> None:
-    """Keeps the table up to date on a terminal. Elsewhere it is printed once, at the end."""
+    """Keeps the table up to date on a terminal, and prints it at the end."""
     table = EstimateTable(truth)
 
     def note(output: Output) -> None:
@@ -126,8 +126,12 @@ async def _show(service: Service, truth: Truth, heading: str) -> None:
 
     service.observers.append(note)
     print(heading, flush=True)
-    with Live(table, console=Console(width=None if sys.stdout.isatty() else 120), auto_refresh=False) as live:
-        while True:
-            truth.look()
-            live.refresh()
-            await asyncio.sleep(_REDRAW)
+    console = Console(width=None if sys.stdout.isatty() else 120)
+    try:
+        with Live(Group(heading, "", table), console=console, screen=True, auto_refresh=False) as live:
+            while True:
+                truth.look()
+                live.refresh()
+                await asyncio.sleep(_REDRAW)
+    finally:
+        console.print(table)
