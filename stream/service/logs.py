@@ -25,15 +25,17 @@ def configure_logs(level: str = "info", file: TextIO | None = None) -> None:
         if terminal
         else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     )
+    formatter = structlog.stdlib.ProcessorFormatter
+    # Through a standard handler, which does not raise when the log's disk is full.
     structlog.configure(
-        processors=stamps + rendering,
+        processors=[*stamps, formatter.wrap_for_formatter],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(file),
+        logger_factory=lambda *_: logging.getLogger("beliefstream"),
     )
     handler = logging.StreamHandler(file)
-    formatter = structlog.stdlib.ProcessorFormatter
     handler.setFormatter(formatter(foreign_pre_chain=stamps, processors=[formatter.remove_processors_meta, *rendering]))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("beliefstream").setLevel(logging.DEBUG)
 
 
 class Sparingly:

@@ -13,6 +13,7 @@ gap, what it dropped from its queue.
 
 from array import array
 from dataclasses import dataclass
+from itertools import pairwise
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -23,6 +24,7 @@ from stream.service.wire import Batch
 _IDS = 65_535
 KEPT = 60_000  # Less than a round of ids, so that the next new id is never in the record.
 _REUSE_REACH = 2048
+_SAMPLE = 64
 
 
 class Receipts(msgspec.Struct, array_like=True):
@@ -140,3 +142,6 @@ class Redeliveries:
             else:
                 sifted.receipts.reuses_ids, sifted.dropped, sifted.rolled_back = True, 0, False
                 return
+        recent = [*self._ids[-_SAMPLE:], *ids[:_SAMPLE]]
+        if not any(after == before + 1 for before, after in pairwise(recent)):  # Nothing says that it counts upwards.
+            sifted.dropped, sifted.rolled_back = 0, False

@@ -68,11 +68,12 @@ async def test_websockets():
 
 
 def test_the_service_on_the_embedded_broker(embedded, start):
-    start(embedded, {"dice": DICE})
+    running = start({"url": embedded.url, "protocol": "3.1.1"}, {"dice": DICE})
     with Client(embedded.port) as client:
         client.watch("beliefs/dice/a")
         client.send([("dice/a", "six")] * 3)
         assert client.estimate("beliefs/dice/a", 3)["readings"] == 3
+    assert not running.stats.lost
 
 
 async def test_tls_is_verified_unless_that_is_turned_off(start_mosquitto, keys, tls):

@@ -57,6 +57,10 @@ def test_a_gap_is_loss_and_the_wrap_is_not():
     assert take(record, [5, 6, 9]).dropped == 5
 
 
+def test_ids_in_no_order_say_nothing_about_loss():
+    assert take(after([9000, 41_000]), [50_000, 17]).dropped == 0
+
+
 def test_a_broker_that_rolled_back_sends_new_readings_under_old_ids():
     sifted = take(after(range(1, 100), confirmed=True), [40, 41])
     assert sifted.rolled_back and len(sifted.fresh) == 2 and not sifted.receipts.reuses_ids

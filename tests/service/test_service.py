@@ -207,6 +207,11 @@ def test_on_a_full_disk_nothing_is_acknowledged_or_published(tmp_path, mosquitto
         assert client.estimate("beliefs/dice/a")["readings"] == 1
         service.start()
         assert client.estimate("beliefs/dice/a", 11)["readings"] == 11
+        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))  # The log fails too.
+        client.send([SIX] * 10)
+        time.sleep(0.3)
+        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert client.estimate("beliefs/dice/a", 21)["readings"] == 21
 
 
 @pytest.mark.parametrize("connection_breaks", [False, True])
