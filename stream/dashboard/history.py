@@ -51,10 +51,13 @@ class Trail:
     def add(self, publication: Publication) -> None:
         if publication.kind == "segment":
             self.segments.append(publication.payload)
-            return
-        if len(self.estimates) * len(publication.payload) > _TRAIL_BYTES:
-            self.estimates.popleft()
-        self.estimates.append(publication.payload)
+        elif not publication.payload:  # it expired, and what follows is another life
+            self.estimates.clear()
+            self.segments.clear()
+        else:
+            if len(self.estimates) * len(publication.payload) > _TRAIL_BYTES:
+                self.estimates.popleft()
+            self.estimates.append(publication.payload)
 
 
 class History:
@@ -92,7 +95,7 @@ class History:
         if entity not in self._trails[estimator]:
             trail = self._begin(estimator, entity)
             for each in [each for batch, _ in self._shared for each in batch if each.entity == entity]:
-                if each.estimator == estimator and each.payload:
+                if each.estimator == estimator:
                     trail.add(each)
         if key not in self._first:
             self._opened[key] = None

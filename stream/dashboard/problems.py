@@ -59,7 +59,7 @@ class Problems:
                     "payload": rejection.payload,
                     "count": count,
                 }
-                for rejection, count in reversed(self._rejected.values())
+                for rejection, count in sorted(self._rejected.values(), key=lambda each: -each[0].time)
             ],
             "unheard": [asdict(each) for each in engine.unheard()[:SHOWN]],
             "quiet": self._quiet_topics(now)[:SHOWN],

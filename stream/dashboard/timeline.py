@@ -19,7 +19,7 @@ from stream.readings.fields import ABSENT, number, symbol
 
 MOST_STATES = 8
 MOST_CHANNELS = 8
-_PREVIEW_ESTIMATES = 150
+_PREVIEW_ESTIMATES = 100
 _PREVIEW_CHANNELS = 1
 
 
@@ -44,7 +44,7 @@ def timeline(
     names = list(estimate["probabilities"])
     readings = sorted(trail.readings, key=itemgetter(0))
     # One from before the start is kept, as its value may still have been held.
-    readings = readings[max(0, bisect_left(readings, times.min(), key=itemgetter(0)) - 1) :]
+    readings = readings[max(0, bisect_left(readings, times.min() - 0.001, key=itemgetter(0)) - 1) :]
     return {
         "states": [names[state] for state in shown],
         "decide_at": config.decide_at if isinstance(config, PosteriorConfig) else None,

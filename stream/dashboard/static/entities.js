@@ -5,7 +5,7 @@ import { ago, count, percent, plural } from "./format.js";
 import { empty, heading, meter, pager, table, tag } from "./parts.js";
 import { entityLink, refine } from "./route.js";
 
-const ORDERS = [["changed", "Recently changed"], ["uncertain", "Most uncertain"], ["name", "By name"]];
+const ORDERS = [["changed", "Last changed"], ["uncertain", "Most uncertain"], ["name", "By name"]];
 const TYPING_MS = 150;
 let typing;
 
@@ -22,7 +22,7 @@ export function entityList(view, query) {
   const columns = [
     ["Entity", (row) => h("a", { href: entityLink(row.estimator, row.entity) }, row.entity)],
     ["Estimator", (row) => row.estimator, ".muted"],
-    ["Estimate", summary],
+    ["Estimate", summary, ".estimate"],
     ["Uncertainty", (row) => h("span", { title: percent(row.uncertainty) }, meter(row.uncertainty, "state-other")), ".wide"],
     ["Readings", (row) => count(row.readings), ".number.wide"],
     ["Changed", (row) => ago(row.changed, view.health.time), ".number.muted.wide"],
