@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from stream.estimators.search.library import SearchGrid as SearchGrid
     from stream.inference.sequences import forward as forward
     from stream.inference.sequences import viterbi as viterbi
+    from stream.learning.from_hmmlearn import from_hmmlearn as from_hmmlearn
+    from stream.learning.library import fit as fit
+    from stream.learning.library import model_arrays as model_arrays
     from stream.readings.messages import Message as Message
 
 # Names load on first use, so that the command starts without numba.
@@ -25,8 +28,11 @@ _HOMES = {
     "Message": "stream.readings.messages",
     "Posterior": "stream.estimators.discrete.library",
     "SearchGrid": "stream.estimators.search.library",
+    "fit": "stream.learning.library",
     "forward": "stream.inference.sequences",
+    "from_hmmlearn": "stream.learning.from_hmmlearn",
     "load_config": "stream.config.loading",
+    "model_arrays": "stream.learning.library",
     "parse_config": "stream.config.loading",
     "viterbi": "stream.inference.sequences",
 }

@@ -100,6 +100,11 @@ class Input(Source, DensityByState):
         """Whether its numbers are left for `fit` to learn, as in `{}` or `gaussian: {}`."""
         return not (getattr(self, self.family) if self.family else self.silence)
 
+    @property
+    def is_symbolic(self) -> bool:
+        """One that has only a `silence` takes any value, as a symbol."""
+        return self.categorical is not None or (self.family is None and not self.is_outline)
+
     def check(self, states: Sequence[str], *keys: str | int) -> None:
         """What can only be checked against its estimator. Call it on the input as inherited."""
         if self.family and not self.is_outline:

@@ -54,7 +54,7 @@ class _Weigher:
             raise ConfigError(
                 f"{place} has no likelihood: give it one, or let `beliefstream fit` learn it from history"
             )
-        if config.categorical is not None or (config.family is None and not config.is_outline):
+        if config.is_symbolic:
             table = config.table(states, lambda text: _matchable(text, place)) or {OTHERS: [1.0] * len(states)}
             self.readers = [SymbolReader(name, self.measures[0], table if states else None)]
             self.likelihood = _table_of_codes(table, len(states)) if states else None
@@ -121,7 +121,8 @@ class Inputs:
             for part, measure in enumerate(one.measures)
             if measure.rate
         ]
-        self._rates = Rates([measures[column] for column in self._rate_columns], plausible) if plausible else None
+        strict = [self._inputs[self._owners[column]].rejects for column in self._rate_columns]
+        self._rates = Rates([one for one in measures if one.rate], plausible, strict) if plausible else None
 
     @cached_property
     def entropy(self) -> Floats:

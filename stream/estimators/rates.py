@@ -13,7 +13,10 @@ from stream.inference.rates import follow_rates
 class Rates:
     """`measures` are the columns that are rates. `plausible` has the lows and highs of each."""
 
-    def __init__(self, measures: Sequence[Measure], plausible: Sequence[tuple[Floats, Floats]]) -> None:
+    def __init__(
+        self, measures: Sequence[Measure], plausible: Sequence[tuple[Floats, Floats]], strict: Sequence[bool]
+    ) -> None:
+        self._strict = np.array(strict, np.bool_)
         self._over, self._per = np.array([(m.rate.over, m.rate.per) for m in measures if m.rate]).T.copy()
         parts = max(len(lows) for lows, _ in plausible)
         self._lows, self._highs = (np.array([np.resize(ends[side], parts) for ends in plausible]) for side in (0, 1))
@@ -27,7 +30,9 @@ class Rates:
         slots = np.fromiter(map(slot_of.__getitem__, entities), np.int64, len(entities))
         packed = bytearray().join([self._memory.get(entity, self._fresh) for entity in slot_of])
         memory = np.frombuffer(packed).reshape(len(slot_of), -1, 3)
-        refused = follow_rates(memory, slots, times, values, present, self._over, self._per, self._lows, self._highs)
+        refused = follow_rates(
+            memory, slots, times, values, present, self._over, self._per, self._lows, self._highs, self._strict
+        )
         moved, size = bytes(packed), len(self._fresh)
         for entity, slot in slot_of.items():
             if (own := moved[slot * size : (slot + 1) * size]) != self._fresh:

@@ -32,6 +32,7 @@ def follow_rates(
     per: Floats,
     lows: Floats,
     highs: Floats,
+    strict: Bools,
 ) -> Ints:
     """Turns `values` (rows by columns) from levels into rates, in place, and moves each entity's `memory` on.
 
@@ -39,7 +40,7 @@ def follow_rates(
     reading has none, and gets NaN. One that is no later than the last is marked as not `present`.
 
     Returns for each row the column whose rate lies between none of its `lows` and `highs`, else -1. Such a row
-    leaves the memory as it was.
+    leaves the memory as it was. In a column that is not `strict`, the rate is NaN instead, and the row stands.
     """
     rows, columns = values.shape
     refused = np.full(rows, -1)
@@ -62,8 +63,9 @@ def follow_rates(
                 if math.isfinite(rate) and _within(rate, lows[column], highs[column]):
                     values[row, column] = rate
                 elif elapsed < _PATIENCE * over[column]:
-                    values[row, column] = rate
-                    refused[row] = column
+                    levels[column] = np.nan
+                    if strict[column]:
+                        values[row, column], refused[row] = rate, column
         if refused[row] < 0:
             for column in range(columns):
                 if not math.isnan(levels[column]):

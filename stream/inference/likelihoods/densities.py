@@ -13,6 +13,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from stream.inference.arrays import Bools, Floats
+from stream.inference.compiled import lean
 from stream.inference.likelihoods.base import Likelihood
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -67,6 +68,15 @@ def _mean_and_sd(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return centre + mean, np.sqrt(np.maximum(np.square(centred) @ weights / total - np.square(mean), 0))
 
 
+@lean
+def _parabolas(values: Floats, shape: Floats, result: Floats) -> None:
+    """A kernel, because numpy is slow across rows as short as a few states."""
+    for row in range(len(values)):
+        for state in range(shape.shape[1]):
+            deviations = (values[row] - shape[0, state]) * shape[1, state]
+            result[row, state] = shape[2, state] - 0.5 * deviations * deviations
+
+
 @dataclass(frozen=True)
 class Gaussian(Density):
     mean: Floats
@@ -74,15 +84,12 @@ class Gaussian(Density):
     positive = ("sd",)
 
     @cached_property
-    def _peak(self) -> Floats:
-        return -np.log(self.sd) - _LOG_ROOT_TWO_PI
+    def _shape(self) -> Floats:
+        return np.array([self.mean, 1 / self.sd, -np.log(self.sd) - _LOG_ROOT_TWO_PI], np.float64)
 
     def log_likelihoods(self, values: Floats) -> Floats:
-        result = values[:, None] - self.mean
-        result /= self.sd
-        result *= result
-        result *= -0.5
-        result += self._peak
+        result = np.empty((len(values), len(self.mean)))
+        _parabolas(np.ascontiguousarray(values, np.float64), self._shape, result)
         return result
 
     def moments(self) -> tuple[Floats, Floats]:

@@ -47,7 +47,8 @@ class JointGaussian(Likelihood):
         return peak - 0.5 * squares.T
 
     def entropy(self) -> Floats:
-        return self.mean.shape[1] / 2 - self._whitening[1]
+        entropy: Floats = self.mean.shape[1] / 2 - self._whitening[1]
+        return entropy
 
     def moments(self) -> tuple[Floats, Floats]:
         return self.mean.T, np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2)).T

@@ -1,0 +1,106 @@
+"""`evaluate`: scores a config against labels, live and with hindsight."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from stream.cli.label_options import add_history_options, label_source, open_history
+from stream.cli.progress import with_progress
+from stream.cli.replay_output import Summary
+from stream.config.base import format_duration
+from stream.config.loading import load_config
+from stream.errors import BeliefstreamError
+from stream.learning.collecting import choose_estimators, nothing_read
+from stream.learning.evaluation import Evaluation, Evaluator
+from stream.learning.scores import Scores
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_history_options(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, not tables")
+    parser.add_argument("--plot", type=Path, metavar="FILE.html", help="draw the timeline and the calibration there")
+
+
+def run(args: argparse.Namespace) -> None:
+    config = load_config(args.config)
+    names = choose_estimators(config, args.estimator)
+    if (source := label_source(args, config)) is None:
+        raise BeliefstreamError("evaluate needs the true states: give --label, --label-topic or --labels")
+    if args.plot and args.plot.suffix.lower() not in (".html", ".htm"):
+        raise BeliefstreamError(f"{args.plot}: the plots are a web page, so give a name that ends in .html")
+    evaluator, summary = Evaluator(config, list(names), source), Summary()
+    for batch in with_progress(open_history(args, config)):
+        summary.add(evaluator.process(batch))
+    for line in summary.lines(evaluator.engine.unheard()):
+        print(line, file=sys.stderr)
+    found = evaluator.finish()
+    evaluations = {name: one for name, one in found.items() if one}
+    for name in (name for name in found if name not in evaluations and (args.estimator or not evaluations)):
+        raise nothing_read(name, names[name])
+    for note in (note for one in evaluations.values() for note in one.notes):
+        print(note, file=sys.stderr)
+    if args.json:
+        plain = {name: _as_json(one) for name, one in evaluations.items()}
+        print(orjson.dumps(plain, option=orjson.OPT_INDENT_2).decode())
+    else:
+        print("\n\n".join("\n".join(_report(name, one)) for name, one in evaluations.items()))
+    if args.plot:
+        from stream.learning.plots import page
+
+        args.plot.write_text(page(evaluations), encoding="utf-8")
+
+
+def _counts(evaluation: Evaluation) -> dict[str, int]:
+    steps = evaluation.history.steps
+    labelled = round(steps.importance[steps.labels >= 0].sum())
+    return {"entities": len(steps.bounds) - 1, "steps": round(steps.importance.sum()), "labelled": labelled}
+
+
+def _as_json(evaluation: Evaluation) -> dict[str, Any]:
+    states = evaluation.history.config.names
+    result: dict[str, Any] = {**_counts(evaluation), "delay_unit": evaluation.unit}
+    for kind, track in evaluation.tracks.items():
+        rows = (dict(zip(states, row, strict=True)) for row in track.scores.confusion)
+        result[kind] = asdict(track.scores) | {"confusion": dict(zip(states, rows, strict=True))}
+    return result
+
+
+def _report(name: str, evaluation: Evaluation) -> Iterator[str]:
+    counts, states = _counts(evaluation), evaluation.history.config.names
+
+    def delay(length: float | None) -> str:
+        return (
+            "-"
+            if length is None
+            else format_duration(length)
+            if evaluation.unit == "seconds"
+            else f"{length:.3g} steps"
+        )
+
+    measures: dict[str, Callable[[Scores], str]] = {
+        "accuracy": lambda scores: f"{scores.accuracy:.2%}",
+        "Brier score": lambda scores: f"{scores.brier:.4f}",
+        "log loss": lambda scores: f"{scores.log_loss:.4f}",
+        "false switches": lambda scores: f"{scores.false_switches:,}",
+        "changes missed": lambda scores: f"{scores.missed_changes:,} of {scores.changes:,}",
+        "median delay": lambda scores: delay(scores.median_delay),
+        "mean delay": lambda scores: delay(scores.mean_delay),
+    }
+    yield f"{name}: {counts['labelled']:,} of {counts['steps']:,} steps are labelled; entities: {counts['entities']:,}\n"
+    rows = [[what, *(shown(track.scores) for track in evaluation.tracks.values())] for what, shown in measures.items()]
+    yield from _table([["", *evaluation.tracks], *rows])
+    for kind, track in evaluation.tracks.items():
+        yield f"\n{kind}: steps by label (down) and estimate (across)"
+        rows = [[state, *(f"{n:,}" for n in row)] for state, row in zip(states, track.scores.confusion, strict=True)]
+        yield from _table([["", *states], *rows])
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for title, *cells in rows:
+        yield "   ".join([title.ljust(first), *map(str.rjust, cells, widths)])

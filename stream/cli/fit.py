@@ -1,0 +1,91 @@
+"""`fit`: prints the config with its numbers learned from history."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress as Bar
+
+from stream.cli.label_options import add_history_options, label_source, open_history
+from stream.cli.progress import with_progress
+from stream.cli.replay_output import Summary
+from stream.config.loading import load_config, parse_config, read_text
+from stream.errors import BeliefstreamError
+from stream.estimators.output import Output
+from stream.learning.collecting import Collected, choose_estimators, collect, nothing_read
+from stream.learning.editing import Keys, as_written, rewritten
+from stream.learning.features import levels
+from stream.learning.fitting import STARTS, fit_estimator, usable_history
+from stream.learning.supervised import Progress
+from stream.learning.unsupervised import compare_state_counts
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_history_options(parser)
+    parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="write it there, once the fit has succeeded")
+    add = parser.add_argument_group("without labels").add_argument
+    add("--starts", type=int, default=STARTS, metavar="N", help="how many first guesses to try (default: %(default)s)")
+    add("--seed", type=int, default=0, metavar="N")
+    add("--suggest-states", type=int, nargs="?", const=6, metavar="MOST", help="compare 1 to MOST states instead")
+
+
+def run(args: argparse.Namespace) -> None:
+    if not (1 <= args.starts <= 1000 and args.seed >= 0 and (args.suggest_states or 2) in range(2, 33)):
+        raise BeliefstreamError("--starts takes 1 to 1000, --seed 0 or more, and --suggest-states 2 to 32")
+    config, text, out = load_config(args.config), read_text(args.config), Output()
+    names, source = choose_estimators(config, args.estimator), label_source(args, config)
+    found = collect(config, names, with_progress(open_history(args, config)), source, out)
+    summary = Summary()
+    summary.add(out)
+    _say(*summary.lines([]))
+    heard = [one for one in found.values() if one]
+    for name in (name for name, one in found.items() if one is None):
+        if args.estimator or not heard:
+            raise nothing_read(name, names[name])
+        _say(f"{name}: no readings, so it is left as it is")
+    if args.suggest_states:
+        for collected in heard:
+            _suggest_states(collected, args)
+        return
+    wanted, comments = as_written(text), dict[Keys, str]()
+    for collected in heard:
+        with _progress(collected.name) as progress:
+            fitted = fit_estimator(collected, wanted["estimators"][collected.name], progress, args.starts, args.seed)
+        wanted["estimators"] = wanted["estimators"] | {collected.name: fitted.estimator}
+        comments |= {("estimators", collected.name, *keys): comment for keys, comment in fitted.comments.items()}
+        _say(*fitted.notes)
+    text = rewritten(text, wanted, comments)
+    parse_config(text, config.folder, name="the fitted config")
+    if args.output:
+        args.output.write_text(text, encoding="utf-8")
+    else:
+        sys.stdout.buffer.write(text.encode())
+
+
+def _suggest_states(collected: Collected, args: argparse.Namespace) -> None:
+    history, notes = usable_history(collected)
+    with _progress(collected.name) as progress:
+        features = levels(history, notes)
+        scores, best = compare_state_counts(history, features, args.suggest_states, args.starts, args.seed, progress)
+    _say(*notes)
+    print("states  held-out log likelihood a step")
+    for count, score in enumerate(scores, 1):
+        print(f"{count:6}  {score:.4f}")
+    more = ", or more: raise --suggest-states" if best == len(scores) else ""
+    print(f"{collected.name}: suggested number of states: {best}{more}")
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+@contextmanager
+def _progress(name: str) -> Iterator[Progress]:
+    with Bar(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task(escape(name), total=1.0)
+        yield lambda doing, share: bar.update(task, completed=share, description=escape(f"{name}: {doing}"))

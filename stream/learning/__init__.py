@@ -1,0 +1,1 @@
+"""Learns a config's numbers from history, and scores a config against labels."""

@@ -1,0 +1,165 @@
+"""Runs the engine over labelled history, and lines up what it published with the truth."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from stream.config.discrete import HmmConfig
+from stream.config.loading import parse_config
+from stream.config.root import Config
+from stream.engine import Engine
+from stream.errors import BeliefstreamError
+from stream.estimators.inputs import MISSING, VALUE
+from stream.estimators.output import Output, Publication
+from stream.inference.arrays import Floats, Ints
+from stream.inference.calibration import belief_logs, tempered
+from stream.inference.smoothing import run_smoother
+from stream.learning.collecting import Collector
+from stream.learning.history import History, build_history, follows_the_present
+from stream.learning.labels import LabelSource
+from stream.learning.scores import Scores, score
+from stream.readings.messages import Message
+
+_ROUNDING = 2e-6
+"""Published times are whole microseconds."""
+
+
+class _Estimate(msgspec.Struct, gc=False):
+    time: datetime
+    readings: int
+    state: str
+    probabilities: dict[str, float]
+
+
+class _Segment(msgspec.Struct, gc=False):
+    state: str
+    last: int
+
+
+_estimate, _segment = msgspec.json.Decoder(_Estimate).decode, msgspec.json.Decoder(_Segment).decode
+
+
+@dataclass(frozen=True, slots=True)
+class Track:
+    """A row for each step of the history."""
+
+    states: Ints
+    probabilities: Floats
+    scores: Scores
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    history: History
+    moments: Floats
+    """Each step's time, or its number if the readings have no times."""
+    unit: str
+    tracks: dict[str, Track]
+    """The live estimate, and the one with hindsight if that can differ."""
+    notes: list[str]
+
+
+@dataclass(slots=True)
+class _Published:
+    """One entity's publications, flat."""
+
+    estimates: "array[float]" = field(default_factory=lambda: array("d"))
+    segments: "array[int]" = field(default_factory=lambda: array("q"))
+
+
+class Evaluator:
+    def __init__(self, config: Config, names: Sequence[str], source: LabelSource) -> None:
+        written = config.portable()
+        # An entity that expired would start again and number its steps afresh, which a history does not.
+        estimators = {name: written["estimators"][name] | {"publish": "every", "expire": None} for name in names}
+        self.engine = Engine(parse_config(written | {"estimators": estimators}, config.folder))
+        self._collectors = {name: Collector(config, name, source, weighs=True) for name in names}
+        self._states = {name: one.config.names for name, one in self._collectors.items()}
+        self._codes = {name: {state: code for code, state in enumerate(own)} for name, own in self._states.items()}
+        self._published: defaultdict[tuple[str, str], _Published] = defaultdict(_Published)
+
+    def process(self, messages: Sequence[Message]) -> Output:
+        commands = f"{self.engine.config.prefix}/_command/"
+        out = self.engine.process([message for message in messages if not message.topic.startswith(commands)])
+        for collector in self._collectors.values():
+            assert collector.labels
+            collector.labels.hear(messages)
+        for name, readings in out.readings:
+            self._collectors[name].add(readings, Output())
+        self._keep(out.publications)
+        return out
+
+    def finish(self) -> dict[str, Evaluation | None]:
+        """None for an estimator that had no readings."""
+        self._keep(self.engine.finish().publications)
+        found = {name: collector.finish(Output()) for name, collector in self._collectors.items()}
+        return {name: self._evaluate(build_history(one)) if one else None for name, one in found.items()}
+
+    def _keep(self, publications: Iterable[Publication]) -> None:
+        for one in publications:
+            own, codes = self._published[one.estimator, one.entity], self._codes[one.estimator]
+            if one.kind == "segment":
+                segment = _segment(one.payload)
+                own.segments.extend((segment.last, codes[segment.state]))
+            else:
+                sent = _estimate(one.payload)
+                own.estimates.extend((sent.time.timestamp(), sent.readings, codes[sent.state]))
+                own.estimates.extend(sent.probabilities.values())
+
+    def _evaluate(self, history: History) -> Evaluation:
+        name, steps, labels = history.collected.name, history.steps, history.collected.labels
+        assert labels
+        notes = labels.check(every_state=False)
+        if not steps.importance[steps.labels >= 0].any():
+            raise BeliefstreamError(f"{name}: no step has a label; do their times and entities match the readings'?")
+        timed = steps.end.max() > steps.end.min()
+        moments = steps.end if timed else np.arange(float(len(steps)))
+        live, path = self._lined_up(history)
+        found = {"live": (live[:, 2].astype(np.int64), live[:, 3:])}
+        if isinstance(history.config, HmmConfig):
+            found["hindsight"] = path, _smoothed(history, history.config)
+        elif not follows_the_present(history.config):
+            last = np.repeat(steps.bounds[1:] - 1, np.diff(steps.bounds))
+            found["hindsight"] = found["live"][0][last], found["live"][1][last]
+        tracks = {kind: Track(*pair, score(steps, *pair, moments)) for kind, pair in found.items()}
+        return Evaluation(history, moments, "seconds" if timed else "steps", tracks, notes)
+
+    def _lined_up(self, history: History) -> tuple[Floats, Ints]:
+        """For each step, the estimate that stood as it ended, and the state of the segment that covers it."""
+        steps, collected, width = history.steps, history.collected, 3 + len(history.config.names)
+        counted, ordinals = defaultdict[str, int](int), np.zeros(len(collected.entities))
+        for row in np.flatnonzero(np.isin(collected.status, (VALUE, MISSING)).any(axis=1)).tolist():
+            counted[collected.entities[row]] += 1
+            ordinals[row] = counted[collected.entities[row]]
+        live, path = np.zeros((len(steps), width)), np.zeros(len(steps), np.int64)
+        for first, last in pairwise(steps.bounds):
+            entity, own = history.entities[steps.entity[first]], slice(first, last)
+            published = self._published[collected.name, entity]
+            estimates = np.frombuffer(published.estimates).reshape(-1, width)
+            if not len(estimates):
+                raise BeliefstreamError(f"{collected.name}: the service would reject every reading of {entity!r}")
+            times, readings = estimates[:, 0], estimates[:, 1]
+            if history.step:
+                chosen = times.searchsorted(steps.end[own] - _ROUNDING)
+            else:
+                chosen = np.maximum(times.searchsorted(steps.end[own] + _ROUNDING, "right") - 1, 0)
+                if readings[-1] == counted[entity]:
+                    # Readings can share a time, so where none was rejected, they are matched by number.
+                    chosen = np.where(steps.row[own] >= 0, readings.searchsorted(ordinals[steps.row[own]]), chosen)
+            live[own] = estimates.take(chosen, axis=0, mode="clip")
+            if len(segments := np.frombuffer(published.segments, np.int64).reshape(-1, 2)):
+                numbers = np.cumsum(steps.importance[own])
+                path[own] = segments[:, 1].take(segments[:, 0].searchsorted(numbers), mode="clip")
+        return live, path
+
+
+def _smoothed(history: History, config: HmmConfig) -> Floats:
+    evidence = np.sum(history.weighed(), axis=0)
+    smoothed = run_smoother(config.prior(), config.matrix(), evidence, history.steps.bounds).probabilities
+    return np.exp(tempered(belief_logs(smoothed), config.confidence)).T

@@ -1,0 +1,110 @@
+"""From an estimator's history to its config with the numbers learned."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from stream.config.discrete import HmmConfig
+from stream.errors import BeliefstreamError
+from stream.learning.collecting import Collected
+from stream.learning.editing import Keys
+from stream.learning.features import Learned, copied_keys, derived, levels
+from stream.learning.history import History, build_history
+from stream.learning.moves import written_moves
+from stream.learning.rounding import figures, shares
+from stream.learning.supervised import Model, Progress, fit_labelled
+from stream.learning.unsupervised import fit_unlabelled
+
+STARTS = 8
+_LEAST_STEPS = 10
+_MOST_STATES = 64
+
+
+@dataclass(frozen=True)
+class Fitted:
+    estimator: dict[str, Any]
+    comments: dict[Keys, str]
+    """By their keys within the estimator."""
+    notes: list[str]
+
+
+def usable_history(collected: Collected) -> tuple[History, list[str]]:
+    """Raises if there is too little to learn from."""
+    name, states = collected.name, len(collected.config.names)
+    if states > _MOST_STATES:
+        raise BeliefstreamError(f"{name}: it has {states:,} states, and fit learns at most {_MOST_STATES}")
+    notes = collected.labels.check() if collected.labels else []
+    history, least = build_history(collected), max(_LEAST_STEPS, 2 * states)
+    counts = {"readings": len(collected.time), "steps": len(history.steps)}
+    if collected.labels:
+        counts["labelled steps"] = int(np.count_nonzero(history.steps.labels >= 0))
+    for what, count in counts.items():
+        if count < least:
+            hint = "; do the labels' times and entities match the readings'?" if what == "labelled steps" else ""
+            raise BeliefstreamError(f"{name}: too little data: {count} {what}, and fit needs at least {least}{hint}")
+    return history, [*notes, f"{name}: " + ", ".join(f"{count:,} {what}" for what, count in counts.items())]
+
+
+def fit_estimator(
+    collected: Collected, written: Mapping[str, Any], progress: Progress, starts: int = STARTS, seed: int = 0
+) -> Fitted:
+    """`written` is the estimator as its config has it."""
+    history, notes = usable_history(collected)
+    features = levels(history, notes)
+    # The products are small, and threads only fight over them: ten times slower on a busy machine.
+    with threadpool_limits(1):
+        if collected.labels:
+            model = fit_labelled(history, [*features, *derived(history, features, written["inputs"])], progress)
+        else:
+            model = fit_unlabelled(history, features, starts, seed, progress)
+    estimator, comments = _written(history, model, written)
+    return Fitted(estimator, comments, notes + [f"{collected.name}: {note}" for note in model.notes])
+
+
+def _written(history: History, model: Model, written: Mapping[str, Any]) -> tuple[dict[str, Any], dict[Keys, str]]:
+    config, comments = history.config, dict[Keys, str]()
+    estimator = dict(written) | {"states": shares(config.names, model.prior)}
+    if isinstance(config, HmmConfig):
+        estimator |= written_moves(config, model.matrix, history.steps, model.path)
+    if model.weights is not None:
+        estimator["confidence"] = _unless_one(model.confidence, "confidence" in written)
+        comments["confidence",] = "below 1 because its mistakes come in runs"
+    estimator["inputs"] = {}
+    for one in model.inputs:
+        name, source = one.feature.name, one.feature.source
+        keys = dict(written["inputs"][name] or {}) if source is None else copied_keys(written["inputs"][source])
+        keys |= one.feature.keys
+        if source is None and one.feature.series.sound:
+            keys["range"], comments["inputs", name, "range"] = one.feature.series.sound, "keeps out its error codes"
+        if source is not None:
+            comments["inputs", name] = "added by fit"
+        if model.weights is not None:
+            keys["weight"] = _unless_one(model.weights.get(name, 0), "weight" in keys)
+            if name not in model.weights:
+                comments["inputs", name, "weight"] = "it added nothing to the others"
+        if source is not None or keys.get("weight") == 0:
+            # What the user did not ask for, or what counts for nothing, must not get a reading rejected.
+            keys["unreadable"] = "missing"
+        estimator["inputs"][name] = _without_blanks(keys | _likelihood(one, config.names))
+    return _without_blanks(estimator), comments
+
+
+def _likelihood(one: Learned, states: tuple[str, ...]) -> dict[str, Any]:
+    keys: dict[str, Any] = {}
+    if one.silence is not None:
+        chances = [shares("qh", [chance, 1 - chance])["q"] for chance in one.silence]
+        keys["silence"] = dict(zip(states, chances, strict=True))
+    if one.family.name:
+        keys[one.family.name] = dict(zip(states, one.family.write(one.likelihood), strict=True))
+    return keys
+
+
+def _unless_one(value: float, is_written: bool) -> float | None:
+    return None if figures(value, 2) == 1 and not is_written else figures(value, 2)
+
+
+def _without_blanks(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None}

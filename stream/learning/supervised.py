@@ -1,0 +1,169 @@
+"""Learning from labels: counts give the moves, and cross-validation chooses what to weigh and how much."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+
+from stream.inference.arrays import Floats, Ints
+from stream.inference.baum_welch import baum_welch, converged, likeliest_matrix
+from stream.inference.calibration import Calibration, Trial
+from stream.learning.families import Family
+from stream.learning.features import Feature, Learned, learn
+from stream.learning.history import History, Steps, follows_the_present
+from stream.learning.moves import allowed_moves, counted_moves, likeliest_prior
+from stream.learning.validation import Validation
+
+Progress = Callable[[str, float], None]
+
+_BLOCKS = 10
+_LEAST_GAIN = 0.03
+_NEGLIGIBLE_LOSS = 0.002
+_SHORTLIST = 24
+
+
+@dataclass(frozen=True)
+class Model:
+    prior: Floats
+    matrix: Floats
+    path: Ints
+    """Each step's state, as labelled or as inferred."""
+    inputs: list[Learned]
+    weights: dict[str, float] | None = None
+    """By input. None if nothing was learned about them."""
+    confidence: float = 1.0
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    feature: Feature
+    family: Family
+    evidence: Floats
+    most: float
+    """The greatest weight that it could deserve."""
+
+
+def fit_labelled(history: History, features: Sequence[Feature], progress: Progress) -> Model:
+    config, notes = history.config, list[str]()
+    size, steps = len(config.names), history.steps
+    if not history.moving:
+        # A posterior's truth is fixed, so where the label changes, another trial begins.
+        steps = replace(steps, first=steps.first | (np.diff(steps.labels, prepend=-2) != 0))
+    truth, beliefs = steps.truth(size), steps.truth(size, only_pure=True)
+    beliefs = np.where(beliefs.any(axis=0), beliefs, truth)
+    for name in np.array(config.names)[~truth.any(axis=0)]:
+        notes.append(f"no step is labelled {str(name)!r}, so its likelihoods are those of all the values together")
+    prior = likeliest_prior(config, truth, steps.bounds, follows_the_present(config))
+    validation = Validation(steps, beliefs)
+    options = []
+    for count, feature in enumerate(features):
+        progress(f"trying {feature.name}", 0.5 * count / len(features))
+        options.append(_candidates(history, validation, feature))
+    plain = [own[0] for own in options if own[0].feature.source is None]
+    learned = {one.feature.name: learn(one.feature, one.family, beliefs) for one in plain}
+    matrix = _matrix(history, prior, list(learned.values()), notes) if history.moving else np.tile(prior, (size, 1))
+    judged = validation.steps.truth(size).T * (prior > 0 if not history.moving else np.ones(size))[:, None]
+    trial = Trial(prior, matrix, validation.steps.bounds, np.ascontiguousarray(judged / judged.sum()), history.moving)
+
+    chosen, result = plain, trial.score(_stacked(plain), np.ones(len(plain)))
+    naive = result.loss
+    if np.count_nonzero(truth.any(axis=0)) > 1:
+        # Each must clearly beat the one before: the textbook model, the same with weights, then a free choice.
+        for rival, tried in (
+            (plain, _calibrated(trial, plain, np.full(len(plain), 0.5))),
+            _search(trial, options, progress),
+        ):
+            if tried.loss < (1 - 2 * _LEAST_GAIN) * result.loss - _NEGLIGIBLE_LOSS:
+                chosen, result = rival, tried
+    learned |= {one.feature.name: learn(one.feature, one.family, beliefs) for one in chosen}
+    weights = {one.feature.name: float(weight) for one, weight in zip(chosen, result.weights, strict=True)}
+    comparison = f", against {naive:.3f} with every input at full weight" if result.loss < naive else ""
+    notes.append(f"log loss in cross-validation: {result.loss:.3f}{comparison}")
+    return Model(prior, matrix, steps.labels, list(learned.values()), weights, result.confidence, notes)
+
+
+def _candidates(history: History, validation: Validation, feature: Feature) -> list[_Candidate]:
+    """First the family that describes the values best, then the others that may give better estimates."""
+    narrowed = validation.narrowed(feature)
+    series = narrowed.series
+    described = [validation.held_out(narrowed, family) for family in feature.describing]
+    best = validation.best_description(narrowed, described)
+    pairs = [(feature.describing[best], described[best])]
+    pairs += [
+        pair
+        for pair in zip(feature.describing, described, strict=True)
+        if pair[0] is not pairs[0][0] and pair[0].name == "gaussian"
+    ]
+    pairs += [(family, validation.held_out(narrowed, family)) for family in feature.separating]
+    most = 1.0
+    if history.step and series.exposure.nnz:
+        # A held value may deserve to count once a step, or once for each time that it was sent.
+        per_step = np.median(series.exposure.sum(axis=1)[np.diff(series.exposure.indptr) > 0])
+        most = float(np.clip(max(1 / per_step, len(series.values) / series.exposure.sum()), 1, 1000))
+    return [
+        _Candidate(feature, family, _prepared(validation.steps, evidence, series.cumulative), most)
+        for family, evidence in pairs
+    ]
+
+
+def _prepared(steps: Steps, evidence: Floats, cumulative: bool) -> Floats:
+    return steps.accumulated(evidence) if cumulative else evidence
+
+
+def _stacked(candidates: Sequence[_Candidate]) -> Floats:
+    return np.array([one.evidence for one in candidates])
+
+
+def _calibrated(trial: Trial, candidates: Sequence[_Candidate], weights: Floats, confidence: float = 1) -> Calibration:
+    return trial.calibrate(_stacked(candidates), weights, np.array([one.most for one in candidates]), confidence)
+
+
+def _search(
+    trial: Trial, options: Sequence[Sequence[_Candidate]], progress: Progress
+) -> tuple[list[_Candidate], Calibration]:
+    """Gives each feature the family that does best alone, then adds features for as long as each clearly helps."""
+    alone = []
+    for count, own in enumerate(options):
+        progress(f"weighing {own[0].feature.name}", 0.5 + 0.3 * count / len(options))
+        scored = [(one, _calibrated(trial, [one], np.array([0.2]))) for one in own]
+        least = min(result.loss for _, result in scored)
+        alone.append(next(pair for pair in scored if not pair[1].loss > 1.01 * least + _NEGLIGIBLE_LOSS / 10))
+    alone.sort(key=lambda pair: pair[1].loss)
+    chosen, result = [alone[0][0]], alone[0][1]
+    while True:
+        progress(f"choosing input {len(chosen) + 1}", 1 - 0.2 / len(chosen))
+        additions = _additions(trial, chosen, result, [one for one, _ in alone])
+        if (best := min(additions, key=lambda pair: pair[1].loss, default=None)) is None:
+            return chosen, result
+        chosen, result = [*chosen, best[0]], best[1]
+
+
+def _additions(
+    trial: Trial, chosen: list[_Candidate], result: Calibration, candidates: Sequence[_Candidate]
+) -> Iterator[tuple[_Candidate, Calibration]]:
+    names = {one.feature.name for one in chosen}
+    for one in islice((one for one in candidates if one.feature.name not in names), _SHORTLIST):
+        tried = _calibrated(trial, [*chosen, one], np.append(result.weights, 0.1), result.confidence)
+        gains = np.array([block.sum() for block in np.array_split(result.losses - tried.losses, _BLOCKS)])
+        standard_error = gains.std(ddof=1) * np.sqrt(_BLOCKS)
+        if gains.sum() > max(standard_error, _LEAST_GAIN * result.loss, _NEGLIGIBLE_LOSS / 2):
+            yield one, tried
+
+
+def _matrix(history: History, prior: Floats, inputs: Sequence[Learned], notes: list[str]) -> Floats:
+    names, steps, allowed = history.config.names, history.steps, allowed_moves(history.config)
+    counts = counted_moves(steps, len(names))
+    for source, target in np.argwhere((counts > 0) & ~allowed)[:5]:
+        times = f"{counts[source, target]:,.0f} times"
+        notes.append(f"the labels go from {names[source]} to {names[target]} {times}, which stays forbidden")
+    known = steps.labels >= 0
+    changes = np.count_nonzero(np.diff(steps.labels[known])[np.diff(steps.entity[known]) == 0])
+    if counts.sum() - np.trace(counts) >= 0.8 * changes:
+        return likeliest_matrix(counts, allowed)
+    # Many changes fell where there are no labels, so the readings must say when.
+    evidence = sum(one.evidence() for one in inputs) + np.zeros((len(steps), len(names)))
+    evidence[known] = np.where(np.eye(len(names))[steps.labels[known]], 0, -100)
+    start = likeliest_matrix(counts + 10 * np.eye(len(names)), allowed)
+    return converged(baum_welch(prior, start, evidence, steps.bounds, lambda _: evidence), 50).matrix
