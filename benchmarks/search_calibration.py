@@ -70,7 +70,7 @@ def main():
     parser.add_argument("--quick", action="store_true")
     runs, targets = (1, 1000) if parser.parse_args().quick else (2, 10_000)
     print(f"| search | published `success` | share found of {SEARCHES} | share found of more |\n|---|---|---|---|")
-    agreed = [row("sonar, 9 looks", *sonar(SEARCHES, 26, 0))]
+    agreed = [row("sonar, 26 steps", *sonar(SEARCHES, 26, 0))]
     for scenario, hunt_class, curve in [
         (Walker, LostWalker, "exponential"),
         (Walker, LostWalker, "inverse_cube"),
