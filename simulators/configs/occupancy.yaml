@@ -5,12 +5,13 @@ estimators:
     states: {empty: 0.65, occupied: 0.35}
     step: 10s
     dwell: {empty: 90min, occupied: 50min}
-    threshold: 0.9                   # the state changes only when the other is this likely
+    threshold: {occupied: 0.5}       # quick to say occupied,
+    hysteresis: 0.35                 # and back to empty only below 0.15
     inputs:
       motion:
         topic: home/{entity}/motion  # {"occupancy": true}
         field: occupancy
-        independent_after: 90s       # one movement keeps it on for a minute
+        independent_after: 1min      # one movement keeps it on for a minute
         categorical:
           empty: {true: 0.02, false: 0.98}
           occupied: {true: 0.45, false: 0.55}

@@ -18,7 +18,7 @@ from rich.live import Live
 from simulators import SCENARIOS
 from simulators.base import Scenario
 from simulators.feed import Faults, paced, spoilt, steps
-from stream.cli.demo_world import Truth, demo_estimators
+from stream.cli.demo_world import Truth, demo_estimators, rehearse
 from stream.cli.estimate_table import EstimateTable
 from stream.cli.playing import play
 from stream.cli.progress import say_compiling
@@ -28,7 +28,6 @@ from stream.cli.simulate import DURATION, SEED, within
 from stream.config.dashboard import Dashboard
 from stream.config.loading import parse_config
 from stream.errors import BeliefstreamError, suggestion
-from stream.estimators.discrete import warm
 from stream.estimators.output import Output
 from stream.inference.compiled import on_first_compile
 from stream.service.embedded import embedded_broker
@@ -57,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
     scenarios = [kind(np.random.default_rng(args.seed), kind.usual_entities) for kind in kinds]
     configure_logs("error")
     on_first_compile(say_compiling)
-    warm()  # Otherwise the scenarios would run ahead while the first batch compiles.
+    rehearse(kinds)
     with TemporaryDirectory(prefix="beliefstream-demo-") as folder:
         try:
             asyncio.run(_demo(scenarios, Path(folder), args))

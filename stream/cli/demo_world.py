@@ -6,11 +6,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from simulators.base import Scenario
+from simulators.feed import steps
+from stream.cli.playing import answered
 from stream.config.base import Problem, parse_duration, parse_speed
 from stream.config.loading import load_config
+from stream.estimators.discrete import warm
 
 _CHANGES_KEPT = 200
+
+
+def rehearse(kinds: Sequence[type[Scenario]]) -> None:
+    """Gets the kernels compiled, or else the scenarios would run on while the first batches waited for them."""
+    warm()
+    for kind in kinds:
+        if kind.listens:
+            list(answered(scenario := kind(np.random.default_rng(0), 1), steps(scenario, 10 * kind.interval)))
 
 
 def demo_estimators(scenarios: Sequence[Scenario]) -> dict[str, Any]:
