@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from stream.inference.polylines import cut, distances_along
+from stream.inference.planning.polylines import cut, distances_along
 
 CELL = 30.0
 WIDTH = 66.274  # The footprint of SAREnv's camera.

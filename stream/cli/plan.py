@@ -17,7 +17,7 @@ from stream.cli.map_files import add_output_option, as_json, check_outputs, form
 from stream.config.base import Problem, format_duration, parse_distance, parse_duration, parse_speed
 from stream.config.loading import load_config
 from stream.errors import BeliefstreamError
-from stream.inference.swaths import Curve
+from stream.inference.planning.swaths import Curve
 from stream.maps.effort import allocate_effort
 from stream.maps.geojson import allocation_geojson, routes_geojson
 from stream.maps.geotiff import geotiff

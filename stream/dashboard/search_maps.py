@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stream.inference.swaths import block_sums
+from stream.inference.planning.swaths import block_sums
 from stream.maps.snapshot import Snapshot
 
 if TYPE_CHECKING:

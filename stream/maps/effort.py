@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream.inference.allocation import allocate_moving
 from stream.inference.arrays import Floats
-from stream.inference.drift import diffused, shifted
+from stream.inference.grids.drift import diffused, shifted
+from stream.inference.planning.allocation import allocate_moving
 from stream.maps.snapshot import Snapshot, Sweeper
 
 _MOST_CELL_STEPS = 2**20

@@ -8,7 +8,7 @@ import shapely
 from shapely.affinity import translate
 
 from stream.inference.arrays import Bools, Floats
-from stream.inference.swaths import block_sums
+from stream.inference.planning.swaths import block_sums
 from stream.maps.snapshot import Snapshot
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from stream.inference.arrays import Floats
-from stream.inference.swaths import block_sums
+from stream.inference.planning.swaths import block_sums
 from stream.maps.snapshot import Snapshot
 
 _LEAST_SIDE, _MOST_SIDE = 512, 1024

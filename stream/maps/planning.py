@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream.inference import polylines
 from stream.inference.arrays import Floats
-from stream.inference.drift import diffused, shifted
-from stream.inference.ground import Ground, Sensor
-from stream.inference.routes import Sortie, plan
+from stream.inference.grids.drift import diffused, shifted
+from stream.inference.planning import polylines
+from stream.inference.planning.ground import Ground, Sensor
+from stream.inference.planning.routes import Sortie, plan
 from stream.maps.request import Assignment, RouteRequest
 from stream.maps.snapshot import Snapshot, Sweeper
 

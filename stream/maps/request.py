@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from stream.config.base import Distance, Model, Name, Problem, Speed
 from stream.errors import UnreadableError, suggestion
 from stream.inference.arrays import Floats
-from stream.inference.swaths import Curve
+from stream.inference.planning.swaths import Curve
 from stream.maps.snapshot import Searcher, Snapshot, Sweeper
 
 MOST_SEARCHERS = 32

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream.inference.arrays import Floats
-from stream.inference.swaths import Curve, Raster
+from stream.inference.planning.swaths import Curve, Raster
 
 
 @dataclass(frozen=True, slots=True)

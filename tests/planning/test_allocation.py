@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 from scipy.optimize import minimize
 
-from stream.inference.allocation import allocate, allocate_moving
+from stream.inference.planning.allocation import allocate, allocate_moving
 from stream.maps.effort import allocate_effort
 from tests.planning.maps import bell, snapshot
 

@@ -8,7 +8,7 @@ from pytest import approx
 from shapely.geometry import shape
 
 from stream import load_config
-from stream.inference import polylines
+from stream.inference.planning import polylines
 from stream.service.recovery import Entry, KeptConfig
 from stream.service.store import Store
 from tests.support import START, as_messages, replay, run_command

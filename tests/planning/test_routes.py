@@ -7,8 +7,8 @@ from pytest import approx
 from benchmarks.routes import ceiling, made_up, spiral, swept
 from simulators.sorties import leg_exposure
 from stream.errors import UnreadableError
-from stream.inference import polylines
-from stream.inference.ground import Ground, Sensor
+from stream.inference.planning import polylines
+from stream.inference.planning.ground import Ground, Sensor
 from stream.maps.planning import Plan
 from stream.maps.request import read_request
 from stream.maps.snapshot import Searcher, Snapshot

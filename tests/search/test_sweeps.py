@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 from stream import SearchGrid
-from stream.inference.curves import lateral
+from stream.inference.grids.curves import lateral
 from tests.search.grids import centres, square
 
 CURVES = ["exponential", "inverse_cube", "definite"]

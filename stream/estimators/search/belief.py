@@ -15,10 +15,10 @@ from stream.estimators.search.course import Course, Stand
 from stream.estimators.search.looks import CONTACTS, Detector, Look, footprint_of
 from stream.estimators.search.scene import Scene
 from stream.inference.arrays import Floats
-from stream.inference.grid import Box
-from stream.inference.layer import Layer
-from stream.inference.peaks import BestLook, Tiles
-from stream.inference.sweeps import LEAST_MISS
+from stream.inference.grids.grid import Box
+from stream.inference.grids.layer import Layer
+from stream.inference.grids.peaks import BestLook, Tiles
+from stream.inference.grids.sweeps import LEAST_MISS
 
 _RULED_OUT = 1e-30
 """What a confirmed contact leaves of other places. Were it 0, a correction to the ledger could leave no belief."""

@@ -11,8 +11,8 @@ import numpy as np
 from stream.estimators.search.looks import Detector, Look
 from stream.estimators.search.search import Search
 from stream.estimators.search.tracks import Track
-from stream.inference.strides import STATUSES, WILD
-from stream.inference.swaths import Curve
+from stream.inference.grids.strides import STATUSES, WILD
+from stream.inference.planning.swaths import Curve
 from stream.maps.snapshot import Searcher, Snapshot, Sweeper
 
 _MOST_LISTED = 200

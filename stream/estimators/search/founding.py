@@ -19,8 +19,8 @@ from stream.estimators.search.reports import Reader
 from stream.estimators.search.scene import SavedScene, Scene, packed
 from stream.estimators.search.search import Progress, Search
 from stream.estimators.search.tracks import SavedTrack
-from stream.inference.layer import Layer
-from stream.inference.sweeps import points_per_cell
+from stream.inference.grids.layer import Layer
+from stream.inference.grids.sweeps import points_per_cell
 
 
 class SavedLayer(msgspec.Struct, array_like=True):

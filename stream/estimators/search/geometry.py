@@ -8,7 +8,7 @@ import numpy as np
 
 from stream.config.search.ground import GridConfig
 from stream.inference.arrays import Floats
-from stream.inference.grid import Grid
+from stream.inference.grids.grid import Grid
 
 Numbers = TypeVar("Numbers", float, Floats)
 

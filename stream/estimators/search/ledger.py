@@ -15,7 +15,7 @@ import numpy as np
 from stream.estimators.search.belief import Belief
 from stream.estimators.search.course import Cause, Course, Vector
 from stream.estimators.search.looks import CONTACTS, Detector, Look
-from stream.inference.grid import Box
+from stream.inference.grids.grid import Box
 
 LOOK_SIZE = 5
 """A look takes about as much memory as this many fixes."""

@@ -10,11 +10,11 @@ import numpy as np
 from stream.config.search.sensors import Sensor
 from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.scene import Scene
-from stream.inference import priors
 from stream.inference.arrays import Floats
-from stream.inference.curves import REACH, lateral
-from stream.inference.grid import Box, Grid
-from stream.inference.peaks import Footprint
+from stream.inference.grids import priors
+from stream.inference.grids.curves import REACH, lateral
+from stream.inference.grids.grid import Box, Grid
+from stream.inference.grids.peaks import Footprint
 
 _GPS_JITTER = 20.0
 _GPS_ACCURACY = 50.0

@@ -13,8 +13,8 @@ from stream.config.search.ground import Centred, Ground, Scenario
 from stream.errors import ConfigError
 from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.rasters import GEOTIFF, raster_prior, raster_terrain
-from stream.inference import priors
 from stream.inference.arrays import Floats
+from stream.inference.grids import priors
 
 
 class SavedScene(msgspec.Struct, array_like=True, frozen=True):

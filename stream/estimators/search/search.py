@@ -14,8 +14,8 @@ from stream.estimators.search.looks import Detector, Kind, Look
 from stream.estimators.search.reports import Report
 from stream.estimators.search.tracks import Key, SavedTrack, Track
 from stream.inference.arrays import Floats, Ints
-from stream.inference.peaks import best_cells
-from stream.inference.strides import TIME
+from stream.inference.grids.peaks import best_cells
+from stream.inference.grids.strides import TIME
 from stream.readings.times import iso_time
 
 _MOST_SEARCHERS = 1000

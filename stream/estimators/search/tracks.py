@@ -9,9 +9,9 @@ import numpy as np
 from stream.errors import UnreadableError
 from stream.estimators.search.ledger import Ledger
 from stream.estimators.search.looks import Look
-from stream.inference import strides
 from stream.inference.arrays import Floats
-from stream.inference.strides import FLAGS, STATUSES, TIME
+from stream.inference.grids import strides
+from stream.inference.grids.strides import FLAGS, STATUSES, TIME
 
 LEG = 120.0
 """Seconds of track that are worked out together. Somebody who does not get clear of the jitter in one is standing."""

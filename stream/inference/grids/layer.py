@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from stream.inference.arrays import Floats
-from stream.inference.curves import REACH, exposure_table
-from stream.inference.drift import diffused, shifted
-from stream.inference.grid import Box
-from stream.inference.peaks import Tiles
-from stream.inference.sweeps import Patterns, Slots, sweep
+from stream.inference.grids.curves import REACH, exposure_table
+from stream.inference.grids.drift import diffused, shifted
+from stream.inference.grids.grid import Box
+from stream.inference.grids.peaks import Tiles
+from stream.inference.grids.sweeps import Patterns, Slots, sweep
 
 _FLAT_GROUND = np.zeros((0, 0))
 _LOOKS_BETWEEN_CHECKS = 8

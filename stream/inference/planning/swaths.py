@@ -14,7 +14,7 @@ import numpy as np
 
 from stream.inference.arrays import Floats
 from stream.inference.compiled import kernel
-from stream.inference.curves import REACH, lateral
+from stream.inference.grids.curves import REACH, lateral
 
 Curve = Literal["definite", "exponential", "inverse_cube"]
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from stream.inference.arrays import Floats, Ints
 from stream.inference.compiled import kernel
-from stream.inference.swaths import Swath
+from stream.inference.planning.swaths import Swath
 
 _ONE_PASS = 256
 _EXPOSURES = 16 * _ONE_PASS

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream.inference.arrays import Floats
-from stream.inference.grid import Grid
+from stream.inference.grids.grid import Grid
 
 _BEARINGS = 2880
 _NEAR_CELLS = 12

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from stream.inference import polylines
-from stream.inference.allocation import allocate
-from stream.inference.annealing import Schedule, anneal, margin
 from stream.inference.arrays import Floats
-from stream.inference.ground import Ground, Sensor
-from stream.inference.swaths import Raster, Swath, block_sums
-from stream.inference.tours import tour
+from stream.inference.planning import polylines
+from stream.inference.planning.allocation import allocate
+from stream.inference.planning.annealing import Schedule, anneal, margin
+from stream.inference.planning.ground import Ground, Sensor
+from stream.inference.planning.swaths import Raster, Swath, block_sums
+from stream.inference.planning.tours import tour
 
 _WORK = 1.5e8
 _MOST_WORK_A_PITCH = 8e5

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.compiled import kernel
-from stream.inference.grid import Box
+from stream.inference.grids.grid import Box
 
 TILE = 32
 _SLACK = 1 + 1e-12

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream.inference.arrays import Floats
-from stream.inference.swaths import Curve, Raster, Swath
+from stream.inference.planning.swaths import Curve, Raster, Swath
 
 
 @dataclass(frozen=True, slots=True, eq=False)

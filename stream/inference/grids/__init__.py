@@ -1,0 +1,1 @@
+"""A belief on square cells: priors, looks, sweeps, drift, and its peaks."""

@@ -1,0 +1,1 @@
+"""Where to search next: allocations of effort, and routes."""
