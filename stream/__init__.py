@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from stream.estimators.search.library import SearchGrid as SearchGrid
     from stream.inference.sequences import forward as forward
     from stream.inference.sequences import viterbi as viterbi
+    from stream.inference.smoothing import smooth as smooth
     from stream.learning.from_hmmlearn import from_hmmlearn as from_hmmlearn
     from stream.learning.library import fit as fit
     from stream.learning.library import model_arrays as model_arrays
@@ -34,6 +35,7 @@ _HOMES = {
     "load_config": "stream.config.loading",
     "model_arrays": "stream.learning.library",
     "parse_config": "stream.config.loading",
+    "smooth": "stream.inference.smoothing",
     "viterbi": "stream.inference.sequences",
 }
 __all__ = sorted(_HOMES)
