@@ -1,7 +1,9 @@
 """`run --spark`: broker -> log -> Spark -> broker, until a signal ends it."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +13,7 @@ from typing import Any
 
 import aiomqtt
 import structlog
+from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame
 from xxhash import xxh3_64_hexdigest
 
@@ -30,6 +33,7 @@ from stream.spark.sink import Row, Sink
 log = structlog.get_logger()
 
 _TRIGGER = "1 second"
+_LAST_BATCH_SECONDS = 3
 _ROLL = 60.0
 _SHARDS_A_TASK = 8
 
@@ -97,18 +101,21 @@ def _query(
             pass
         if not stopping.is_set():
             query.awaitTermination()
+        # The next micro-batch gives up before it is sent, so that no segment comes twice. py4j would log that.
+        logging.getLogger("py4j").setLevel(logging.CRITICAL)
+        with suppress(StreamingQueryException):
+            query.awaitTermination(_LAST_BATCH_SECONDS)
         query.stop()
 
 
 def _deliver(sink: Sink, loop: asyncio.AbstractEventLoop, stopping: Event, batch: DataFrame, number: int) -> None:
-    table = batch.select(*Row._fields).toArrow()
+    table = None if stopping.is_set() else batch.select(*Row._fields).toArrow()
+    if table is None or stopping.is_set():
+        raise CancelledError
     rows = list(map(Row, *(column.to_numpy().tolist() for column in table.columns)))
     if rows:
         sending = asyncio.run_coroutine_threadsafe(sink.send(rows), loop)
-        while True:
-            with suppress(TimeoutError):
-                sending.result(0.5)
-                break
-            if stopping.is_set():
-                sending.cancel()  # The batch is left uncommitted, and comes again at the next start.
+        while wait([sending], _LAST_BATCH_SECONDS).not_done and not stopping.is_set():
+            pass
+        sending.result(0)  # If that fails, the batch is left uncommitted, and comes again at the next start.
     log.debug("micro-batch", number=number, publications=len(rows))

@@ -39,6 +39,7 @@ class Sink:
         self._rows: Sequence[Row] = ()
         self._waiting, self._sent = asyncio.Event(), asyncio.Event()
         self._link: Link | None = None
+        self._asking = False
         self._sparingly = Sparingly()
 
     async def send(self, rows: Sequence[Row]) -> None:
@@ -66,11 +67,17 @@ class Sink:
     async def _send_batches(self, link: Link) -> None:
         first = True
         while await self._waiting.wait():
-            rows = without_stale(self._rows, await _retained(link, self._rows)) if first else self._rows
-            await self._publish(link, rows)
+            await self._publish(link, await self._unsent(link) if first else self._rows)
             first, self._rows = False, ()
             self._waiting.clear()
             self._sent.set()
+
+    async def _unsent(self, link: Link) -> Sequence[Row]:
+        """A broker that hangs up at the question is not asked at the next connection."""
+        self._asking = not self._asking
+        rows = without_stale(self._rows, await _retained(link, self._rows)) if self._asking else self._rows
+        self._asking = False
+        return rows
 
     async def _publish(self, link: Link, rows: Sequence[Row]) -> None:
         for count, (topic, payload, kind) in enumerate(rows, 1):
