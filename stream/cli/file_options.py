@@ -11,7 +11,10 @@ from stream.readings.files import Feed, ReadOptions
 
 
 def _columns(text: str) -> tuple[str, ...]:
-    return tuple("" if name.strip() == "_" else name.strip() for name in text.split(","))
+    names = tuple("" if name.strip() == "_" else name.strip() for name in text.split(","))
+    if not any(names):
+        raise argparse.ArgumentTypeError(f"{text!r} names no column")
+    return names
 
 
 def _separator(text: str) -> str:

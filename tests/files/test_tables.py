@@ -68,6 +68,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
         ("time,power\n04/03/2024 10:00 PM,1\n", "04/03/2024", {"date_order": "mdy"}, [(20.5 * 86400, 1)]),
         (f"time;power\n{T0};1,234\n", "'1,234' in data row 1", {"decimal": ","}, [(0, 1.234)]),
         (f"time;power\n{T0};1,234\n", "--decimal", {"decimal": "."}, [(0, 1234)]),
+        (f"time;power\n{T0};1.234\n", "--decimal", {"decimal": ","}, [(0, 1234)]),
         ("time,power\n45365.5,1\n", "--time-unit", {"time_unit": "days"}, [(7200, 1)]),
         (("°C\n" + CLEAN).encode("cp1252"), "--encoding", {"encoding": "cp1252"}, EXPECTED),
         (CLEAN + f"{T0},1,5\n", "'5' in data row 4", {"skip_bad_lines": True}, EXPECTED),
@@ -176,6 +177,21 @@ def test_a_recording_kept_as_parquet(tmp_path):
     duckdb.sql(rows).write_parquet(str(tmp_path / "feed.parquet"))
     feed = feed_of(tmp_path, (tmp_path / "feed.parquet").read_bytes())
     assert messages(feed) == [Message("a/b", '{"power": 1}', T0 + 0.5, retained=True)]
+
+
+def test_a_wide_table_costs_only_the_columns_that_are_read(tmp_path):
+    text = "".join(f"x{number}," for number in range(1000)) + HEADER + "".join("0," * 1000 + row for row in ROWS)
+    feed = feed_of(tmp_path, text)
+    assert timeline(feed) == EXPECTED
+    assert len(messages(feed)[0].payload) < 30
+
+
+def test_a_search_reads_the_columns_that_its_config_names(tmp_path):
+    sensor = {"topic": "gps", "sweep": {"width": 9}, "searcher": "{unit}", "position": {"x": "east", "y": "north"}}
+    grid = {"x": [0, 9], "y": [0, 9], "cell": 1}
+    config = {"estimators": {"s": {"kind": "search", "grid": grid, "prior": "uniform", "sensors": {"gps": sensor}}}}
+    [message] = messages(feed_of(tmp_path, "Unit;East;North\n1.10;2,5;3\n", config=config))
+    assert message.payload == {"unit": "1.10", "east": 2.5, "north": 3}
 
 
 def test_a_header_alone_is_an_empty_feed(tmp_path):

@@ -44,7 +44,7 @@ def typed_cells(sheet: Sheet, names: Collection[str], read: Collection[str], dec
         f"bool_or(TRY_CAST({cell} AS DOUBLE) IS NULL AND regexp_matches({cell}, '^[-+\\x{{2212}}\\d,].*\\d$'))"
         for cell in map(sheet.columns.get, names)
     )
-    if decimal == "," or any(sheet.one(f"SELECT {marked} FROM cells")):
+    if decimal == "," or sheet.separator == ";" or any(sheet.one(f"SELECT {marked} FROM cells")):
         marks = dict.fromkeys(cells, decimal) if decimal else _decimal_marks(sheet, cells, read)
         cells = {name: _plain(cell, marks[name]) for name, cell in cells.items()}
     return {name: _narrowest(sheet, cell) for name, cell in cells.items()}
@@ -62,10 +62,12 @@ def _decimal_marks(sheet: Sheet, cells: Mapping[str, str], read: Collection[str]
     for name, cell in cells.items():
         candidates = shown[name] or anywhere
         if len(candidates) != 1 and name in read:
-            doubtful = f"contains({cell}, ',') AND ({_is(cell, '.')} OR {_is(cell, ',')})"
+            # Semicolons come from where a point may group thousands.
+            suspects = ",." if sheet.separator == ";" and not candidates else ","
+            doubtful = f"regexp_matches({cell}, '[{suspects}]') AND ({_is(cell, '.')} OR {_is(cell, ',')})"
             count, example = sheet.first(cell, doubtful)
             if count:
-                cause = f"the comma in {example} may mark decimals or thousands; give --decimal , or --decimal ."
+                cause = f"the mark in {example} may be for decimals or thousands; give --decimal , or --decimal ."
                 raise sheet.file.error(cause, f"column {name!r}")
         marks[name] = "," if candidates == {","} else "."
     return marks

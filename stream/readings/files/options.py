@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stream.config.root import Config
+from stream.config.search.sensors import Sensor
 from stream.config.source import captures_of
 
-_SEARCH_FIELDS = ("x", "y", "lat", "lon", "searching", "detected", "top")
+_LOOK_FIELDS = ("searching", "detected", "top", "error", "segment")
+_FLOW_FIELDS = ("east", "north", "speed", "toward", "from")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +48,12 @@ class Wanted:
             for name, source in estimator.sources().items():
                 assert source.topic
                 topics.append(source.topic)
-                values += source.value_paths(name) or _SEARCH_FIELDS
+                if isinstance(source, Sensor):
+                    place = source.position
+                    values += filter(None, [place.lat, place.lon, place.x, place.y, place.accuracy, *_LOOK_FIELDS])
+                    names += captures_of(source.searcher or "")
+                else:
+                    values += source.value_paths(name) or _FLOW_FIELDS
                 names += captures_of(source.entity_template()) + captures_of(source.topic)
                 names += [*(source.where or ()), *filter(None, [source.id])]
                 times += source.time_paths()

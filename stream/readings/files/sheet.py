@@ -16,6 +16,7 @@ from stream.readings.files.options import ReadOptions
 from stream.readings.files.source import Content, File
 
 _HEAD_LINES = 200
+_SPARE_COLUMNS = 24
 _LONGEST_LINE = 2 << 20
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "400MB",
@@ -34,6 +35,7 @@ class Sheet:
     file: File
     columns: dict[str, str]
     """From a column's name to its name in SQL. Nothing from a file is ever part of a query's text."""
+    separator: str = ""
 
     def one(self, query: str, *parameters: Any) -> tuple[Any, ...]:
         return self.database.execute(query, parameters).fetchone() or ()
@@ -64,14 +66,19 @@ def open_sheet(content: Content, file: File, options: ReadOptions, known: Collec
         copy = Path(folder, "table")
         try:
             load = _load_parquet if content.head.startswith(b"PAR1") else _load_text
-            names = load(database, content, copy, file, options, known)
+            names, separator = load(database, content, copy, file, options, known)
             copy.unlink()
             if twice := [name for name in known if names.count(name) > 1]:
                 raise file.error(f"two columns are called {twice[0]!r}; rename them with --columns")
-            yield Sheet(database, file, {name: f"c{index}" for index, name in enumerate(names) if name})
+            yield Sheet(database, file, {name: f"c{index}" for index, name in enumerate(names) if name}, separator)
         except (duckdb.InvalidInputException, duckdb.IOException, duckdb.OutOfMemoryException) as error:
             cause = " ".join(str(error).replace(str(copy), file.path.name).splitlines()[:3])
             raise file.error(f"it cannot be read as a table: {cause[:400]}") from None
+
+
+def _kept(names: list[str], known: Collection[str]) -> list[str]:
+    """Blanks the names that nothing reads, if there are many. A few are kept, to suggest when a field is misspelt."""
+    return [name if name in known or index < _SPARE_COLUMNS else "" for index, name in enumerate(names)]
 
 
 def _load_parquet(
@@ -81,13 +88,14 @@ def _load_parquet(
     file: File,
     options: ReadOptions,
     known: Collection[str],
-) -> list[str]:
+) -> tuple[list[str], str]:
     with copy.open("wb") as plain:
         shutil.copyfileobj(content.stream, plain)
     table = database.read_parquet(str(copy))
+    names = _kept(respelled(table.columns, known), known)
     cells = [f"TRY(decode(#{n}))" if kind == "BLOB" else f"#{n}::VARCHAR" for n, kind in enumerate(table.types, 1)]
-    table.project(", ".join(f"{cell} AS c{index}" for index, cell in enumerate(cells))).create("cells")
-    return respelled(table.columns, known)
+    table.project(", ".join(f"{cells[index]} AS c{index}" for index, name in enumerate(names) if name)).create("cells")
+    return names, ""
 
 
 def _load_text(
@@ -97,30 +105,33 @@ def _load_text(
     file: File,
     options: ReadOptions,
     known: Collection[str],
-) -> list[str]:
+) -> tuple[list[str], str]:
     text = content.text()
     head = list(islice(iter(lambda: text.readline(_LONGEST_LINE), ""), _HEAD_LINES))
     layout = find_layout(head, file, options, known)
     with copy.open("w", encoding="utf-8", newline="") as plain:
         plain.writelines(head[layout.skip :])
         shutil.copyfileobj(text, plain)
-    cells = [f"c{index}" for index in range(len(layout.columns))]
+    names = _kept(layout.columns, known)
+    in_file = [f"c{index}" for index in range(len(names))]
+    cells = [cell for cell, name in zip(in_file, names, strict=True) if name]
+    trimmed = ", ".join(f"nullif(trim({cell}), '') AS {cell}" for cell in [*cells, "extra"])
     database.execute(
         f"""
         CREATE TABLE cells AS
         SELECT * FROM (
-            SELECT nullif(trim(COLUMNS(*)), '') FROM read_csv(
+            SELECT {trimmed} FROM read_csv(
                 $path, columns = $columns, delim = $separator, quote = '"', escape = '"', header = false,
                 auto_detect = false, null_padding = true, strict_mode = false, parallel = false, buffer_size = 8000000
             )
-        ) AS trimmed({", ".join(cells)}, extra)
+        )
         WHERE coalesce({", ".join(cells)}, extra) IS NOT NULL
         """,
-        {"path": str(copy), "columns": dict.fromkeys([*cells, "extra"], "VARCHAR"), "separator": layout.separator},
+        {"path": str(copy), "columns": dict.fromkeys([*in_file, "extra"], "VARCHAR"), "separator": layout.separator},
     )
     sheet = Sheet(database, file, {})
     # A quote that is never closed takes the rows below it into its cell.
-    swallowed = rf"'\n([^\n]*\x{{{ord(layout.separator):x}}}){{{min(len(cells), 20) - 1}}}'"
+    swallowed = rf"'\n([^\n]*\x{{{ord(layout.separator):x}}}){{{min(len(names), 20) - 1}}}'"
     cases = [f"WHEN contains({cell}, chr(10)) AND regexp_matches({cell}, {swallowed}) THEN {cell}" for cell in cells]
     cell = f"CASE {' '.join(cases)} END"
     count, example = sheet.first(cell, f"{cell} IS NOT NULL")
@@ -129,6 +140,6 @@ def _load_text(
     count, example = sheet.first("extra", "extra IS NOT NULL")
     if count and not options.skip_bad_lines:
         advice = "quote a value that holds the separator, or pass over such rows with --skip-bad-lines"
-        raise file.error(f"{example} lies beyond the last of the {len(cells)} columns; {advice}")
+        raise file.error(f"{example} lies beyond the last of the {len(names)} columns; {advice}")
     sheet.drop("extra IS NOT NULL", "extra", "rows skipped for having too many cells")
-    return layout.columns
+    return names, layout.separator
