@@ -91,7 +91,7 @@ def _report(name: str, evaluation: Evaluation) -> Iterator[str]:
         "median delay": lambda scores: delay(scores.median_delay),
         "mean delay": lambda scores: delay(scores.mean_delay),
     }
-    yield f"{name}: {counts['labelled']:,} of {counts['steps']:,} steps are labelled; entities: {counts['entities']:,}\n"
+    yield f"{name}: {counts['labelled']:,} of {counts['steps']:,} steps are labelled\n"
     rows = [[what, *(shown(track.scores) for track in evaluation.tracks.values())] for what, shown in measures.items()]
     yield from _table([["", *evaluation.tracks], *rows])
     for kind, track in evaluation.tracks.items():

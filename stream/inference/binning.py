@@ -37,7 +37,8 @@ def telling_edges(values: Floats, weights: Floats, most_bins: int) -> Floats:
         equal = np.flatnonzero((below == below[gains.argmax()]).all(axis=1))
         places = offered[equal - 1]
         cuts = sorted([*cuts, int(equal[np.abs(places - (places[0] + places[-1]) / 2).argmin()])])
-    return offered[np.array(cuts[1:-1], int) - 1]
+    edges: Floats = offered[np.array(cuts[1:-1], int) - 1]
+    return edges
 
 
 def _purity(masses: Floats) -> Floats:

@@ -11,7 +11,7 @@ from stream.inference.smoothing import carry_back, filter_sequences
 
 _LEAST_WEIGHT = 1e-3
 _LEAST_CONFIDENCE = 0.05
-_LOG_NEVER = -1e4
+_LOG_NEVER = -745.0
 
 
 class Calibration(NamedTuple):

@@ -93,10 +93,12 @@ def _is_block(node: Node) -> bool:
     return isinstance(node, CollectionNode) and not node.flow_style
 
 
-def _end(node: Node) -> int:
-    """A block's own end mark lies beyond the comments that follow it."""
+def _end(node: Node, key: Node | None = None) -> int:
+    """The marks of a block, and of a value left blank, lie beyond the comments that follow them."""
     if _is_block(node):
-        return _end(node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1])
+        return _end(*reversed(node.value[-1])) if isinstance(node, MappingNode) else _end(node.value[-1])
+    if key and node.start_mark.index == node.end_mark.index:
+        return int(key.end_mark.index) + 1
     return int(node.end_mark.index)
 
 
@@ -116,7 +118,7 @@ class _Editor:
         self.root = yaml.compose(text)
 
     def apply(self, edits: Iterator[Edit]) -> str:
-        pieces, done = [], 0
+        pieces, done = list[str](), 0
         for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
             pieces += self._text[done:start], new
             done = end
@@ -142,7 +144,7 @@ class _Editor:
         indent = node.value[0][0].start_mark.column
         for name, (key, value) in own.items():
             if name in written and name not in wanted:
-                start, end = key.start_mark.index - indent, self._line_end(_end(value))
+                start, end = key.start_mark.index - indent, self._line_end(_end(value, key))
                 yield start, end, _comments(self._text[start:end], indent)
             elif name in wanted and written[name] != wanted[name]:
                 if isinstance(value, MappingNode) and _is_block(value) and isinstance(wanted[name], Mapping):
@@ -155,7 +157,7 @@ class _Editor:
 
     def _replace(self, key: Node, value: Node, pair: Mapping[str, Any], keys: Keys) -> Edit:
         """A comment at the end of the old value stays on the key's line, and those within it go above."""
-        indent, last = key.start_mark.column, _end(value)
+        indent, last = key.start_mark.column, _end(value, key)
         start, end = key.start_mark.index - indent, self._line_end(last)
         first, _, rest = block(pair, indent, self._notes, keys).partition("\n")
         if comment := self._text[last:end].rstrip():

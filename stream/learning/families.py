@@ -106,7 +106,7 @@ class MixtureFamily(Family):
     @staticmethod
     def _of_one_state(names: Sequence[str], values: Floats, weights: Floats, least_sd: float) -> Mixture:
         values, position = np.unique(values[weights > 1e-9], return_inverse=True)
-        weights = np.bincount(position, weights[weights > 1e-9])
+        weights = np.bincount(position, weights[weights > 1e-9]).astype(float)
         ranks = (np.cumsum(weights) - weights / 2) / weights.sum()
         owed = np.eye(len(names))[np.minimum((ranks * len(names)).astype(int), len(names) - 1)] + 1e-6
         before = -math.inf

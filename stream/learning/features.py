@@ -116,7 +116,7 @@ def _symbols(history: History, index: int, series: Series, source: Input) -> Fam
     # A payload must not put a reference to the environment into the config.
     spellings |= {word: word for word in seen if word not in spellings and "${" not in word and OTHERS not in written}
     outcomes = {text: (code_of(word),) * 2 for word, text in spellings.items() if word and text != OTHERS}
-    return FixedTable("categorical", outcomes, OTHERS in written or not source.categorical, source.ignore)  # type: ignore[arg-type]
+    return FixedTable("categorical", outcomes, OTHERS in written or not source.categorical, source.ignore)
 
 
 def _numeric_families(source: Input, series: Series, states: Sequence[str]) -> tuple[list[Family], list[Family]]:
@@ -168,7 +168,7 @@ def derived(history: History, features: Sequence[Feature], written: Mapping[str,
         name, series, source = feature.name, feature.series, sources[feature.name]
         if source.family or source.fields or source.rate or feature.describing[-1].name in ("categorical", ""):
             continue
-        measure = {} if name in history.collected.bare else {"field": name}
+        measure: dict[str, Any] = {} if name in history.collected.bare else {"field": name}
         measure |= {key: value for key, value in (written[name] or {}).items() if key in _MEASURE_KEYS}
         if series.sound:
             measure["range"] = series.sound

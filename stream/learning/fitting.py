@@ -66,7 +66,7 @@ def fit_estimator(
 
 def _written(history: History, model: Model, written: Mapping[str, Any]) -> tuple[dict[str, Any], dict[Keys, str]]:
     config, comments = history.config, dict[Keys, str]()
-    estimator = dict(written) | {"states": shares(config.names, model.prior)}
+    estimator: dict[str, Any] = dict(written) | {"states": shares(config.names, model.prior)}
     if isinstance(config, HmmConfig):
         estimator |= written_moves(config, model.matrix, history.steps, model.path)
     if model.weights is not None:
@@ -76,7 +76,7 @@ def _written(history: History, model: Model, written: Mapping[str, Any]) -> tupl
     for one in model.inputs:
         name, source = one.feature.name, one.feature.source
         keys = dict(written["inputs"][name] or {}) if source is None else copied_keys(written["inputs"][source])
-        keys |= one.feature.keys
+        keys.update(one.feature.keys)
         if source is None and one.feature.series.sound:
             keys["range"], comments["inputs", name, "range"] = one.feature.series.sound, "keeps out its error codes"
         if source is not None:

@@ -103,8 +103,9 @@ class Steps:
         return np.append(np.flatnonzero(self.first), len(self))
 
     def take(self, steps: Ints) -> Self:
-        columns = (column[steps] for column in (self.entity, self.start, self.end, self.row, self.labels, self.pure))
-        return type(self)(*columns, self.importance[steps], self.first[steps] | (np.diff(steps, prepend=-2) != 1))  # type: ignore[call-arg]
+        columns = {name: getattr(self, name)[steps] for name in self.__dataclass_fields__}
+        columns["first"] |= np.diff(steps, prepend=-2) != 1
+        return type(self)(**columns)
 
     def truth(self, states: int, only_pure: bool = False) -> Floats:
         """Steps by states: each step's importance in the column of its label."""

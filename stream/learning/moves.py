@@ -30,7 +30,7 @@ def counted_moves(steps: Steps, size: int) -> Floats:
     labels = steps.labels
     pairs = (labels[:-1] >= 0) & (labels[1:] >= 0) & ~steps.first[1:]
     counts = np.bincount(labels[:-1][pairs] * size + labels[1:][pairs], minlength=size * size).reshape(size, size)
-    return counts + np.diag(np.bincount(labels[labels >= 0], steps.importance[labels >= 0] - 1, size))
+    return counts.astype(float) + np.diag(np.bincount(labels[labels >= 0], steps.importance[labels >= 0] - 1, size))
 
 
 def likeliest_prior(config: DiscreteConfig, beliefs: Floats, bounds: Ints, by_time: bool) -> Floats:
@@ -40,8 +40,9 @@ def likeliest_prior(config: DiscreteConfig, beliefs: Floats, bounds: Ints, by_ti
     counts = beliefs.sum(axis=0)
     if not by_time and (len(starts) >= _MANY_STARTS or not isinstance(config, HmmConfig)) and len(starts):
         counts = (starts / starts.sum(axis=1, keepdims=True)).sum(axis=0)
-    padded: Floats = (counts + 0.5) * (config.prior() > 0)
-    return padded / padded.sum()
+    prior: Floats = (counts + 0.5) * (config.prior() > 0)
+    prior /= prior.sum()
+    return prior
 
 
 def written_moves(config: HmmConfig, matrix: Floats, steps: Steps, path: Ints) -> dict[str, Any]:

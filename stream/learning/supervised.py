@@ -21,6 +21,7 @@ _BLOCKS = 10
 _LEAST_GAIN = 0.03
 _NEGLIGIBLE_LOSS = 0.002
 _SHORTLIST = 24
+_ELABORATE = {"bins": 1, "mixture": 2}
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,11 @@ def fit_labelled(history: History, features: Sequence[Feature], progress: Progre
     chosen, result = plain, trial.score(_stacked(plain), np.ones(len(plain)))
     naive = result.loss
     if np.count_nonzero(truth.any(axis=0)) > 1:
-        # Each must clearly beat the one before: the textbook model, the same with weights, then a free choice.
-        for rival, tried in (
-            (plain, _calibrated(trial, plain, np.full(len(plain), 0.5))),
-            _search(trial, options, progress),
-        ):
+        alone = [_best_alone(trial, own, progress, 0.5 + 0.3 * n / len(options)) for n, own in enumerate(options)]
+        given = [one for one, _ in alone if one.feature.source is None]
+        # Each must clearly beat the one before: the textbook model, the config's inputs with weights, a free choice.
+        rivals = (given, _calibrated(trial, given, np.full(len(given), 0.3))), _search(trial, alone, progress)
+        for rival, tried in rivals:
             if tried.loss < (1 - 2 * _LEAST_GAIN) * result.loss - _NEGLIGIBLE_LOSS:
                 chosen, result = rival, tried
     learned |= {one.feature.name: learn(one.feature, one.family, beliefs) for one in chosen}
@@ -120,17 +121,29 @@ def _calibrated(trial: Trial, candidates: Sequence[_Candidate], weights: Floats,
     return trial.calibrate(_stacked(candidates), weights, np.array([one.most for one in candidates]), confidence)
 
 
+def _is_clear_gain(before: Calibration, after: Calibration) -> bool:
+    """Whether the loss falls by enough to matter, and by more than its standard error across stretches of time."""
+    gains = np.array([block.sum() for block in np.array_split(before.losses - after.losses, _BLOCKS)])
+    standard_error = gains.std(ddof=1) * np.sqrt(_BLOCKS)
+    return bool(gains.sum() > max(standard_error, _LEAST_GAIN * before.loss, _NEGLIGIBLE_LOSS / 2))
+
+
+def _best_alone(
+    trial: Trial, candidates: Sequence[_Candidate], progress: Progress, done: float
+) -> tuple[_Candidate, Calibration]:
+    """The simplest family that no other clearly beats. Elaborate ones fit the days seen, and fail on others."""
+    progress(f"weighing {candidates[0].feature.name}", done)
+    simplest_first = sorted(candidates, key=lambda one: _ELABORATE.get(one.family.name, 0))
+    scored = [(one, _calibrated(trial, [one], np.array([0.2]))) for one in simplest_first]
+    best = min((result for _, result in scored), key=lambda result: result.loss)
+    return next(pair for pair in scored if not _is_clear_gain(pair[1], best))
+
+
 def _search(
-    trial: Trial, options: Sequence[Sequence[_Candidate]], progress: Progress
+    trial: Trial, alone: Sequence[tuple[_Candidate, Calibration]], progress: Progress
 ) -> tuple[list[_Candidate], Calibration]:
-    """Gives each feature the family that does best alone, then adds features for as long as each clearly helps."""
-    alone = []
-    for count, own in enumerate(options):
-        progress(f"weighing {own[0].feature.name}", 0.5 + 0.3 * count / len(options))
-        scored = [(one, _calibrated(trial, [one], np.array([0.2]))) for one in own]
-        least = min(result.loss for _, result in scored)
-        alone.append(next(pair for pair in scored if not pair[1].loss > 1.01 * least + _NEGLIGIBLE_LOSS / 10))
-    alone.sort(key=lambda pair: pair[1].loss)
+    """Starts from the feature that does best alone, and adds others for as long as each clearly helps."""
+    alone = sorted(alone, key=lambda pair: pair[1].loss)
     chosen, result = [alone[0][0]], alone[0][1]
     while True:
         progress(f"choosing input {len(chosen) + 1}", 1 - 0.2 / len(chosen))
@@ -146,9 +159,7 @@ def _additions(
     names = {one.feature.name for one in chosen}
     for one in islice((one for one in candidates if one.feature.name not in names), _SHORTLIST):
         tried = _calibrated(trial, [*chosen, one], np.append(result.weights, 0.1), result.confidence)
-        gains = np.array([block.sum() for block in np.array_split(result.losses - tried.losses, _BLOCKS)])
-        standard_error = gains.std(ddof=1) * np.sqrt(_BLOCKS)
-        if gains.sum() > max(standard_error, _LEAST_GAIN * result.loss, _NEGLIGIBLE_LOSS / 2):
+        if _is_clear_gain(result, tried):
             yield one, tried
 
 

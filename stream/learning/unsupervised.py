@@ -99,7 +99,7 @@ def _columns(values: Floats, symbolic: bool) -> Floats:
     columns = values.reshape(len(values), -1)
     if symbolic:
         codes, counts = np.unique(columns, return_counts=True)
-        return (columns != codes[np.argsort(-counts, kind="stable")[:20]]).astype(float)
+        columns = (columns != codes[np.argsort(-counts, kind="stable")[:20]]).astype(float)
     return columns
 
 

@@ -30,13 +30,13 @@ def excerpt(wanted: Floats) -> Ints:
     useful = np.flatnonzero(sums.any(axis=1))
     pieces = np.union1d(useful[np.linspace(0, len(useful) - 1, _PIECES).astype(int)], sums.argmax(axis=0))
     steps: Ints = (pieces[:, None] * length + np.arange(length)).ravel()
-    return steps[steps < size]
+    return np.extract(steps < size, steps)
 
 
 def _folds(beliefs: Floats) -> Ints:
     """Equal stretches of time, unless one holds nearly all of a state. Then each state's time is cut on its own."""
     known = beliefs.any(axis=1)
-    folds = np.maximum(np.cumsum(known) - 1, 0) * FOLDS // known.sum()
+    folds: Ints = np.maximum(np.cumsum(known) - 1, 0) * FOLDS // known.sum()
     by_fold = np.array([beliefs[folds == fold].sum(axis=0) for fold in range(FOLDS)])
     if (by_fold.max(axis=0) > 0.8 * by_fold.sum(axis=0)).any():
         for state in range(beliefs.shape[1]):

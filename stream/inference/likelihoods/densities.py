@@ -62,19 +62,21 @@ class Density(Likelihood):
 
 
 def _mean_and_sd(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    total, centre = np.ones(len(values)) @ weights, values.mean()
-    centred = values - centre
-    mean = centred @ weights / total
-    return centre + mean, np.sqrt(np.maximum(np.square(centred) @ weights / total - np.square(mean), 0))
+    centre, powers = values.mean(), np.ones((3, len(values)))
+    np.square(np.subtract(values, centre, out=powers[1]), out=powers[2])
+    total, first, second = powers @ weights
+    return centre + first / total, np.sqrt(np.maximum(second / total - np.square(first / total), 0))
 
 
 @lean
 def _parabolas(values: Floats, shape: Floats, result: Floats) -> None:
     """A kernel, because numpy is slow across rows as short as a few states."""
-    for row in range(len(values)):
+    for first in range(0, len(values), 256):
         for state in range(shape.shape[1]):
-            deviations = (values[row] - shape[0, state]) * shape[1, state]
-            result[row, state] = shape[2, state] - 0.5 * deviations * deviations
+            mean, sharpness, peak = shape[0, state], shape[1, state], shape[2, state]
+            for row in range(first, min(first + 256, len(values))):
+                deviations = (values[row] - mean) * sharpness
+                result[row, state] = peak - 0.5 * deviations * deviations
 
 
 @dataclass(frozen=True)

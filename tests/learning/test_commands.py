@@ -1,0 +1,167 @@
+import numpy as np
+import orjson
+import pytest
+
+import stream
+from stream.readings.times import iso_time
+from tests.support import START, run_command
+
+PLUG = """\
+# my plug
+timezone: UTC
+estimators:
+  plug:
+    kind: hmm
+    topic: plug/{entity}
+    states: [off, on]
+    step: 10s
+    inputs:
+      power: {}  # watts
+"""
+ROOM = """\
+estimators:
+  room:
+    kind: posterior
+    topic: motion
+    evidence: latest
+    states: [out, in]
+    inputs:
+      motion: {}
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(config, messages):
+    with open("config.yaml", "w") as file:
+        file.write(config if isinstance(config, str) else orjson.dumps({"estimators": {"e": config}}).decode())
+    with open("feed.jsonl", "wb") as file:
+        for topic, payload, time in sorted(messages, key=lambda message: message[2]):
+            file.write(orjson.dumps({"topic": topic, "payload": payload, "tst": START + time}) + b"\n")
+
+
+def fit(*arguments):
+    run_command("fit", "config.yaml", "feed.jsonl", "-o", "fitted.yaml", *arguments)
+    return next(iter(stream.load_config("fitted.yaml").estimators.values()))
+
+
+def evaluate(config, *arguments):
+    printed = run_command("evaluate", config, "feed.jsonl", "--json", *arguments).stdout
+    return next(iter(orjson.loads(printed).values()))
+
+
+def plug_feed():
+    """On for five minutes in every twenty, with changes in mid-step, and chatty only while it is on."""
+    rng = np.random.default_rng(0)
+    runs = [(start + 903, start + 1203) for start in range(0, 12_000, 1200)]
+    readings = [(0, "off"), *((time, "on") for run in runs for time in range(*run, 5)), *((b, "off") for _, b in runs)]
+    powers = {"off": lambda: rng.normal(2, 0.3), "on": lambda: rng.normal(500, 40)}
+    return runs, [("plug/a", {"power": powers[state](), "truth": state}, time) for time, state in readings]
+
+
+@pytest.mark.parametrize("source", ["field", "topic", "file"])
+def test_labels_from_anywhere_give_dwell_times(source):
+    runs, messages = plug_feed()
+    write(PLUG, messages + [("truth/a", payload["truth"].upper(), time) for _, payload, time in messages])
+    with open("labels.csv", "w") as file:
+        file.write("Start;End;State\n" + "".join(f"{iso_time(START + a)};{iso_time(START + b)};on\n" for a, b in runs))
+    labels = {
+        "field": ["--label", "truth"],
+        "topic": ["--label-topic", "truth/{entity}"],
+        "file": ["--labels", "labels.csv", "--otherwise", "off"],
+    }[source]
+    fitted = fit(*labels)
+    assert fitted.dwell == pytest.approx({"off": 900, "on": 300}, rel=0.04)
+    assert fitted.inputs["power"].likelihood(fitted.names).moments()[0] == pytest.approx([2, 500], rel=0.1)
+    with open("fitted.yaml") as file:
+        assert (text := file.read()).startswith("# my plug\n") and "# watts" in text
+    scores = evaluate("fitted.yaml", *labels)
+    assert scores["live"]["accuracy"] > 0.98 and scores["hindsight"]["false_switches"] == 0
+
+
+def test_a_posterior_of_held_values_learns_shares_of_time():
+    motion = [(0, "off"), *((hour + at, word) for hour in range(0, 72_000, 3600) for at, word in [(0, "on"), (180, "off")])]
+    truth = [(hour + at, word) for hour in range(0, 72_000, 3600) for at, word in [(0, "in"), (900, "out")]]
+    write(ROOM, [("motion", w, t) for t, w in [*motion, (72_000, "off")]] + [("truth", w, t) for t, w in truth])
+    fitted = fit("--label-topic", "truth")
+    assert fitted.states["in"] == pytest.approx(0.25, abs=0.02)
+    assert fitted.inputs["motion"].categorical["in"]["on"] == pytest.approx(0.2, abs=0.02)
+    assert evaluate("fitted.yaml", "--label-topic", "truth")["live"]["accuracy"] == pytest.approx(0.8, abs=0.01)
+
+
+@pytest.mark.parametrize("labels", [["--label", "place"], []])
+def test_a_posterior_learns_from_many_entities(labels):
+    rng = np.random.default_rng(1)
+    places = ["bog" if basket % 4 else "lake" for basket in range(120)]
+    messages = [
+        (f"berries/{basket}", {"size": rng.normal(place == "lake"), "place": place}, basket)
+        for basket, place in enumerate(places)
+        for _ in range(20)
+    ]
+    keys = {"kind": "posterior", "topic": "berries/{entity}", "evidence": "each", "states": ["bog", "lake"]}
+    write(keys | {"inputs": {"size": {}}}, messages)
+    fitted = fit(*labels)
+    assert fitted.states["lake"] == pytest.approx(0.25, abs=0.03)
+    assert fitted.inputs["size"].gaussian["lake"].mean == pytest.approx(1, abs=0.1)
+    scores = evaluate("fitted.yaml", "--label", "place")
+    assert scores["hindsight"]["accuracy"] > 0.96 > scores["live"]["accuracy"] > 0.85
+
+
+def test_silence_and_typical_lengths_are_learned():
+    heard = [("tag", -60, start + at) for start in range(0, 36_000, 1800) for at in range(0, 600, 10)]
+    truth = [("truth", word, start + at) for start in range(0, 36_000, 1800) for at, word in [(0, "home"), (600, "away")]]
+    keys = {"kind": "hmm", "topic": "tag", "states": ["away", "home"], "step": "10s", "hold": "30s"}
+    dwell = {"away": "1h", "home": {"mean": "1min", "sd": "1min"}}
+    write(keys | {"dwell": dwell, "inputs": {"rssi": {"silence": {}}}}, heard + truth)
+    fitted = fit("--label-topic", "truth")
+    assert fitted.inputs["rssi"].silence == pytest.approx({"away": 0.98, "home": 0}, abs=0.01)
+    assert (fitted.dwell["home"].mean, fitted.dwell["home"].sd) == (600, 30)
+
+
+def test_scores_are_those_worked_out_by_hand():
+    sure = {"a": {"a": 0.8, "b": 0.2}, "b": {"a": 0.2, "b": 0.8}}
+    keys = {"kind": "hmm", "topic": "t", "states": ["a", "b"], "transitions": {s: {"a": 0.5, "b": 0.5} for s in "ab"}}
+    pairs = zip("aabaaabbbbaa", "aaaabbbbaa??", strict=True)
+    messages = [("t", {"v": v, "truth": None if truth == "?" else truth}, 10 * n) for n, (v, truth) in enumerate(pairs)]
+    write(keys | {"inputs": {"v": {"categorical": sure}}}, messages)
+    scores = evaluate("config.yaml", "--label", "truth", "--plot", "plots.html")
+    assert (scores["steps"], scores["labelled"]) == (12, 10)
+    for track in scores["live"], scores["hindsight"]:
+        assert track["confusion"] == {"a": {"a": 3, "b": 3}, "b": {"a": 2, "b": 2}}
+        assert (track["accuracy"], track["brier"], track["log_loss"]) == pytest.approx((0.5, 0.34, -np.log(0.16) / 2))
+        assert [track[key] for key in ("changes", "missed_changes", "false_switches", "mean_delay")] == [2, 1, 2, 20]
+    assert "50.00%" in run_command("evaluate", "config.yaml", "feed.jsonl", "--label", "truth").stdout
+    with open("plots.html") as file:
+        assert file.read().count("Plotly.newPlot(") >= 2
+
+
+def test_the_number_of_states_is_suggested():
+    rng = np.random.default_rng(2)
+    values = rng.normal(4 * (np.cumsum(rng.random(1500) < 0.1) % 3))
+    keys = {"kind": "hmm", "topic": "t", "states": ["a", "b"], "inputs": {"v": {}}}
+    write(keys, [("t", value, time) for time, value in enumerate(values.tolist())])
+    printed = run_command("fit", "config.yaml", "feed.jsonl", "--suggest-states", 4, "--starts", 3).stdout
+    assert printed.endswith("suggested number of states: 3\n")
+
+
+@pytest.mark.parametrize(
+    "config, size, arguments, cause",
+    [
+        (PLUG, 3, ["fit"], "too little data: 3 readings"),
+        (PLUG.replace("plug/", "other/"), 99, ["fit"], "no readings for it; it reads power on other/{entity}"),
+        (PLUG + "      volts: {}\n", 99, ["fit"], "'volts' has no values"),
+        (PLUG.replace("on]", "running]"), 99, ["fit", "--label", "truth"], "match no state: 'on' (97)"),
+        (PLUG, 99, ["fit", "--label", "state"], "no labels in a field 'state'"),
+        (PLUG, 99, ["fit", "--estimator", "plugg"], "did you mean 'plug'"),
+        (PLUG, 99, ["fit", "--labels", "feed.jsonl"], "feed.jsonl"),
+        (PLUG, 99, ["evaluate"], "needs the true states"),
+        (PLUG, 99, ["evaluate", "--label", "truth"], "beliefstream fit"),
+    ],
+    ids=range(9),
+)
+def test_what_cannot_be_learned_is_explained(config, size, arguments, cause):
+    write(config, sorted(plug_feed()[1], key=lambda message: message[2])[:size])
+    assert cause in run_command(arguments[0], "config.yaml", "feed.jsonl", *arguments[1:], status=2).stderr

@@ -1,0 +1,147 @@
+import numpy as np
+import pytest
+from hmmlearn.hmm import CategoricalHMM, GaussianHMM, PoissonHMM
+
+import stream
+from tests.support import replay
+
+
+def chain(rng, states, steps, leave=0.05):
+    return np.cumsum((rng.random(steps) < leave) * rng.integers(1, states, steps)) % states
+
+
+def decoded(model, data):
+    return stream.viterbi(*stream.model_arrays(model, data))[0]
+
+
+@pytest.mark.parametrize("kind", ["categorical", "poisson", "diag", "full", "spherical", "tied"])
+def test_a_converted_hmmlearn_model_decodes_the_same(kind):
+    rng = np.random.default_rng(1)
+    path = chain(rng, 3, 600)
+    if kind == "categorical":
+        peer, data = CategoricalHMM(3, random_state=0), (path + rng.integers(0, 3, 600))[:, None]
+    elif kind == "poisson":
+        peer, data = PoissonHMM(3, random_state=0), rng.poisson(1 + np.outer(path, [2, 5]))
+    else:
+        peer = GaussianHMM(3, kind, random_state=0)
+        data = path[:, None] + rng.normal(size=(600, 2)) @ [[1, 0.7], [0, 0.7]]
+    model = stream.from_hmmlearn(peer.fit(data))
+    smoothed, log_likelihood = stream.smooth(*stream.model_arrays(model, data))
+    assert smoothed == pytest.approx(peer.predict_proba(data), abs=1e-9)
+    assert log_likelihood == pytest.approx(peer.score(data))
+    rows = [("readings/a", {"x": row[0], "x0": row[0], "x1": row[-1]}) for row in data.tolist()]
+    segments = replay({"estimators": {"h": model | {"window": 1000}}}, rows).on("h/a/segments")
+    assert [int(s["state"]) for s in segments for _ in range(s["first"], s["last"] + 1)] == peer.predict(data).tolist()
+
+
+def test_labels_give_back_the_model_that_made_them():
+    rng = np.random.default_rng(2)
+    path = chain(rng, 2, 4000)
+    data = {
+        "level": 101_325 + 1.5 * path + rng.normal(size=4000),
+        "count": rng.poisson(8 + 2 * path),
+        "size": rng.lognormal(0.5 * path),
+        "door": np.where(rng.random(4000) < 0.2 + 0.3 * path, "OPEN", "shut"),
+    }
+    model = stream.fit(data, ["a", "b"], labels=np.array(["A", "B"])[path])
+    inputs = model["inputs"]
+    assert [list(one) for one in inputs.values()] == [["gaussian"], ["poisson"], ["lognormal"], ["categorical"]]
+    assert inputs["level"]["gaussian"]["b"] == pytest.approx({"mean": 101_326.5, "sd": 1}, abs=0.1)
+    assert inputs["door"]["categorical"]["b"]["open"] == pytest.approx(0.5, abs=0.04)
+    assert model["transitions"]["a"]["b"] == pytest.approx(0.05, abs=0.015) and "confidence" not in model
+
+
+def test_ninety_percent_means_ninety_percent_although_errors_persist():
+    rng = np.random.default_rng(3)
+    path = chain(rng, 2, 24_000, leave=0.02)
+    data = 1.5 * path + np.convolve(rng.normal(size=24_029), np.ones(30) / 30**0.5, "valid")
+    model = stream.fit(data[:8000], 2, labels=path[:8000], inputs={"x": {"gaussian": {}}})
+    naive = model | {"confidence": 1, "inputs": {"x": model["inputs"]["x"] | {"weight": 1}}}
+    gaps = []
+    for one in model, naive:
+        estimates = replay(
+            {"estimators": {"h": one | {"publish": "every"}}}, [("readings/a", x) for x in data[8000:].tolist()]
+        ).on("h/a")
+        stated = np.array([estimate["probability"] for estimate in estimates])
+        right = np.array([int(estimate["state"]) for estimate in estimates]) == path[8000:]
+        gaps.append(stated[stated > 0.85].mean() - right[stated > 0.85].mean())
+    assert abs(gaps[0]) < 0.04 and gaps[1] > 0.15
+
+
+def test_a_rate_is_added_where_the_level_drifts():
+    rng = np.random.default_rng(4)
+    path = chain(rng, 2, 3000, leave=0.02)
+    level, times = np.cumsum(2 * path - 1 + rng.normal(size=3000)), 60.0 * np.arange(3000)
+    model = stream.fit(level[:2000], 2, labels=path[:2000], times=times[:2000])
+    filtered, _ = stream.forward(*stream.model_arrays(model, level[2000:] + 50, times=times[2000:]))
+    assert np.mean(filtered.argmax(axis=1) == path[2000:]) > 0.88
+
+
+def test_correlated_inputs_are_modelled_together():
+    rng = np.random.default_rng(5)
+    path = chain(rng, 2, 3000)
+    data = 5 * rng.normal(size=(3000, 1)) + np.c_[path, -path] + 0.5 * rng.normal(size=(3000, 2))
+    model = stream.fit(data[:2000], 2, labels=path[:2000])
+    assert model["inputs"]["together"]["fields"] == ["x0", "x1"]
+    assert np.mean(decoded(model, data[2000:]) == path[2000:]) > 0.97
+
+
+def test_a_few_scattered_labels_still_give_the_transitions():
+    rng = np.random.default_rng(6)
+    path = chain(rng, 2, 5000)
+    labels = np.where(np.arange(5000) % 25 == 0, path, np.nan)
+    model = stream.fit(3 * path + rng.normal(size=5000), 2, labels=labels)
+    assert model["transitions"]["0"]["1"] == pytest.approx(0.05, abs=0.015)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "lognormal"])
+def test_without_labels_states_rise_and_the_family_is_found(family):
+    rng = np.random.default_rng(7)
+    path = chain(rng, 3, 3000)
+    draw = {"gaussian": rng.normal(3.0 * path), "poisson": rng.poisson(5**path), "lognormal": rng.lognormal(2.5 * path)}
+    model = stream.fit(draw[family], ["low", "mid", "high"], starts=4)
+    assert list(model["inputs"]["x"]) == [family] and np.mean(decoded(model, draw[family]) == path) > 0.97
+
+
+def test_a_refit_keeps_the_names_and_what_is_forbidden():
+    rng = np.random.default_rng(8)
+    path = np.cumsum(rng.random(3000) < 0.05) % 3
+    data = np.array([0, 8, 4])[path] + rng.normal(size=3000)
+    moves = {"a": {"a": 0.5, "b": 0.5}, "b": {"b": 0.5, "c": 0.5}, "c": {"c": 0.5, "a": 0.5}}
+    rough = {"gaussian": {state: {"mean": mean, "sd": 2} for state, mean in zip("abc", (1, 7, 3), strict=True)}}
+    model = stream.fit(data, ["a", "b", "c"], transitions=moves, inputs={"x": rough}, starts=3)
+    assert [set(row) for row in model["transitions"].values()] == [set(row) for row in moves.values()]
+    assert np.mean(decoded(model, data) == path) > 0.98
+
+
+def test_baum_welch_finds_the_loaded_die():
+    rng = np.random.default_rng(9)
+    path = chain(rng, 2, 6000, leave=0.03)
+    rolls = np.where((path == 1) & (rng.random(6000) < 0.5), 6, rng.integers(1, 7, 6000))
+    rows = stream.fit(rolls, ["fair", "loaded"], starts=4)["inputs"]["x"]["categorical"]
+    assert (rows["fair"]["6"], rows["loaded"]["6"]) == pytest.approx((1 / 6, 7 / 12), abs=0.04)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_awkward_columns_and_a_state_never_seen_give_a_config_that_reads_anything(labelled):
+    rng = np.random.default_rng(10)
+    path = chain(rng, 2, 300, leave=0.1)
+    level = 4 * path + rng.normal(size=300)
+    level[[50, 200]] = 65535
+    data = {"level": level, "stuck": np.full(300, 21.5), "zero": np.zeros(300), "rare": [1.5] + [None] * 299}
+    model = stream.fit(data, 3, labels=path if labelled else None, times=np.arange(300.0), starts=2)
+    later = [("readings/a", {"level": 4.2, "stuck": 25.25, "zero": 0.5, "rare": 3})] * 3
+    result = replay({"estimators": {"h": model}}, [*later, ("readings/a", {"level": 65535})])
+    assert [one.code for one in result.rejections] == ["out_of_range"] and result.last("h/a")["state"] != "0"
+
+
+def test_a_data_frame_with_dates_and_blanks():
+    pandas = pytest.importorskip("pandas")
+    rng = np.random.default_rng(11)
+    path = chain(rng, 2, 400)
+    frame = pandas.DataFrame({"at": pandas.date_range("2026-01-01", periods=400, freq="1min", tz="Europe/Paris")})
+    frame["power"], frame["truth"] = 100.0 * path + rng.normal(size=400), pandas.array(path, "Int64")
+    frame.loc[5, "power"], frame.loc[300:, "truth"] = np.nan, pandas.NA
+    model = stream.fit(frame, 2, labels="truth", times="at", step="1min")
+    smoothed, _ = stream.smooth(*stream.model_arrays(model, frame, times="at"))
+    assert list(model["inputs"]) == ["power"] and np.mean(smoothed.argmax(axis=1) == path) > 0.99
