@@ -39,6 +39,7 @@ SAVED = {
     "units with no time": HEADER + ",W\n" + "".join(ROWS),
     "two files joined": HEADER + ROWS[0] + HEADER + ROWS[1] + ROWS[2],
     "R": '"time","power"\n' + "".join(f'"{7 + number}",{row}' for number, row in enumerate(ROWS)),
+    "R with trailing separators": "time,power,\n" + "".join(f'"r{n}",{row[:-1]},\n' for n, row in enumerate(ROWS)),
     "R's write.csv": '"","time","power"\n' + "".join(f'"{number}",{row}' for number, row in enumerate(ROWS)),
     "R's write.table": f'"time" "power"\n"1" {T0} 1.5\n"2" {T0 + 10} 1200.25\n"3" {T0 + 60} -3\n',
     "newest first": HEADER + "".join(ROWS[::-1]),

@@ -48,8 +48,8 @@ def find_layout(lines: Sequence[str], file: File, options: ReadOptions, known: C
     _, separator, number = max(ranked, key=lambda candidate: candidate[0])
     header = respelled(tables[separator][number], known)
     if len(header) == 1 and not options.separator:
-        separator = "," if _has_row_names(lines[number + 1 :], ",", 1) else "\t"
-    if _has_row_names(lines[number + 1 :], separator, len(header)):
+        separator = "," if _has_row_names(lines[number + 1 :], ",", header) else "\t"
+    if _has_row_names(lines[number + 1 :], separator, header):
         header.insert(0, "")
     return Layout(separator, number + 1, header)
 
@@ -65,11 +65,12 @@ def _even(rows: Sequence[list[str]], header: int) -> bool:
     return all(len(row) - len(rows[header]) in (0, 1) for row in rows[header:] if row)
 
 
-def _has_row_names(lines: Sequence[str], separator: str, width: int) -> bool:
+def _has_row_names(lines: Sequence[str], separator: str, header: list[str]) -> bool:
     """R starts each row with a quoted name, or a count, for which the header has no cell."""
     lines = [line for line in lines if line.strip()]
     rows = [_cells(line, separator) for line in lines]
-    longer = [row for row in rows if len(row) == width + 1 and row[-1]]
+    last_named = max(index for index, name in enumerate(header) if name)
+    longer = [row for row in rows if len(row) == len(header) + 1 and row[last_named + 1]]
     if 2 * len(longer) <= len(rows):
         return False
     counted = [row[0] for row in longer] == [str(number + 1) for number in range(len(longer))]
