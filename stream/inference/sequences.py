@@ -27,17 +27,17 @@ def viterbi(initial: ArrayLike, transitions: ArrayLike, log_likelihoods: ArrayLi
     if not len(logs):
         return np.zeros(0, np.int64), 0.0
     path, score = run_viterbi(moves, prior, logs)
-    if not math.isfinite(score):
-        raise _why_not(prior, moves, logs)
+    if score == -math.inf:
+        raise _ruled_out(run_filter(moves, prior, logs)[2])
     return path, score
 
 
 def forward(initial: ArrayLike, transitions: ArrayLike, log_likelihoods: ArrayLike) -> tuple[Floats, float]:
     """Each state's probability at each step, given the steps so far, and the log likelihood of all the evidence."""
     prior, moves, logs = _checked(initial, transitions, log_likelihoods)
-    filtered, log_likelihood, _ = run_filter(moves, prior, logs)
-    if not math.isfinite(log_likelihood):
-        raise _why_not(prior, moves, logs)
+    filtered, log_likelihood, done = run_filter(moves, prior, logs)
+    if done < len(logs):
+        raise _ruled_out(done)
     return filtered, log_likelihood
 
 
@@ -50,6 +50,7 @@ def _checked(initial: ArrayLike, transitions: ArrayLike, log_likelihoods: ArrayL
         raise ModelError(f"transitions must be {size} by {size}, to match initial, but its shape is {matrix.shape}")
     if logs.shape != (0,) and (logs.ndim != 2 or logs.shape[1] != size):
         raise ModelError(f"log_likelihoods must be steps by {size} states, but its shape is {logs.shape}")
+    _check_logs(logs)
     _check_rows("initial", prior, prior.sum(keepdims=True))
     with np.errstate(invalid="ignore"):
         moves = matrix_moves(matrix)
@@ -74,10 +75,11 @@ def _check_rows(name: str, chances: Floats, totals: ArrayLike) -> None:
         raise ModelError(f"{row} sums to {totals[wrong[0]]:.6g}, not 1")
 
 
-def _why_not(prior: Floats, moves: Moves, logs: Floats) -> ModelError:
-    if len(bad := np.argwhere(~(logs < math.inf))):
-        step, state = bad[0]
-        return ModelError(
-            f"log_likelihoods[{step}, {state}] is {logs[step, state]}; use a row of 0 for a missing value"
-        )
-    return ModelError(f"log_likelihoods[{run_filter(moves, prior, logs)[2]}] rules out every state still possible")
+def _check_logs(logs: Floats) -> None:
+    if not logs.max(initial=0) < math.inf:
+        step, state = np.argwhere(~(logs < math.inf))[0]
+        raise ModelError(f"log_likelihoods[{step}, {state}] is {logs[step, state]}; a missing value is a row of 0")
+
+
+def _ruled_out(step: int) -> ModelError:
+    return ModelError(f"log_likelihoods[{step}] rules out every state still possible")

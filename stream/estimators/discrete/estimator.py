@@ -43,7 +43,8 @@ class DiscreteEstimator(Estimator):
         """Those that have had no reading yet, but are known to be offline."""
         self._names: list[str] = []
         self._topics: list[str] = []
-        self._out = Output()
+        self._out: Output
+        """Only while the kernel runs, so that an idle estimator keeps no old batch alive."""
 
     @property
     def entities(self) -> Collection[str]:
@@ -71,6 +72,7 @@ class DiscreteEstimator(Estimator):
             for row in np.flatnonzero(slots == REJECTED).tolist():
                 out.reject(readings.messages[row], "impossible", self._why_not(evidence.values[row]), self.place.name)
         self._drain()
+        del self._out
         if strangers:
             self._enrol(strangers)
 
@@ -136,9 +138,10 @@ class DiscreteEstimator(Estimator):
         return map(Publication, topics, payloads, times, repeat(self.place.name), names)
 
     def _run(self, task: int, slots: Ints, now: float, out: Output) -> None:
-        self._out = out
         if len(slots):
+            self._out = out
             self._store.run(task, slots, now)
+            del self._out
 
     def _all_slots(self) -> Ints:
         return np.fromiter(self._slots.values(), np.int64, len(self._slots))

@@ -189,7 +189,7 @@ class HMM(_Belief):
     @property
     def decoded(self) -> str:
         """The last state of the most probable path."""
-        return self.states[self._store.memory.estimates["decoded"][0]]
+        return self.states[int(self._store.memory.estimates["decoded"][0])]
 
     @property
     def undecided(self) -> list[str]:

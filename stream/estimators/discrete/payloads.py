@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import starmap
-from operator import getitem
 from typing import Any
 
 import msgspec
@@ -73,7 +71,7 @@ class Payloads:
 
     def estimates(self, estimates: Records, figures: Floats, statuses: NDArray[np.int8]) -> list[bytes]:
         size, name = len(self._states) - 1, self._states.__getitem__
-        states, probabilities = estimates["state"].tolist(), figures[:, :size].tolist()
+        states, columns = estimates["state"], figures.T.tolist()
         times = iso_times(np.concatenate((estimates["time"], estimates["since"])))
         built: list[Any] = list(
             map(
@@ -82,12 +80,12 @@ class Payloads:
                 estimates["readings"].tolist(),
                 estimates["revision"].tolist(),
                 estimates["epoch"].tolist(),
-                map(name, states),
-                map(getitem, probabilities, states),
-                starmap(self._probabilities, probabilities),
+                map(name, states.tolist()),
+                figures[np.arange(len(states)), states].tolist(),
+                map(self._probabilities, *columns[:size]),
                 times[len(states) :],
-                starmap(self._evidence, figures[:, size:].tolist()),
-                (np.rint(estimates["surprise"] * 1000).clip(0) / 1000).tolist(),
+                map(self._evidence, *columns[size:]),
+                (np.maximum(np.rint(estimates["surprise"] * 1000), 0.0) / 1000).tolist(),
                 map(name, estimates["decoded" if self._moving else "decision"].tolist()),
             )
         )

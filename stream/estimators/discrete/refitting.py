@@ -1,7 +1,8 @@
 """Carries saved entities over to a changed config.
 
 Beliefs are kept as long as the set of states is the same. Values that are held or queued keep the likelihoods that
-they were given, so new numbers apply only to new readings.
+they were given, so new numbers apply only to new readings. A track that is asleep stays so until the restart wakes
+it, and thus spends its past under the old numbers.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 
 from stream.inference.arrays import Floats
 from stream.inference.online.memory import ABSENT, HELD, NEVER, UNHEARD, Memory, Records
-from stream.inference.online.snapshots import BY_ENTRY, Snapshot
+from stream.inference.online.snapshots import BY_ENTRY, Snapshot, drop_unused_runs
 
 
 class Shape(msgspec.Struct, array_like=True):
@@ -48,28 +49,22 @@ def refit(snapshot: Snapshot, old: Shape, new: Shape, model: Memory) -> None:
     _match_inputs(arrays, old, new, model)
     if not model.rules["moving"][0] and all(old.latest):
         arrays["beliefs"][:] = model.prior  # no reading has entered it, so it is only the old prior
-    tracks = arrays["tracks"]
-    tracks["belief_steady"] = tracks["path_steady"] = False
-    tracks["calm"] = 0
-    # A track that was asleep wakes where the entity's clock stands: its past belongs to the old numbers.
-    if new.step:
-        asleep = tracks["stride"] > 1
-        elapsed = np.floor(arrays["entities"]["clock"][:, None] / new.step).astype(np.int64) - tracks["index"]
-        tracks["stride"][asleep] = np.maximum(elapsed[asleep], 1)
+    drop_unused_runs(snapshot)
+    arrays["due"] = arrays["entities"]["clock"]  # the next tick finds when its timers really are
 
 
 def _retime(arrays: dict[str, Records], new: Shape) -> None:
-    """Goes on from the head. The steps that it was ahead of the decoder fall to the newest runs."""
-    entities, tracks = arrays["entities"], arrays["tracks"]
-    ahead = tracks["steps"][:, 0] > tracks["steps"][:, -1]
-    entities["diverged"] |= ahead & (entities["root"] != 0)
+    """Goes on with the head's belief and the decoder's count of steps."""
+    entities, head, closed = arrays["entities"], arrays["tracks"][:, 0], arrays["tracks"][:, -1]
+    entities["diverged"] |= (arrays["scores"][:, 0] != arrays["scores"][:, -1]).any(axis=1) & (entities["root"] != 0)
     entities["doubt"][entities["diverged"]] = NEVER
+    head["steps"], head["ended"] = closed["steps"], closed["ended"]
     for name in ("tracks", "beliefs", "scores", "gathered", "holds", "values", "said"):
         arrays[name] = np.repeat(arrays[name][:, :1], new.tracks, axis=1)
     for name in BY_ENTRY:
         arrays[name] = arrays[name][:0]
     entities["queued"], tracks = 0, arrays["tracks"]
-    tracks["stride"], tracks["idle"] = 1, 0
+    tracks["stride"], tracks["idle"], tracks["calm"] = 1, 0, 0
     if new.step:
         tracks["cursor"] = np.maximum(tracks["cursor"], entities["clock"][:, None])
         tracks["index"] = np.floor(tracks["cursor"] / new.step)

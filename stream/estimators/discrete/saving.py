@@ -1,6 +1,5 @@
 """An entity's state as bytes: the rows of its arrays, with the shape of the model that wrote them."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -14,7 +13,6 @@ import xxhash
 from stream.estimators.discrete.refitting import Shape, refit, why_unfit
 from stream.estimators.inputs import Inputs
 from stream.inference.arrays import Ints
-from stream.inference.online.driver import TICK
 from stream.inference.online.memory import LAYOUT, Records
 from stream.inference.online.snapshots import BY_ENTRY, BY_SLOT, Snapshot, put_snapshot, take_snapshot
 from stream.inference.online.store import Store
@@ -91,6 +89,8 @@ class Archive:
             shape = msgspec.msgpack.decode(written, type=Shape)
             if reason := why_unfit(shape, self._shape):
                 misfits |= dict.fromkeys(members, reason)
+            elif {len(one.row) for one in members.values()} != {_row_type(shape, BY_SLOT).itemsize}:
+                misfits |= dict.fromkeys(members, "its saved state has the wrong size")
             else:
                 groups.append(Group(shape, list(members), list(members.values())))
         return groups, misfits
@@ -112,8 +112,6 @@ class Archive:
         if self._inputs.stateful:
             for entity, one in zip(group.entities, saved, strict=True):
                 self._inputs.restore(entity, one.rates)
-        if shape != self._shape:
-            store.run(TICK, slots, -math.inf)  # runs nothing, but finds when each is next due
 
 
 def _row_type(shape: Shape, names: Sequence[str]) -> np.dtype[np.void]:

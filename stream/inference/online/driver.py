@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.compiled import fused, lean, part
-from stream.inference.online.estimates import MERGE_SECONDS, OTHER, READING, TIMER, send, show
+from stream.inference.online.estimates import OTHER, READING, TIMER, merge_due, send, show
 from stream.inference.online.evidence import EACH, add_standing, expire, is_deaf, is_possible, note, take, weigh
 from stream.inference.online.lateness import advance_closed_track, closed_track_due, enqueue, place, rebuild_head
 from stream.inference.online.memory import (
@@ -38,6 +38,7 @@ from stream.inference.pinning import Bytes
 
 READ, TICK, FINISH, RESET = range(4)
 REJECTED = -1
+_SKEW = 10.0
 RUNS_BY_STATE = 6
 """A timer, reading or ending takes at most three steps, and each opens at most a run for each state and a root."""
 
@@ -142,15 +143,9 @@ def _clear(m: Memory, slot: int) -> None:
 
 
 @fused
-def _merge_due(m: Memory, slot: int) -> float:
-    waits = m.entities[slot].pending and not m.rules[0].every
-    return float(m.estimates[slot].sent_at + MERGE_SECONDS) if waits else math.inf
-
-
-@fused
 def _other_timers(m: Memory, slot: int) -> float:
     closing = closed_track_due(m, slot, 0.0, False) if m.rules[0].tracks == 2 else math.inf
-    return min(max(closing, float(m.entities[slot].clock)), _merge_due(m, slot))
+    return min(max(closing, float(m.entities[slot].clock)), merge_due(m, slot))
 
 
 @part
@@ -161,7 +156,7 @@ def _run_timers(m: Memory, slot: int, clock: float, ahead: float, ending: bool) 
         timer = next_timer(m, head)
         showing = min(timer, clock) if timer <= ahead else math.inf
         closing = closed_track_due(m, slot, clock, ending) if rules.tracks == 2 else math.inf
-        due = min(showing, closing, _merge_due(m, slot))
+        due = min(showing, closing, merge_due(m, slot))
         if due > clock:
             return True
         if not _has_room(m, slot):
@@ -186,14 +181,16 @@ def _read(m: Memory, slot: int, clock: float) -> bool:
     if rules.tracks == 2 and time > clock and not (_run_timers(m, slot, clock, time, False) and _has_room(m, slot)):
         return False
     entity.clock, entity.changed = clock, True
-    # A clock that is ahead must not make the values that follow its correction look old.
-    reading.stamp = min(time, clock)
+    reading.stamp = time
     counts, late = False, False
     for source in range(len(m.inputs)):
         if ABSENT < m.entry_statuses[0, source] < WENT_OFFLINE:
             counts = True
             if m.inputs[source].own_time and not rules.step:
-                late |= reading.stamp < m.holds[head, source].stamp
+                hold = m.holds[head, source]
+                if hold.stamp > clock + _SKEW >= time:
+                    hold.stamp = time  # the device's clock was ahead and has been set right, so this value is not old
+                late |= time < hold.stamp
     if rules.tracing and not rules.moving:
         counts |= _is_blank(m)  # training may ask what is held at a moment when no input spoke
     if rules.step:

@@ -11,8 +11,9 @@ from stream.inference.online.survivors import advance_scores, copy
 from stream.inference.viterbi import best_of
 
 READING, TIMER, OTHER = range(3)
-MERGE_SECONDS = 1.0
 
+_MERGE_SECONDS = 1.0
+_STEPS_UNMERGED = 256
 _ROUNDING = 1e-12
 _MOST_EVIDENCE = 1e6
 """Stands for certainty, since JSON has no infinity."""
@@ -54,8 +55,18 @@ def show(m: Memory, slot: int, time: float, cause: int) -> None:
     if rules.every:
         if moved or cause != READING or not rules.step:
             send(m, slot)
-    elif urgent or entity.clock >= estimate.sent_at + MERGE_SECONDS:
+    elif urgent or entity.clock >= merge_due(m, slot):
         send(m, slot)
+
+
+@fused
+def merge_due(m: Memory, slot: int) -> float:
+    """When movement that has not been sent must be. The drift of a long silence is sent ever more rarely."""
+    rules = m.rules[0]
+    if rules.every or not m.entities[slot].pending:
+        return math.inf
+    silence = (m.tracks[slot * rules.tracks].idle - _STEPS_UNMERGED) * rules.step
+    return float(m.estimates[slot].sent_at + max(_MERGE_SECONDS, silence / 16))
 
 
 @fused

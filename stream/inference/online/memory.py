@@ -47,9 +47,9 @@ ESTIMATE = _record(
 """`unwell` counts the inputs that are missing, quiet or offline. `epoch` is 0 until the entity's first reading."""
 
 ENTITY = _record(
-    f8="clock",
+    f8="clock lag",
     i8="oldest doubt broken",
-    i4="root runs stranded front back queued",
+    i4="root runs front back queued",
     b1="cleared pending diverged changed",
 )
 """`survivors` explains the decoder's fields. `front` and `back` are the ends of the queue."""
@@ -137,7 +137,7 @@ class Memory(NamedTuple):
     reached: Annotated[Floats, "f8", "substates"]
     origins: Annotated[Ints, "i8", "substates"]
     tops: Annotated[Ints, "i8", "substates"]
-    powers: Annotated[Floats, "f8", "two powers powers"]
+    powers: Annotated[Floats, "f8", "two power_rows power_columns"]
 
     moves: Moves
 

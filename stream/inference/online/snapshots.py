@@ -58,6 +58,21 @@ def take_snapshot(store: Store, slots: Ints) -> Snapshot:
     return snapshot
 
 
+def drop_unused_runs(snapshot: Snapshot) -> None:
+    """For when leaves have been taken away."""
+    arrays, counts = snapshot.arrays, snapshot.run_counts
+    bases, owners = _starts(counts), np.repeat(np.arange(len(counts)), counts)
+    parents = (arrays["runs"]["parent"] + bases[owners]) * (arrays["runs"]["parent"] != 0)
+    leaves = (arrays["leaves"] + bases[:, None]) * (arrays["leaves"] != 0)
+    used, reached = np.zeros(len(parents) + 1, np.bool_), leaves.ravel()
+    while len(reached := np.unique(reached[reached != 0])):
+        used[reached], reached = True, parents[reached - 1]
+    arrays["entities"]["runs"] = np.bincount(owners[used[1:]], minlength=len(counts))
+    local = np.append(0, np.cumsum(used[1:]) - _starts(snapshot.run_counts)[owners])
+    arrays["runs"]["parent"], arrays["leaves"] = local[parents], local[leaves]
+    arrays["runs"] = arrays["runs"][used[1:]]
+
+
 def put_snapshot(store: Store, slots: Ints, snapshot: Snapshot) -> None:
     """The slots must be unused. The snapshot is spoiled."""
     arrays, entities, tally = snapshot.arrays, snapshot.arrays["entities"], store.tally

@@ -9,6 +9,7 @@ about the logarithm of its length. All of this depends on the track alone, and n
 import math
 
 from stream.inference.compiled import fused, part
+from stream.inference.filtering import log_of
 from stream.inference.moves import move, moves_into
 from stream.inference.online.evidence import (
     LATEST,
@@ -22,7 +23,7 @@ from stream.inference.online.evidence import (
 )
 from stream.inference.online.gaps import repeat_step
 from stream.inference.online.memory import NEVER, UNHEARD, Memory
-from stream.inference.online.survivors import advance_scores, copy, decode, narrow, same, slide
+from stream.inference.online.survivors import NO_STATE, advance_scores, copy, decode, narrow, same, slide
 from stream.inference.viterbi import best_of
 
 PATIENCE = 10_000
@@ -36,13 +37,19 @@ def step_index(time: float, step: float) -> int:
     return index + ((index + 1) * step <= time) - (index * step > time)
 
 
+@fused
+def _offset(time: float, start: float) -> float:
+    # The compiler may fuse the subtraction with the product that made `start`, and then a step's end is not 0.
+    return time - start if time > start else 0.0
+
+
 @part
 def start_track(m: Memory, track: int, time: float) -> None:
     state, step = m.tracks[track], m.rules[0].step
     state.started, state.cursor, state.ended, state.stride = True, time, time, 1
     if step:
         state.index = step_index(time, step)
-        state.offset = time - state.index * step
+        state.offset = _offset(time, state.index * step)
     for source in range(len(m.inputs)):
         if m.holds[track, source].status == UNHEARD:
             m.holds[track, source].until = time + m.inputs[source].hold
@@ -80,7 +87,7 @@ def move_to(m: Memory, track: int, time: float) -> None:
             _skip(m, track, steps - 1)
         if steps > 0:
             close_step(m, track)
-        offset = time - state.index * step
+        offset = _offset(time, state.index * step)
         if offset > state.offset:
             add_standing(m, track, m.gathered[track, LATEST], offset - state.offset, True)
         state.offset, state.cursor = offset, time
@@ -117,12 +124,12 @@ def take_step(m: Memory, track: int, start: float, end: float) -> None:
     state.belief_steady = settling and same(m.beliefs[track], m.fresh, 1e-14, 0.0)
     copy(m.fresh, m.beliefs[track])
     clear_gathered(m, track)
-    advance_scores(m, m.scores[track], is_moving(m, track))
+    gain = advance_scores(m, m.scores[track], is_moving(m, track))
     calm = settling and same(m.scores[track], m.reached, 1e-11, 1e-11)
     copy(m.reached, m.scores[track])
     state.steps += 1
     if is_closed_track(m, track):
-        calm &= decode(m, slot, track, start)
+        calm &= decode(m, slot, track, start, gain)
     state.ended, state.calm = end, state.calm + 1 if calm else 0
     state.path_steady = calm
     if calm and is_closed_track(m, track):
@@ -147,11 +154,13 @@ def _skip(m: Memory, track: int, steps: int) -> None:
     if not state.belief_steady:
         weigh_open_step(m, track, 0.0)
         repeat_step(m, track, steps)
+        _match_scores(m, track)
     clear_gathered(m, track)
     if is_closed_track(m, track):
         entity = m.entities[slot]
         if not state.path_steady:
-            narrow(m, slot, state.steps, state.idle)
+            # There must be an open segment, and it must reach into the silence.
+            narrow(m, slot, state.steps, 0 if m.runs[entity.root].state == NO_STATE else state.idle // 2)
             entity.doubt = max(entity.doubt, state.steps + steps + 1)
             if not _can_stay(m, m.runs[entity.root].state):
                 entity.broken = m.runs[entity.root].first
@@ -161,6 +170,20 @@ def _skip(m: Memory, track: int, steps: int) -> None:
     state.idle += steps
     state.calm += steps if state.path_steady else 0
     state.offset, state.ended = 0.0, state.index * rules.step
+
+
+@fused
+def _match_scores(m: Memory, track: int) -> None:
+    """In a chain that cycles, other states may be possible after a skip than before. Viterbi then starts from them."""
+    belief, scores, agree = m.beliefs[track], m.scores[track], True
+    for state in range(len(belief)):
+        agree &= (belief[state] == 0) == (scores[state] == -math.inf)
+    if not agree:
+        for state in range(len(belief)):
+            scores[state] = log_of(belief[state])
+        if is_closed_track(m, track):
+            entity = m.entities[track >> (m.rules[0].tracks - 1)]
+            entity.diverged, entity.doubt = True, NEVER
 
 
 @fused

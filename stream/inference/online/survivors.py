@@ -7,7 +7,9 @@ So work and memory follow the changes of state on which paths disagree, and not 
 
 `oldest` is no later than the first undecided step. When that falls out of the window, the paths that disagree with
 the best are dropped, and the decoder has `diverged` from true Viterbi, whose scores the track goes on keeping.
-Once the two agree again, later steps are exact again: `doubt` is the last step that may not be.
+Once the two agree again, later steps are exact again: `doubt` is the last step that may not be. If instead the
+decoder's best path comes to `lag` hopelessly, and no moves lead from its survivors to the true best, it starts
+again: `broken` is the step where it did.
 """
 
 import math
@@ -15,16 +17,19 @@ import math
 from stream.inference.arrays import Floats
 from stream.inference.compiled import fused, part
 from stream.inference.filtering import largest
+from stream.inference.moves import move, moves_into
 from stream.inference.online.memory import NEVER, Memory
 from stream.inference.viterbi import best_moves, best_of
 
 NO_STATE = -1
 """That of the root before the first step, which is no segment."""
 
+_HOPELESS = math.log(1e20)
+
 
 @part
-def advance_scores(m: Memory, scores: Floats, moving: bool) -> bool:
-    """Takes one Viterbi step on `m.logs`, into `m.reached` and `m.origins`. False if no path is possible."""
+def advance_scores(m: Memory, scores: Floats, moving: bool) -> float:
+    """Takes one Viterbi step on `m.logs`, into `m.reached` and `m.origins`. Returns the maximum that it took off."""
     reached, logs, size = m.reached, m.logs, len(scores)
     if moving:
         best_moves(m.moves, scores, reached, m.origins, size)
@@ -33,7 +38,7 @@ def advance_scores(m: Memory, scores: Floats, moving: bool) -> bool:
     top = largest(reached)
     for state in range(size):
         reached[state] -= top
-    return top > -math.inf
+    return top
 
 
 @part
@@ -51,18 +56,18 @@ def copy(source: Floats, target: Floats) -> None:
 
 
 @part
-def decode(m: Memory, slot: int, track: int, start: float) -> bool:
-    """Follows the step that the track has just taken. Returns whether the decoder's scores stayed as they were."""
+def decode(m: Memory, slot: int, track: int, start: float, gain: float) -> bool:
+    """Follows the step in which the track's best score rose by `gain`. Returns whether ours stayed as they were."""
     entity, kept, scores = m.entities[slot], m.kept[slot], m.scores[track]
     step, before = m.tracks[track].steps, m.tracks[track].ended
     unchanged, restart = True, entity.root == 0
     if not entity.diverged:
         copy(scores, kept)
-    elif advance_scores(m, kept, True) and not _stranded(m, slot, track):
+    elif _follow_kept(m, slot, track, gain):
         unchanged = same(kept, m.reached, 1e-11, 1e-11)
         copy(m.reached, kept)
         if same(scores, kept, 1e-11, 1e-9):
-            entity.diverged, entity.doubt = False, step
+            entity.diverged, entity.doubt, entity.lag = False, step, 0.0
     else:
         conclude(m, slot, step - 1, before)
         forget(m, slot)
@@ -80,15 +85,25 @@ def decode(m: Memory, slot: int, track: int, start: float) -> bool:
     return unchanged
 
 
-@fused
-def _stranded(m: Memory, slot: int, track: int) -> bool:
-    """Whether the filter has all but ruled out every survivor, for longer than any would need to catch up."""
-    entity, belief = m.entities[slot], m.beliefs[track]
-    entity.stranded += 1
-    for state in range(len(belief)):
-        if m.reached[state] > -math.inf and belief[state] > 0:
-            entity.stranded = 0
-    return bool(entity.stranded > len(belief))
+@part
+def _follow_kept(m: Memory, slot: int, track: int, gain: float) -> bool:
+    """Steps the decoder's own scores. False if its forced choices have proved impossible, or as good as."""
+    entity, within_reach = m.entities[slot], m.tops
+    entity.lag += gain - advance_scores(m, m.kept[slot], True)
+    if entity.lag < _HOPELESS or entity.lag == math.inf:
+        return bool(entity.lag < _HOPELESS)
+    entity.lag, spreading = 0.0, True
+    for state in range(len(within_reach)):
+        within_reach[state] = m.reached[state] > -math.inf
+    while spreading:
+        spreading = False
+        for target in range(len(within_reach)):
+            first, last = moves_into(m.moves, target)
+            for number in range(first, first if within_reach[target] else last):
+                source, log_chance = move(m.moves, target, number)
+                if within_reach[source] and log_chance > -math.inf:
+                    within_reach[target] = spreading = True
+    return bool(within_reach[best_of(m.scores[track])])
 
 
 @fused
@@ -233,8 +248,8 @@ def forget(m: Memory, slot: int) -> None:
     for state in range(m.kept.shape[1]):
         _drop(m, slot, state)
     entity = m.entities[slot]
-    entity.diverged = False
-    entity.root = entity.doubt = entity.broken = entity.stranded = 0
+    entity.diverged, entity.lag = False, 0.0
+    entity.root = entity.doubt = entity.broken = 0
 
 
 @part

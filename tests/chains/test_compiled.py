@@ -1,0 +1,38 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import stream.inference
+from stream.inference.compiled import on_first_compile
+
+stream.inference.__path__.append(".")
+on_first_compile(lambda: print("compiling"))
+from stream.inference.caller import doubled
+
+print(doubled(1))
+"""
+CALLER = """
+from stream.inference.callee import plus
+from stream.inference.compiled import lean
+
+@lean
+def doubled(x):
+    return 2 * plus(x)
+"""
+CALLEE = """
+from stream.inference.compiled import part
+
+@part
+def plus(x):
+    return x + {}
+"""
+
+
+def test_a_kernel_is_cached_until_a_callee_in_another_file_changes(tmp_path):
+    def run(addend):
+        (tmp_path / "callee.py").write_text(CALLEE.format(addend))
+        command = [sys.executable, "-B", "-c", SCRIPT]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.split()
+
+    (tmp_path / "caller.py").write_text(CALLER)
+    assert [run(1), run(1), run(2)] == [["compiling", "4"], ["4"], ["compiling", "6"]]
