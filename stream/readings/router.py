@@ -85,7 +85,7 @@ class Router:
         self.stray_topics: set[str] = set()
         """A sample of the topics that no estimator wanted."""
         self.passed_over: dict[tuple[str, int], Any] = {}
-        """The last record that came on a source's topic and got no further, by estimator and source."""
+        """By estimator and source: the last record on its topic that got no further, or why a payload gave none."""
         self._tree: FilterTree[tuple[str, int, bool, TopicPattern]] = FilterTree()
         self._routes: dict[str, tuple[Route, ...]] = {}
         self._shared: dict[tuple[int, ...], tuple[int, ...]] = {}
@@ -111,6 +111,8 @@ class Router:
                 parsed = parse_payload(message.payload, limits)
             except UnreadableError as error:
                 out.reject(message, error.code, str(error), routes[0].estimator)
+                for route in routes:
+                    self._pass_over(route.estimator, route.match, UnreadableError(error.code, str(error)))
                 continue
             for route in routes:
                 rows = found.get(route.estimator)
@@ -200,7 +202,7 @@ class Router:
             written = None if match.availability else selectors[match.sources[0]].written_time(record)
             own_time = None if written is None else parse_time(written, self._config.timezone, arrival)
         except UnreadableError:
-            self.passed_over.update({(route.estimator, position): record for position in match.sources})
+            self._pass_over(route.estimator, match, record)
             # Other kinds of device may share the topic, and their records are no mistake.
             if match.availability or any(selectors[position].content(record) for position in match.sources):
                 raise
@@ -213,6 +215,10 @@ class Router:
             else:
                 out.count(route.estimator, "bad_clock")
         rows.add(entity, [record], match, message, arrival)
+
+    def _pass_over(self, estimator: str, match: Match, record: Any) -> None:
+        if not match.availability:
+            self.passed_over.update({(estimator, position): record for position in match.sources})
 
     def _name_entity(self, template: EntityTemplate, record: Any) -> str:
         entity, longest = template.fill(record), self._config.limits.entity_name

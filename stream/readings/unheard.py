@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from itertools import islice
 from typing import Any
 
-from stream.errors import suggestion
+from stream.errors import UnreadableError, suggestion
 from stream.readings.fields import ABSENT, paths_in
 from stream.readings.messages import Readings
 from stream.readings.router import Router
@@ -72,6 +72,8 @@ def _likeness(wanted: list[str], topic: str) -> float:
 
 def why_not_read(selector: Selector, record: Any) -> str:
     """Why a record on the right topic holds nothing for this input."""
+    if isinstance(record, UnreadableError):
+        return str(record)
     paths = list(islice(paths_in(record), 500))
     if field := selector.failed_condition(record):
         if (value := field.get(record)) is not ABSENT:

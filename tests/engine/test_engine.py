@@ -152,6 +152,7 @@ def test_shards_share_out_the_entities():
     ("keys", "topic", "payload", "hint"),
     [
         ({}, "lots/a", "ok", "the nearest was 'lots/a'"),
+        ({}, "lot/a", "{part: ok}", "not valid JSON"),
         ({}, "lot/a", {"Parts": "ok"}, "did you mean 'Parts'"),
         ({}, "lot/a", {"data": {"part": "ok"}}, "did you mean 'data.part'"),
         ({"field": "value"}, "lot/a", "ok", "leave out `field: value`"),
