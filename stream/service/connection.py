@@ -171,9 +171,16 @@ async def connect(broker: Broker, session: Session | None = None) -> AsyncIterat
     finally:
         try:
             with suppress(TimeoutError, aiomqtt.MqttError):
-                await asyncio.wait_for(link.__aexit__(None, None, None), 2)
+                async with asyncio.timeout(2):
+                    await link.__aexit__(None, None, None)
         finally:
             link.abort()
+
+
+def _heed_cancellation() -> None:
+    """aiomqtt waits with `asyncio.wait_for`, which in Python 3.11 loses a cancellation that comes with the answer."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 async def stay_connected(
@@ -189,10 +196,12 @@ async def stay_connected(
         connected_at = None
         try:
             async with connect(broker, session) as link:
+                _heed_cancellation()
                 connected_at = loop.time()
                 await use(link)
         except BrokerError as error:
             cause = str(error)
+        _heed_cancellation()
         if connected_at is not None:
             patient = True
             short_lived = short_lived + 1 if loop.time() - connected_at < 2 * _SLOWEST_RETRY else 0

@@ -134,7 +134,8 @@ class Service:
             )
         except asyncio.CancelledError:
             with suppress(TimeoutError, BrokerError):
-                await asyncio.wait_for(self._take_leave(consumer, publisher), _FAREWELL)
+                async with asyncio.timeout(_FAREWELL):
+                    await self._take_leave(consumer, publisher)
             raise
         except BrokerError:
             if not self._ledger.ahead:  # What came at QoS 0 will not come again.

@@ -7,7 +7,7 @@ import pytest
 
 from stream.config.broker import Broker
 from stream.errors import ConfigError
-from stream.service.connection import connect
+from stream.service.connection import connect, stay_connected
 from stream.service.wire import BrokerError
 from tests.brokers import Client, Embedded, free_port, wait_for
 from tests.service.examples import DICE
@@ -129,3 +129,21 @@ def test_a_silent_broker_is_given_up_on(mosquitto, start):
         wait_for(lambda: not running.service.ready)
         proxy.cut()
         running.wait_ready()
+
+
+async def test_a_stop_is_heeded_whenever_it_comes_as_the_connection_breaks(mosquitto):
+    async def use(link):
+        link.abort()
+        broken.set()
+        await link.receive()
+
+    broken = asyncio.Event()
+    for turns in range(8):
+        broken.clear()
+        task = asyncio.create_task(stay_connected(Broker.parse(mosquitto.url), None, use))
+        await broken.wait()
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task], timeout=10)
+        assert task.cancelled(), turns
