@@ -33,8 +33,7 @@ from stream.service.store import Aside, Key, Store, StoreError
 
 log = structlog.get_logger()
 
-# A snapshot is taken when the journal would take this many seconds to replay: later if snapshots are slow.
-_SHORTEST_REPLAY, _LONGEST_REPLAY = 0.5, 1.5
+_LONGEST_REPLAY = 1.0  # A snapshot is taken when the journal would take this many seconds to replay.
 _LARGEST_JOURNAL = 16 * 2**20
 _SNAPSHOT_RETRY = 5
 
@@ -57,7 +56,7 @@ class Ledger:
         self.ahead = False
         self._unsaved: dict[Key, bytes | None] = {}
         self._journal_bytes = 0
-        self._replay_allowed, self._retry_at = _LONGEST_REPLAY, -math.inf
+        self._retry_at = -math.inf
         with store.transaction():
             self.redeliveries.add((store.fact("checkpoint", Checkpoint) or Checkpoint()).receipts)
             for entry in store.journal(Entry):
@@ -172,14 +171,13 @@ class Ledger:
 
     @property
     def snapshot_due(self) -> bool:
-        long = self._replay_seconds > self._replay_allowed or self._journal_bytes > _LARGEST_JOURNAL
+        long = self._replay_seconds > _LONGEST_REPLAY or self._journal_bytes > _LARGEST_JOURNAL
         return long and time.monotonic() > self._retry_at
 
     def snapshot(self) -> None:
         """Saves the entities that have changed, and empties the journal. A failure loses nothing."""
         if self.ahead:
             return
-        began = time.thread_time()
         try:
             with self.store.transaction():
                 self._write_snapshot()
@@ -192,7 +190,6 @@ class Ledger:
             return
         self.outbox.written([])
         self._forget_journal()
-        self._replay_allowed = min(max(_SHORTEST_REPLAY, 10 * (time.thread_time() - began)), _LONGEST_REPLAY)
         self._stats.snapshots += 1
 
     def _write_snapshot(self) -> None:
