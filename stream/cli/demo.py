@@ -20,7 +20,7 @@ from simulators.base import Scenario
 from simulators.feed import Faults, paced, spoilt, steps
 from stream.cli.demo_world import Truth, demo_estimators, rehearse
 from stream.cli.estimate_table import EstimateTable
-from stream.cli.playing import play
+from stream.cli.playing import Brake, play
 from stream.cli.progress import say_compiling
 from stream.cli.run import serve
 from stream.cli.signals import on_stop_signal
@@ -91,10 +91,11 @@ async def _demo(scenarios: Sequence[Scenario], folder: Path, args: argparse.Name
             if args.seconds:
                 asyncio.get_running_loop().call_later(args.seconds, stopping.set)
             network = np.random.default_rng([args.seed, 1])
+            brake = Brake(lambda: service.stats.messages)
             async with asyncio.TaskGroup() as players:
                 for scenario in scenarios:
                     feed = spoilt(steps(scenario), _FAULTS, network)
-                    players.create_task(play(scenario, paced(feed, scenario.demo_speed), broker))
+                    players.create_task(play(scenario, paced(feed, scenario.demo_speed), broker, brake))
                 if sys.stdout.isatty() and not args.no_browser:
                     players.create_task(asyncio.to_thread(_open_browser, url))
                 await _show(service, truth, f"Dashboard: {url}   Broker: {broker.url}   Ctrl-C stops the demo.")

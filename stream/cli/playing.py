@@ -1,7 +1,8 @@
 """Plays a scenario's feed, and lets the scenario hear what is published in answer."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import orjson
@@ -18,6 +19,8 @@ from stream.service.connection import connect
 
 START = 1_767_225_600.0
 """2026-01-01 UTC, so that a seed fixes a recording's every byte."""
+_MOST_IN_FLIGHT = 40
+_GIVEN_UP_AFTER = 5.0
 
 
 def as_bytes(sent: Sent) -> bytes:
@@ -47,7 +50,25 @@ def answered(scenario: Scenario, feed: Iterable[Step], start: float = START) -> 
             return
 
 
-async def play(scenario: Scenario, feed: Iterable[Step], broker: Broker) -> None:
+class Brake:
+    """Holds up the scenarios that share it while their consumer is behind, so that the truth cannot run ahead."""
+
+    def __init__(self, received: Callable[[], int]) -> None:
+        self._received = received
+        self._sent = 0
+
+    async def after_sending(self, count: int) -> float:
+        """Waits if need be, and returns for how many seconds."""
+        self._sent += count
+        began = time.monotonic()
+        while self._sent - self._received() > _MOST_IN_FLIGHT:
+            await asyncio.sleep(0.02)
+            if time.monotonic() - began > _GIVEN_UP_AFTER:
+                self._sent = self._received()
+        return time.monotonic() - began
+
+
+async def play(scenario: Scenario, feed: Iterable[Step], broker: Broker, brake: Brake | None = None) -> None:
     """Sends each step when it is due, at QoS 1."""
     clock = asyncio.get_running_loop().time
     async with connect(broker) as link:
@@ -59,6 +80,8 @@ async def play(scenario: Scenario, feed: Iterable[Step], broker: Broker) -> None
             await asyncio.sleep(began + elapsed - clock())
             for each in sent:
                 await link.deliver(each.topic, as_bytes(each))
+            if brake:
+                began += await brake.after_sending(len(sent))
             if scenario.listens:
                 # The next step is taken as soon as this one is sent, so give the answer time to come.
                 await asyncio.sleep(0.8 * (elapsed - previous))

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import signal
@@ -11,6 +12,7 @@ from simulators import SCENARIOS
 from simulators.base import CONFIGS
 from stream import load_config, parse_config
 from stream.cli.demo_world import hastened
+from stream.cli.playing import Brake
 from tests.brokers import wait_for
 from tests.support import run_command
 
@@ -58,6 +60,16 @@ def test_the_demo_hastens_only_what_has_a_unit():
     assert hastened(written, 10) == written | {"step": 1, "dwell": {"a": {"mean": 6}}, "max_speed": 20}
     for name, kind in SCENARIOS.items():
         assert name in parse_config(hastened(load_config(kind.config_file()).portable(), kind.demo_speed)).estimators
+
+
+async def test_the_demo_waits_for_a_service_that_is_behind():
+    received = 0
+    brake = Brake(lambda: received)
+    held = asyncio.create_task(brake.after_sending(100))
+    await asyncio.sleep(0)
+    assert not held.done()
+    received = 90
+    assert await held > 0
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
