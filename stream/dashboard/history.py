@@ -23,6 +23,8 @@ SHARED_BYTES = 16 << 20
 TRAIL_ESTIMATES = 600
 TRAIL_SEGMENTS = 200
 TRAIL_READINGS = 1200
+_BATCH_READINGS = 200
+"""In a flood, only the end of each batch is kept, so that history costs next to nothing when time is short."""
 _TRAIL_BYTES = 256 << 10
 _TRAIL_VALUES = 6000
 _OVERHEAD = 250
@@ -130,7 +132,7 @@ class History:
 
     def _keep_readings(self, estimator: str, readings: Readings, out: Output) -> None:
         trails = self._trails[estimator]
-        rows = [row for row, entity in enumerate(readings.entities) if entity in trails][-TRAIL_READINGS:]
+        rows = [row for row, entity in enumerate(readings.entities) if entity in trails][-_BATCH_READINGS:]
         if rows and out.rejections:
             rejected = {(each.topic, each.time) for each in out.rejections if each.estimator == estimator}
             rows = [row for row in rows if (readings.messages[row].topic, readings.messages[row].time) not in rejected]

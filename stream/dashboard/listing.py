@@ -1,12 +1,13 @@
 """One page of the entity list. Sorting works on columns, and only the rows shown become estimates."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from stream.engine import Engine
-from stream.inference.arrays import Ints
+from stream.inference.arrays import Floats, Ints
 
 ORDERS = ("changed", "uncertain", "name")
 _SHOWN = ("state", "probability", "decision", "success", "readings", "quiet", "offline")
@@ -17,7 +18,7 @@ def list_entities(
 ) -> dict[str, Any]:
     """Pages count from 1. One past the end gives the last, since entities may expire while somebody looks."""
     overviews = [engine.estimators[name].overview() for name in estimators]
-    names = [entity for overview in overviews for entity in overview.entities]
+    names = list(chain.from_iterable(overview.entities for overview in overviews))
     owners = np.repeat(np.arange(len(overviews)), [len(overview.entities) for overview in overviews])
     changed = np.concatenate([overview.changed_at for overview in overviews])
     uncertainty = np.concatenate([overview.uncertainty for overview in overviews])
@@ -43,7 +44,7 @@ def list_entities(
     return {"total": len(rows), "page": page, "pages": pages, "entities": entities}
 
 
-def _largest(values: Any, count: int) -> Ints:
+def _largest(values: Floats, count: int) -> Ints:
     """The positions of the largest values, in order. Ties keep their order, so that pages never overlap."""
     if count >= len(values):
         return np.argsort(-values, kind="stable")

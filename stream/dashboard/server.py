@@ -1,6 +1,7 @@
 """The web server: its routes, and its start and end."""
 
 import errno
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
@@ -10,6 +11,7 @@ from typing import Any
 import orjson
 import structlog
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
@@ -25,6 +27,10 @@ _STATIC = Path(__file__).parent / "static"
 # The system's own table of types is not to be trusted: on Windows it may call a script plain text.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
+# The error about a malformed request quotes it, and it may hold the token. Its sender is told what was wrong.
+_server_log = logging.getLogger(__name__)
+_server_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
 
 @asynccontextmanager
 async def serve_dashboard(service: Service, truth: Truth | None = None) -> AsyncIterator[str]:
@@ -32,7 +38,9 @@ async def serve_dashboard(service: Service, truth: Truth | None = None) -> Async
     settings = service.config.dashboard or Dashboard()
     views = Views(service, settings, truth)
     application = _application(service, settings, views)
-    runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
+    runner = web.AppRunner(
+        application, logger=_server_log, access_log=None, handler_cancellation=True, shutdown_timeout=0.5
+    )
     await runner.setup()
     service.observers.append(views.observe)
     try:

@@ -1,7 +1,9 @@
 """Where the dashboard listens, and whom it answers."""
 
+import asyncio
 import socket
 from base64 import b64encode
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -104,6 +106,14 @@ async def test_a_token_guards_everything_but_the_probes(tmp_path):
         assert await site.status("readyz", Host="beliefstream:8765") == 503
         assert await site.status("metrics", Host="beliefstream:8765", Authorization=f"Bearer {TOKEN}") == 200
         assert await site.status("metrics", Host="beliefstream:8765") == 403
+
+
+async def test_a_mangled_token_is_not_logged(site, caplog):
+    reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(site.url).port)
+    writer.write(f"GET / HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\x01\r\n\r\n".encode())
+    assert b" 400 " in await reader.readline()
+    writer.close()
+    assert TOKEN not in caplog.text
 
 
 async def test_a_taken_port_says_what_to_do(tmp_path):

@@ -17,7 +17,10 @@ export function discretePreview(view) {
 
 export function discretePage(view) {
   const { estimate, truth, health } = view;
-  const undecided = [h("span.muted", "Not yet"), view.decide_at && h("small", ` needs ${exactPercent(view.decide_at, 6)}`)];
+  const undecided = [
+    h("span.muted", "Not yet"),
+    view.decide_at && h("small", ` needs ${exactPercent(view.decide_at, 6)}`),
+  ];
   const about = view.kind === "hmm" ? "Probabilities use only the past. The decoded path also uses hindsight." : null;
   return [
     figures(
@@ -41,6 +44,8 @@ function key(view) {
   return h(
     "ul.key",
     view.states.map((name) => h("li", state(view, name))),
+    view.states.length < Object.keys(view.estimate.probabilities).length &&
+      h("li", swatch("state-other"), "Other states"),
     view.kind === "hmm" && [band("settled", "Settled"), band("undecided", "Undecided, may still change")],
     view.segments.some((segment) => !segment.exact) && band("forced", "Settled early, as the window was full"),
   );
@@ -48,9 +53,10 @@ function key(view) {
 
 function probabilities(view) {
   const all = Object.entries(view.estimate.probabilities);
-  const shown = all.length > view.states.length
-    ? all.sort((one, other) => other[1] - one[1]).slice(0, MOST_BARS)
-    : view.states.map((name) => [name, view.estimate.probabilities[name]]);
+  const shown =
+    all.length > view.states.length
+      ? all.sort((one, other) => other[1] - one[1]).slice(0, MOST_BARS)
+      : view.states.map((name) => [name, view.estimate.probabilities[name]]);
   const bar = ([name, share]) =>
     h("li", h("span", name), h("span", percent(share)), meter(share, stateColour(view.states, name)));
   const note = all.length > shown.length ? `The likeliest ${shown.length} of ${count(all.length)} states.` : null;

@@ -27,17 +27,26 @@ export function tileImages(url, grid, { x, y, width, height, scale }) {
   const middleColumn = ((grid.lon + 180) / 360 + x / parallel) * side;
   const middleRow = ((1 - Math.asinh(Math.tan(lat * RADIANS)) / Math.PI) / 2) * side;
   const corner = (column, row) =>
-    toGrid(grid, { lon: (360 * column) / side - 180, lat: Math.atan(Math.sinh(Math.PI * (1 - (2 * row) / side))) / RADIANS });
+    toGrid(grid, {
+      lon: (360 * column) / side - 180,
+      lat: Math.atan(Math.sinh(Math.PI * (1 - (2 * row) / side))) / RADIANS,
+    });
   const around = (middle, pixels) => {
     const reach = (pixels * scale * side) / parallel / 2;
     const first = Math.floor(middle - reach - 0.1);
-    return Array.from({ length: Math.min(MOST_TILES, Math.ceil(middle + reach + 0.1) - first) }, (_, step) => first + step);
+    return Array.from(
+      { length: Math.min(MOST_TILES, Math.ceil(middle + reach + 0.1) - first) },
+      (_, step) => first + step,
+    );
   };
   const rows = around(middleRow, height).filter((row) => row >= 0 && row < side);
   const image = (column, row) => {
     const [west, east] = [corner(column, row + 0.5), corner(column + 1, row + 0.5)];
     const [north, south] = [corner(column + 0.5, row), corner(column + 0.5, row + 1)];
-    const source = url.replace("{z}", zoom).replace("{x}", ((column % side) + side) % side).replace("{y}", row);
+    const source = url
+      .replace("{z}", zoom)
+      .replace("{x}", ((column % side) + side) % side)
+      .replace("{y}", row);
     const place = { x: west.x, y: north.y, sizex: east.x - west.x + scale, sizey: north.y - south.y + scale };
     return { source, ...place, xref: "x", yref: "y", sizing: "stretch", layer: "below" };
   };

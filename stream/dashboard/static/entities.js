@@ -5,7 +5,11 @@ import { ago, count, percent, plural } from "./format.js";
 import { empty, heading, meter, pager, table, tag } from "./parts.js";
 import { entityLink, refine } from "./route.js";
 
-const ORDERS = [["changed", "Last changed"], ["uncertain", "Most uncertain"], ["name", "By name"]];
+const ORDERS = [
+  ["changed", "Last changed"],
+  ["uncertain", "Most uncertain"],
+  ["name", "By name"],
+];
 const TYPING_MS = 150;
 let typing;
 
@@ -23,23 +27,24 @@ export function entityList(view, query) {
     ["Entity", (row) => h("a", { href: entityLink(row.estimator, row.entity) }, row.entity)],
     ["Estimator", (row) => row.estimator, ".muted"],
     ["Estimate", summary, ".estimate"],
-    ["Uncertainty", (row) => h("span", { title: percent(row.uncertainty) }, meter(row.uncertainty, "state-other")), ".wide"],
+    [
+      "Uncertainty",
+      (row) => h("span", { title: percent(row.uncertainty) }, meter(row.uncertainty, "state-other")),
+      ".wide",
+    ],
     ["Readings", (row) => count(row.readings), ".number.wide"],
     ["Changed", (row) => ago(row.changed, view.health.time), ".number.muted.wide"],
   ];
+  const held = h("span.held.muted.small.wide", "The rows hold still while you are on them.");
   const none = query.q
     ? empty("Nothing matches", `No entity has “${query.q}” in its name.`)
     : empty("No entities yet", "Each one appears with its first reading.");
   return h(
     "section.panel",
     { "aria-label": "Entities" },
-    h("div.row", h("h2", plural(view.total, "entity", "entities")), filters(view, query)),
+    h("div.row", h("h2", plural(view.total, "entity", "entities")), held, filters(view, query)),
     view.total ? h("div.holds", { "data-query": JSON.stringify(query) }, table(columns, view.entities)) : none,
-    h(
-      "div.row",
-      h("span.held.muted.small.wide", "The rows hold still while you are on them."),
-      pager(view.page, view.pages, (page) => refine({ page })),
-    ),
+    pager(view.page, view.pages, (page) => refine({ page })),
   );
 }
 

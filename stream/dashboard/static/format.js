@@ -20,7 +20,11 @@ export const exactPercent = (share, digits = 2) => `${figures(100 * share, digit
 export const seconds = (time) => (typeof time === "string" ? Date.parse(time) / 1000 : time);
 
 export function duration(span) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => span >= 2 * size) ?? [1, "s"];
+  const [size, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([size]) => span >= 2 * size) ?? [1, "s"];
   return `${Math.floor(Math.max(span, 0) / size)} ${unit}`;
 }
 

@@ -36,7 +36,12 @@ function markers(name, places, colour, glyph, size, open) {
     y: places.map((place) => place.y),
     text: places.map((place) => plain(place.label, 80)),
     mode: "markers",
-    marker: { symbol: glyph + (open ? "-open" : ""), size, color: themed(colour), line: { color: themed("surface"), width: 1.2 } },
+    marker: {
+      symbol: glyph + (open ? "-open" : ""),
+      size,
+      color: themed(colour),
+      line: { color: themed("surface"), width: 1.2 },
+    },
     hoverinfo: "text",
   });
   return { name, colour, glyph, solid: !open, present: places.length > 0, trace };
@@ -46,35 +51,95 @@ export const truthOnGrid = ({ truth, detail }) => (truth?.lat == null ? truth : 
 
 /** Each region's level, at its northern tip. */
 export function regionLabels({ heat }) {
-  return heat.regions.filter(({ rings }) => rings.length).map(({ level, rings }) => {
-    const points = rings.flat();
-    const y = points.reduce((highest, point) => Math.max(highest, point[1]), -Infinity);
-    const tip = points.filter((point) => point[1] === y);
-    const look = { showarrow: false, bgcolor: translucent("surface", 0.8), font: { size: 10.5 } };
-    return { x: (tip[0][0] + tip[Math.min(1, tip.length - 1)][0]) / 2, y, text: percent(level), ...look };
-  });
+  return heat.regions
+    .filter(({ rings }) => rings.length)
+    .map(({ level, rings }) => {
+      const points = rings.flat();
+      const y = points.reduce((highest, point) => Math.max(highest, point[1]), -Infinity);
+      const tip = points.filter((point) => point[1] === y);
+      const look = { showarrow: false, bgcolor: translucent("surface", 0.8), font: { size: 10.5 } };
+      return { x: (tip[0][0] + tip[Math.min(1, tip.length - 1)][0]) / 2, y, text: percent(level), ...look };
+    });
 }
 
 export function layers(view, preview) {
   const { detail, estimate, heat, truth } = view;
   const labelled = (items, label) => items.map((item) => ({ ...item, label: label(item) }));
-  const runs = detail.tracks.flatMap((track) => labelled(track.runs, (run) => `${track.searcher}: ${words(run.status)}`));
-  const contacts = labelled(detail.contacts, (contact) => `Contact ${contact.id} by ${contact.searcher}: ${contact.status}`);
-  const regions = heat.regions.flatMap(({ level, rings }) => rings.map((points) => ({ points, label: `${percent(level)} region` })));
+  const runs = detail.tracks.flatMap((track) =>
+    labelled(track.runs, (run) => `${track.searcher}: ${words(run.status)}`),
+  );
+  const contacts = labelled(
+    detail.contacts,
+    (contact) => `Contact ${contact.id} by ${contact.searcher}: ${contact.status}`,
+  );
+  const regions = heat.regions.flatMap(({ level, rings }) =>
+    rings.map((points) => ({ points, label: `${percent(level)} region` })),
+  );
   const hidden = truth ? [{ ...truthOnGrid(view), label: "Where it really is" }] : [];
-  const suggested = labelled(estimate.suggested ?? [], (cell) => `Suggested: ${exactPercent(cell.value)} chance of a find`);
+  const suggested = labelled(
+    estimate.suggested ?? [],
+    (cell) => `Suggested: ${exactPercent(cell.value)} chance of a find`,
+  );
   const thin = preview ? 0.6 : 1;
   return [
     lines("Regions", regions, "muted", 0.7),
-    markers("Looks", labelled(detail.looks, (look) => `Look ${look.id} by ${look.searcher}`), "track", "circle", 6 * thin, true),
-    lines("Not swept", runs.filter((run) => run.status !== "swept"), "muted", 1.5 * thin, [5, 4]),
-    lines("Planned routes", labelled(view.routes, (route) => `Route for ${route.searcher}`), "route", 1.5 * thin, [2, 3]),
-    lines("Swept", runs.filter((run) => run.status === "swept"), "track", 2 * thin),
+    markers(
+      "Looks",
+      labelled(detail.looks, (look) => `Look ${look.id} by ${look.searcher}`),
+      "track",
+      "circle",
+      6 * thin,
+      true,
+    ),
+    lines(
+      "Not swept",
+      runs.filter((run) => run.status !== "swept"),
+      "muted",
+      1.5 * thin,
+      [5, 4],
+    ),
+    lines(
+      "Planned routes",
+      labelled(view.routes, (route) => `Route for ${route.searcher}`),
+      "route",
+      1.5 * thin,
+      [2, 3],
+    ),
+    lines(
+      "Swept",
+      runs.filter((run) => run.status === "swept"),
+      "track",
+      2 * thin,
+    ),
     markers("Suggested cells", preview ? [] : suggested, "route", "square", 8, true),
-    markers("Best next look", estimate.next && !preview ? [{ ...estimate.next, label: "Best next look" }] : [], "route", "square", 11),
-    markers("Dismissed contacts", contacts.filter((contact) => contact.status === "dismissed"), "muted", "x", 9),
-    markers("Contacts", contacts.filter((contact) => contact.status !== "dismissed"), "state-4", "diamond", 17 * thin),
-    markers("Searchers", labelled(detail.tracks, (track) => track.searcher), "track", "circle", preview ? 9 : 12),
+    markers(
+      "Best next look",
+      estimate.next && !preview ? [{ ...estimate.next, label: "Best next look" }] : [],
+      "route",
+      "square",
+      11,
+    ),
+    markers(
+      "Dismissed contacts",
+      contacts.filter((contact) => contact.status === "dismissed"),
+      "muted",
+      "x",
+      9,
+    ),
+    markers(
+      "Contacts",
+      contacts.filter((contact) => contact.status !== "dismissed"),
+      "state-4",
+      "diamond",
+      17 * thin,
+    ),
+    markers(
+      "Searchers",
+      labelled(detail.tracks, (track) => track.searcher),
+      "track",
+      "circle",
+      preview ? 9 : 12,
+    ),
     markers("Truth", hidden, "ink", "star", preview ? 13 : 17),
   ].filter((layer) => layer.present);
 }
@@ -96,7 +161,11 @@ export function heatTrace({ x, y, cell, shape, shades }, overTiles) {
 export function mapKey(view) {
   const entry = ({ name, colour, glyph, dash, solid }) => {
     const path = h("path", { d: GLYPHS[glyph], "stroke-dasharray": dash?.join(" "), fill: solid && "var(--colour)" });
-    return h("li", h("svg", { viewBox: "0 0 22 12", style: `--colour: var(--${colour})`, "aria-hidden": "true" }, path), name);
+    return h(
+      "li",
+      h("svg", { viewBox: "0 0 22 12", style: `--colour: var(--${colour})`, "aria-hidden": "true" }, path),
+      name,
+    );
   };
   return h("ul.key", layers(view, false).reverse().map(entry));
 }

@@ -18,9 +18,11 @@ const SCREENS = new Map([
   ["problems", problemsScreen],
   ["entity", entityScreen],
 ]);
-const [main, nav, status, pause] = ["main", "header nav", "#status", "#pause"].map((each) => document.querySelector(each));
+const [main, nav, status, pause] = ["main", "header nav", "#status", "#pause"].map((each) =>
+  document.querySelector(each),
+);
 
-let route, place, view, stop;
+let route, place, view, stop, frame;
 let lost = false;
 let paused = false;
 
@@ -47,7 +49,9 @@ function listen() {
       [view, lost] = [arrived, false];
       if (paused || document.hidden) stop();
       showFrame();
-      showScreen();
+      // A slow device skips views instead of falling behind.
+      cancelAnimationFrame(frame);
+      frame = requestAnimationFrame(showScreen);
     },
     onLoss() {
       lost = true;
@@ -60,7 +64,9 @@ function listen() {
 function refuse(reason) {
   [view, lost] = [null, false];
   showFrame();
-  update(main, [h("section.panel", empty("This cannot be shown", reason, h("a", { href: "#/" }, "Go to the overview")))]);
+  update(main, [
+    h("section.panel", empty("This cannot be shown", reason, h("a", { href: "#/" }, "Go to the overview"))),
+  ]);
 }
 
 function showScreen() {
@@ -76,8 +82,12 @@ function showFrame() {
   const state = lost ? "Disconnected" : paused ? "Paused" : !health ? "Waiting" : health.ready ? "Live" : "Not ready";
   if (status.dataset.state !== state) status.dataset.state = status.textContent = state;
   main.classList.toggle("stale", lost);
-  update(document.querySelector("#notices"), notices(health, lost).map((notice) => h("p", notice)));
-  const tab = (screen, label) => h("a", { href: link(screen), "aria-current": route.screen === screen && "page" }, label);
+  update(
+    document.querySelector("#notices"),
+    notices(health, lost).map((notice) => h("p", notice)),
+  );
+  const tab = (screen, label) =>
+    h("a", { href: link(screen), "aria-current": route.screen === screen && "page" }, label);
   update(nav, [tab("overview", "Overview"), tab("entities", "Entities"), tab("problems", "Problems")]);
 }
 

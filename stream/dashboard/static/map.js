@@ -15,8 +15,14 @@ const LARGEST_CELL_PIXELS = 20;
 const SETTLE_MS = 250;
 // Each is a step right and up, as a share of the frame, and a factor on the scale.
 const KEYS = {
-  ArrowLeft: [-0.2, 0, 1], ArrowRight: [0.2, 0, 1], ArrowUp: [0, 0.2, 1], ArrowDown: [0, -0.2, 1],
-  "+": [0, 0, 2 / 3], "=": [0, 0, 2 / 3], "-": [0, 0, 1.5], 0: null,
+  ArrowLeft: [-0.2, 0, 1],
+  ArrowRight: [0.2, 0, 1],
+  ArrowUp: [0, 0.2, 1],
+  ArrowDown: [0, -0.2, 1],
+  "+": [0, 0, 2 / 3],
+  "=": [0, 0, 2 / 3],
+  "-": [0, 0, 1.5],
+  0: null,
 };
 
 export function searchMap(view, preview) {
@@ -33,7 +39,11 @@ export function searchMap(view, preview) {
   };
   return h(
     "div.map",
-    chart("Map of where it may be. Arrow keys pan, plus and minus zoom.", drawn, { role: "application", tabindex: 0, onkeydown }),
+    chart("Map of where it may be. Arrow keys pan, plus and minus zoom.", drawn, {
+      role: "application",
+      tabindex: 0,
+      onkeydown,
+    }),
     h("div.zoom", button("Zoom in", "+", "+"), button("Zoom out", "−", "-"), button("Follow the belief", "◎", 0)),
     h("div.scale"),
     view.tiles?.attribution && view.detail.grid.crs ? h("div.credit", view.tiles.attribution) : null,
@@ -56,13 +66,19 @@ function follow(element, view) {
   const { x, y } = truthOnGrid(view) ?? { x: left, y: top };
   const box = [Math.min(left, x), Math.max(right, x), Math.min(bottom, y), Math.max(top, y)];
   const [wanted, home] = [fitting(element, box), element.home];
-  const inside = (values, middle, pixels) => values.every((value) => Math.abs(value - middle) <= (pixels * home.scale) / 2);
-  const holds = home && inside(box.slice(0, 2), home.x, element.clientWidth) && inside(box.slice(2), home.y, element.clientHeight);
+  const inside = (values, middle, pixels) =>
+    values.every((value) => Math.abs(value - middle) <= (pixels * home.scale) / 2);
+  const holds =
+    home && inside(box.slice(0, 2), home.x, element.clientWidth) && inside(box.slice(2), home.y, element.clientHeight);
   if (holds && wanted.scale > home.scale / 2) return;
   element.home = { ...wanted, scale: Math.max(MARGIN * wanted.scale, view.detail.grid.cell / LARGEST_CELL_PIXELS) };
 }
 
-const camera = (element) => ({ ...(element.looking ?? element.home), width: element.clientWidth, height: element.clientHeight });
+const camera = (element) => ({
+  ...(element.looking ?? element.home),
+  width: element.clientWidth,
+  height: element.clientHeight,
+});
 
 const span = (middle, pixels, scale) => [middle - (pixels * scale) / 2, middle + (pixels * scale) / 2];
 
@@ -78,7 +94,8 @@ function look(element, looking) {
   element.busyUntil = 0;
   element.draw(element);
   const { x, y, scale, width, height } = camera(element);
-  const box = looking && [...span(x, width, scale), ...span(y, height, scale)].map((edge) => edge.toPrecision(7)).join();
+  const box =
+    looking && [...span(x, width, scale), ...span(y, height, scale)].map((edge) => edge.toPrecision(7)).join();
   if (Math.max(element.grid.rows, element.grid.columns) <= FINEST_SIDE) return;
   clearTimeout(element.settling);
   element.settling = setTimeout(() => element.isConnected && refine({ box }), SETTLE_MS);
@@ -111,11 +128,16 @@ function draw(element, view, preview) {
     yaxis: ruled(span(seen.y, seen.height, seen.scale), "right"),
     dragmode: "pan",
     hovermode: "closest",
-    shapes: [{ type: "rect", ...extent(grid), layer: "below", line: { color: themed("state-other"), width: preview ? 0 : 1 } }],
+    shapes: [
+      { type: "rect", ...extent(grid), layer: "below", line: { color: themed("state-other"), width: preview ? 0 : 1 } },
+    ],
     annotations: regionLabels(view),
     images: tiles ? tileImages(tiles.url, grid, seen) : [],
   };
-  const traces = [heatTrace(view.heat, tiles), ...layers(view, preview).map((layer) => ({ name: layer.name, ...layer.trace() }))];
+  const traces = [
+    heatTrace(view.heat, tiles),
+    ...layers(view, preview).map((layer) => ({ name: layer.name, ...layer.trace() })),
+  ];
   plot(element, traces, layout, { staticPlot: preview, scrollZoom: true, showAxisDragHandles: false });
   if (first && !preview) listen(element);
 }

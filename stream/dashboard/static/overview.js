@@ -22,7 +22,14 @@ export const overviewScreen = {
     return [
       heading(health.demo ? PITCH : "Overview", h("p.muted", health.demo ? DEMO : summary)),
       healthFigures(health),
-      h("div.stack", h("div.cards", view.cards.map(card)), pager(view.card_page, view.card_pages, (cards) => refine({ cards }))),
+      h(
+        "div.stack",
+        h(
+          "div.cards",
+          view.cards.map((each) => card({ ...each, health })),
+        ),
+        pager(view.card_page, view.card_pages, (cards) => refine({ cards })),
+      ),
       entityList(view, query),
     ];
   },

@@ -4,17 +4,31 @@ import { h } from "./dom.js";
 import { count } from "./format.js";
 
 export const heading = (title, ...below) => h("div.heading", h("h1", title), below);
-export const empty = (title, ...advice) => h("div.empty", h("strong", title), advice.map((line) => h("p", line)));
+export const empty = (title, ...advice) =>
+  h(
+    "div.empty",
+    h("strong", title),
+    advice.map((line) => h("p", line)),
+  );
 export const swatch = (colour) => h("span.swatch", { style: `--colour: var(--${colour})` });
 export const tag = (text, warning) => h(warning ? "span.tag.warning" : "span.tag", text);
 
 export function panel(title, explanation, ...content) {
-  return h("section.panel", { "aria-label": title }, h("h2", title), explanation && h("p.muted.small", explanation), content);
+  return h(
+    "section.panel",
+    { "aria-label": title },
+    h("h2", title),
+    explanation && h("p.muted.small", explanation),
+    content,
+  );
 }
 
 /** A strip of `[label, ...value]`. */
 export function figures(...entries) {
-  return h("dl.figures", entries.filter(Boolean).map(([label, ...value]) => h("div", h("dt", label), h("dd", value))));
+  return h(
+    "dl.figures",
+    entries.filter(Boolean).map(([label, ...value]) => h("div", h("dt", label), h("dd", value))),
+  );
 }
 
 /** A bar from 0 to 1; or, centred, from -1 to 1. */
@@ -27,7 +41,11 @@ export function meter(share, colour, centred) {
 /** Each column is `[header, cell(row), classes]`. */
 export function table(columns, rows) {
   const head = columns.map(([header, , classes = ""]) => h(`th${classes}`, { scope: "col" }, header));
-  const line = (row) => h("tr", columns.map(([, cell, classes = ""]) => h(`td${classes}`, cell(row))));
+  const line = (row) =>
+    h(
+      "tr",
+      columns.map(([, cell, classes = ""]) => h(`td${classes}`, cell(row))),
+    );
   return h("table", h("thead", h("tr", head)), h("tbody", rows.map(line)));
 }
 

@@ -17,7 +17,8 @@ const watcher = new IntersectionObserver(
 let loading;
 
 /** An element that `draw(element)` fills, now and after each update. */
-export const chart = (label, draw, attributes) => h("div.chart", { role: "img", "aria-label": label, draw, ...attributes });
+export const chart = (label, draw, attributes) =>
+  h("div.chart", { role: "img", "aria-label": label, draw, ...attributes });
 
 export async function drawCharts() {
   const charts = document.querySelectorAll(".chart");
@@ -45,7 +46,11 @@ function load() {
 
 export function plot(element, traces, layout, config) {
   const font = { family: themed("font"), size: 11.5, color: themed("muted") };
-  const hoverlabel = { bgcolor: themed("surface"), bordercolor: themed("line"), font: { ...font, color: themed("ink") } };
+  const hoverlabel = {
+    bgcolor: themed("surface"),
+    bordercolor: themed("line"),
+    font: { ...font, color: themed("ink") },
+  };
   const clear = "rgba(0,0,0,0)";
   const frame = { width: element.clientWidth, height: element.clientHeight, paper_bgcolor: clear, plot_bgcolor: clear };
   return Plotly.react(

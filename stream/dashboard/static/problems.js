@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { ago, count, words } from "./format.js";
-import { healthFigures, incidents } from "./health.js";
+import { healthFigures } from "./health.js";
 import { empty, heading, panel, table, tag } from "./parts.js";
 import { entityLink } from "./route.js";
 
@@ -10,11 +10,12 @@ export const problemsScreen = {
   source: "api/problems",
   title: () => "Problems",
   render(view) {
-    const troubles = incidents(view.health);
     return [
-      heading("Problems", h("p.muted", "What could not be read, and what has stopped speaking, since the service started.")),
+      heading(
+        "Problems",
+        h("p.muted", "What could not be read, and what has stopped speaking, since the service started."),
+      ),
       healthFigures(view.health),
-      troubles.length > 0 && panel("The service", null, troubles.map((text) => h("p.warning", text))),
       quietInputs(view),
       rejections(view),
     ];
@@ -49,7 +50,15 @@ function quietInputs({ unheard, quiet, silent, silent_total: total, health }) {
   return panel(
     "Quiet inputs",
     "Inputs that have never matched a message, whose value has run out, or whose device is offline.",
-    rows.length ? table([["Where", (row) => row[0]], ["What", (row) => row[1]]], rows) : empty("Every input is being heard"),
+    rows.length
+      ? table(
+          [
+            ["Where", (row) => row[0]],
+            ["What", (row) => row[1]],
+          ],
+          rows,
+        )
+      : empty("Every input is being heard"),
     total > silent.length && h("p.muted.small", `And ${count(total - silent.length)} more entities.`),
   );
 }

@@ -35,15 +35,26 @@ export function searchPage(view) {
       panel("Where it may be", null, searchMap(view, false), ramp(view), mapKey(view)),
       h(
         "div.stack",
-        panel("Success", SUCCESS, detail.success.length ? successChart(detail.success) : empty("Nobody has looked yet")),
-        list("Searchers", detail.tracks, (track) => [track.searcher, words(track.status), `${track.sensor} · ${ago(track.time, now)}`]),
+        panel(
+          "Success",
+          SUCCESS,
+          detail.success.length ? successChart(detail.success) : empty("Nobody has looked yet"),
+        ),
+        list("Searchers", detail.tracks, (track) => [
+          track.searcher,
+          words(track.status),
+          `${track.sensor} · ${ago(track.time, now)}`,
+        ]),
         list("Contacts", [...detail.contacts].reverse(), (contact) => [
           position(contact),
           contact.status,
           `${contact.searcher} · ${percent(contact.probability)} likely real when reported · ${ago(contact.time, now)}`,
         ]),
         list("Suggested cells", estimate.suggested ?? [], (cell) => [position(cell), exactPercent(cell.value)]),
-        list("Fixes that earned nothing", Object.entries(estimate.skipped ?? {}), ([why, fixes]) => [words(why), count(fixes)]),
+        list("Fixes that earned nothing", Object.entries(estimate.skipped ?? {}), ([why, fixes]) => [
+          words(why),
+          count(fixes),
+        ]),
       ),
     ),
   ];
@@ -51,7 +62,8 @@ export function searchPage(view) {
 
 /** `describe` gives an item's name, its value, and perhaps a line to go beneath. */
 function list(title, items, describe) {
-  const entry = ([name, value, more]) => h("li", h("span", name), h("span.muted", value), more && h("span.muted.small", more));
+  const entry = ([name, value, more]) =>
+    h("li", h("span", name), h("span.muted", value), more && h("span.muted.small", more));
   const note = items.length > MOST_LISTED ? `${MOST_LISTED} of ${count(items.length)}` : null;
   return items.length > 0 && panel(title, note, h("ul.bars", items.slice(0, MOST_LISTED).map(describe).map(entry)));
 }
@@ -76,7 +88,12 @@ function successChart(curve) {
     plot(element, [trace], {
       margin: { l: 40, r: 4, t: 6, b: 22 },
       hovermode: "x",
-      xaxis: axis({ type: "date", showgrid: false, nticks: 4, tickformat: curve.at(-1)[0] - curve[0][0] > 600 ? "%H:%M" : "%H:%M:%S" }),
+      xaxis: axis({
+        type: "date",
+        showgrid: false,
+        nticks: 4,
+        tickformat: curve.at(-1)[0] - curve[0][0] > 600 ? "%H:%M" : "%H:%M:%S",
+      }),
       yaxis: axis({ range: [0, 1.02], tickvals: [0, 0.5, 1], tickformat: ".0%", ticklabelstandoff: 6 }),
     });
   };

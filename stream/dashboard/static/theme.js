@@ -23,7 +23,9 @@ export function setUpTheme(button, onChange) {
 export const themed = (name) => getComputedStyle(root).getPropertyValue(`--${name}`).trim();
 
 export function translucent(name, opacity) {
-  const channels = themed(name).match(/\w\w/g).map((hex) => parseInt(hex, 16));
+  const channels = themed(name)
+    .match(/\w\w/g)
+    .map((hex) => parseInt(hex, 16));
   return `rgba(${channels},${opacity})`;
 }
 

@@ -17,7 +17,12 @@ const PATTERNS = { undecided: { shape: "/", solidity: 0.55 }, forced: { shape: "
 export function timelineChart(view, preview) {
   const size = SIZES[preview ? "preview" : "page"];
   const lanes = [
-    ...view.channels.map((channel) => ({ height: size.readings, title: `Readings of ${channel.name}`, channel, fill: readings })),
+    ...view.channels.map((channel) => ({
+      height: size.readings,
+      title: `Readings of ${channel.name}`,
+      channel,
+      fill: readings,
+    })),
     { height: size.belief, title: "Belief", fill: belief },
     view.kind === "hmm" && { height: size.band, title: "Decoded", fill: decoded },
     view.truth?.history && { height: size.band, title: "Truth", fill: truth },
@@ -26,12 +31,13 @@ export function timelineChart(view, preview) {
   const height = preview ? PREVIEW_HEIGHT : needed;
   lanes[view.channels.length].height += height - needed;
   const label = `${lanes.map((lane) => lane.title).join(", ")}, over time`;
-  return chart(label, (element) => draw(element, view, lanes, size, height, preview));
+  return chart(label, (element) => draw(element, view, lanes, size, height, preview), { style: `height: ${height}px` });
 }
 
 function draw(element, view, lanes, size, height, preview) {
-  const last = Math.max(view.times.at(-1), ...view.channels.map((channel) => channel.times.at(-1) ?? 0));
-  const start = Math.min(view.times[0], last - SHORTEST_SPAN);
+  const young = Math.min(view.times[0] + SHORTEST_SPAN, view.health.time);
+  const last = Math.max(young, view.times.at(-1), ...view.channels.map((channel) => channel.times.at(-1) ?? 0));
+  const start = Math.min(view.times[0], last - 1);
   const end = last + (last - start) / 60;
   const date = (time) => localDate(time, end);
   const layout = {
@@ -81,7 +87,12 @@ function draw(element, view, lanes, size, height, preview) {
 function readings({ view, channel, end, date, preview }) {
   const { symbols, held } = channel;
   const lasting = held && channel.times.length && view.detail.inputs[channel.input].status === "held";
-  const [times, values] = lasting ? [[...channel.times, end], [...channel.values, channel.values.at(-1)]] : [channel.times, channel.values];
+  const [times, values] = lasting
+    ? [
+        [...channel.times, end],
+        [...channel.values, channel.values.at(-1)],
+      ]
+    : [channel.times, channel.values];
   const color = themed("muted");
   const trace = {
     x: times.map(date),
@@ -124,6 +135,10 @@ function belief({ view, end, date, preview }) {
       hovertemplate: `${plain(name)} %{customdata:.1%}<extra></extra>`,
     };
   });
+  if (stacked && view.states.length < Object.keys(view.estimate.probabilities).length) {
+    const look = { mode: "none", fill: "tonexty", fillcolor: translucent("state-other", 0.5), hoverinfo: "skip" };
+    traces.push({ x, y: x.map(() => 1), ...look });
+  }
   const range = stacked ? [0, 1] : [-0.02, 1.02];
   return { traces, levels, axis: { range, tickvals: [0, 0.5, 1], tickformat: ".0%", showgrid: !preview && !stacked } };
 }
@@ -146,7 +161,10 @@ function decoded(frame) {
 
 function truth(frame) {
   const { history } = frame.view.truth;
-  return band(frame, history.map(([start, state], at) => ({ state, start, end: history[at + 1]?.[0] ?? frame.end, kind: "true" })));
+  return band(
+    frame,
+    history.map(([start, state], at) => ({ state, start, end: history[at + 1]?.[0] ?? frame.end, kind: "true" })),
+  );
 }
 
 function band({ view, start, end, date, width, preview }, all) {
@@ -159,8 +177,15 @@ function band({ view, start, end, date, width, preview }, all) {
   const traces = [...groups.values()].map((runs) => {
     const { kind, state } = runs[0];
     const color = themed(stateColour(view.states, state));
-    const pattern = PATTERNS[kind] && { ...PATTERNS[kind], size: 6, bgcolor: color, fgcolor: themed("surface"), fgopacity: 1 };
-    const roomy = (run) => !preview && !pattern && (width * (run.end - run.start)) / (end - start) > LETTER * (run.state.length + 1);
+    const pattern = PATTERNS[kind] && {
+      ...PATTERNS[kind],
+      size: 6,
+      bgcolor: color,
+      fgcolor: themed("surface"),
+      fgopacity: 1,
+    };
+    const roomy = (run) =>
+      !preview && !pattern && (width * (run.end - run.start)) / (end - start) > LETTER * (run.state.length + 1);
     return {
       type: "bar",
       name: kind,
