@@ -5,6 +5,7 @@ import math
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -17,7 +18,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from pyproj import Geod
 
-from tests.brokers import PATIENCE, Client, Embedded, ServiceProcess, free_port, wait_for
+from tests.brokers import PATIENCE, Client, Embedded, ServiceProcess, accepts, free_port, wait_for
 from tests.dashboard.site import ESTIMATORS, TOKEN
 
 HOSTILE = "<img src=x onerror=alert(1)>&lt;%{y}"
@@ -130,6 +131,23 @@ class TestDemo:
         page.get_by_label("Switch between light and dark").click()
         page.reload()
         expect(page.locator("html")).to_have_attribute("data-theme", "light")
+
+
+def test_a_service_without_its_broker_says_so_and_can_be_paused(page, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        port, address = free_port(), f"127.0.0.1:{deaf.getsockname()[1]}"
+        config = {"broker": f"mqtt://me:hunter2@{address}", "dashboard": port, "estimators": {"lot": ESTIMATORS["lot"]}}
+        with ServiceProcess(tmp_path, config, wait=False):
+            wait_for(lambda: accepts(port), what="the dashboard")
+            page.goto(f"http://127.0.0.1:{port}/")
+            expect(page.get_by_role("alert")).to_contain_text(f"Not connected to the broker at mqtt://{address}")
+            expect(page.locator(".card")).to_contain_text("No readings yet")
+            assert "hunter2" not in page.content()
+            page.get_by_label("Pause updates").click()
+            expect(page.get_by_role("status")).to_have_text("Paused")
+        page.wait_for_timeout(200)
+        expect(page.get_by_role("status")).to_have_text("Paused")  # It had hung up, so it lost nothing.
 
 
 class _Tiles(BaseHTTPRequestHandler):
