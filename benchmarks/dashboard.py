@@ -71,8 +71,10 @@ async def compare(entities, backlog, rounds):
     assert sum(views) > 0
     assert all(without[2] == with_it[2] for without, with_it in turns)
     rates = [f"{backlog / median(turn[side][0] for turn in turns):,.0f}" for side in (0, 1)]
-    costs = [f"{median(1 - without[n] / with_it[n] for without, with_it in turns):.1%}" for n in (0, 1)]
-    return (f"{entities:,}", *rates, *costs), lists
+    by_clock = median(1 - without[0] / with_it[0] for without, with_it in turns)
+    # Processor time is counted in coarse ticks, so it is added up.
+    by_processor = 1 - sum(without[1] for without, _ in turns) / sum(with_it[1] for _, with_it in turns)
+    return (f"{entities:,}", *rates, f"{by_clock:.1%}", f"{by_processor:.1%}"), lists
 
 
 async def main(quick):
