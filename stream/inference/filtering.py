@@ -9,7 +9,7 @@ import math
 
 from stream.inference.arrays import Floats
 from stream.inference.compiled import fused, part, summing
-from stream.inference.moves import Moves, is_sparse, move, moves_into
+from stream.inference.moves import Moves, is_banded, is_sparse, move, moves_into
 
 _LOG_DEEP = math.log(1e-200)
 _SAFE = 1e-180
@@ -53,6 +53,13 @@ def predict(moves: Moves, belief: Floats, predicted: Floats, size: int) -> None:
             for number in range(moves.starts[target], moves.starts[target + 1]):
                 total += _plain(belief[moves.sources[number]]) * chances[0, number]
             predicted[target] = total
+    elif is_banded(moves, size):
+        for target in range(size):
+            predicted[target] = 0.0
+        for band in range(len(chances)):
+            cut = size - moves.sources[band]
+            _carry(belief[size - cut :], chances[band, :cut], predicted[:cut])
+            _carry(belief[: size - cut], chances[band, cut:], predicted[cut:])
     elif size < 8:
         for target in range(size):
             total = 0.0
@@ -73,6 +80,12 @@ def predict(moves: Moves, belief: Floats, predicted: Floats, size: int) -> None:
             a = _plain(belief[source])
             for target in range(size):
                 predicted[target] += a * chances[source, target]
+
+
+@fused
+def _carry(belief: Floats, chances: Floats, predicted: Floats) -> None:
+    for index in range(len(chances)):
+        predicted[index] += _plain(belief[index]) * chances[index]
 
 
 @fused

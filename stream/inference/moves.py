@@ -11,10 +11,15 @@ from stream.inference.compiled import fused
 # Whole rows go through the processor's vector units, which makes up for several zeros in each.
 _SPARSE_BELOW = 1 / 6
 _SPARSE_FROM = 12
+_BANDED_UP_TO = 2
 
 
 class Moves(NamedTuple):
-    """Dense: `chances[source, target]`, and no `starts`.
+    """One of three layouts.
+
+    Dense: `chances[source, target]`, and no `starts` or `sources`.
+
+    Banded: `chances[band, target]` for the move from `sources[band]` states further on, round the end. No `starts`.
 
     Sparse: `chances[0, m]` for the move from `sources[m]`, where m runs from `starts[target]` to the next start.
     """
@@ -36,6 +41,12 @@ def listed_moves(size: int, sources: Ints, targets: Ints, chances: Floats) -> Mo
         matrix = np.zeros((size, size))
         matrix[sources, targets] = chances
         return dense_moves(matrix)
+    offsets = (sources - targets) % size
+    used = np.bincount(offsets, minlength=size) > 0
+    if 0 < np.count_nonzero(used) * size <= _BANDED_UP_TO * len(chances):
+        bands = np.zeros((np.count_nonzero(used), size))
+        bands[np.cumsum(used)[offsets] - 1, targets] = chances
+        return Moves(bands, logs_of(bands), np.zeros(0, np.uint32), np.flatnonzero(used).astype("u4"))
     order = np.argsort(targets * size + sources)
     starts = np.searchsorted(targets[order], np.arange(size + 1))
     return Moves(chances[None, order], logs_of(chances[None, order]), starts.astype("u4"), sources[order].astype("u4"))
@@ -66,6 +77,11 @@ def is_sparse(moves: Moves, size: int) -> bool:
 
 
 @fused
+def is_banded(moves: Moves, size: int) -> bool:
+    return size >= _SPARSE_FROM and len(moves.starts) == 0 and len(moves.sources) > 0
+
+
+@fused
 def moves_into(moves: Moves, target: int) -> tuple[int, int]:
     """The range of numbers for `move`."""
     if len(moves.starts):
@@ -75,7 +91,9 @@ def moves_into(moves: Moves, target: int) -> tuple[int, int]:
 
 @fused
 def move(moves: Moves, target: int, number: int) -> tuple[int, float]:
-    """The source and log chance of one move into `target`, in either layout."""
+    """The source and log chance of one move into `target`, in any layout."""
     if len(moves.starts):
         return int(np.int64(moves.sources[number])), moves.logs[0, number]
+    if len(moves.sources):
+        return int(np.int64(moves.sources[number]) + target) % moves.logs.shape[1], moves.logs[number, target]
     return number, moves.logs[number, target]

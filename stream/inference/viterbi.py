@@ -8,13 +8,16 @@ from numpy.typing import NDArray
 
 from stream.inference.arrays import Floats, Ints
 from stream.inference.compiled import fused, lean
-from stream.inference.moves import Moves, is_sparse, logs_of
+from stream.inference.moves import Moves, is_banded, is_sparse, logs_of
 from stream.inference.registers import local_array
+
+_VECTOR = 16
+"""The compiler's vector loops take so many states at a time, and leave the rest to a slow one."""
 
 
 @fused
 def best_moves(moves: Moves, scores: Floats, reached: Floats, origins: Ints, size: int) -> None:
-    """For each target, the best score that one move reaches and where it comes from. A tie goes to the first."""
+    """For each target, the best score that one move reaches and where it comes from."""
     logs = moves.logs
     if is_sparse(moves, size):
         for target in range(size):
@@ -23,29 +26,37 @@ def best_moves(moves: Moves, scores: Floats, reached: Floats, origins: Ints, siz
                 source = moves.sources[number]
                 best, origin = _better(best, origin, scores[source] + logs[0, number], source)
             reached[target], origins[target] = best, origin
-    elif size < 8:
+    elif is_banded(moves, size):
+        for target in range(size):
+            reached[target], origins[target] = -math.inf, 0
+        for band in range(len(logs)):
+            cut = size - moves.sources[band]
+            _offer(scores[size - cut :], size - cut, logs[band, :cut], reached[:cut], origins[:cut])
+            _offer(scores[: size - cut], 0, logs[band, cut:], reached[cut:], origins[cut:])
+    elif size < 8 or len(reached) < _VECTOR:
         for target in range(size):
             best, origin = scores[0] + logs[0, target], 0
             for source in range(1, size):
                 best, origin = _better(best, origin, scores[source] + logs[source, target], source)
             reached[target], origins[target] = best, origin
     else:
-        for target in range(size):
+        for target in range(len(reached)):
             reached[target], origins[target] = -math.inf, 0
-        # Four rows at a pass, to load and store a quarter as often.
-        for block in range(size // 4):
-            at = 4 * block
+        # Four rows at a pass, to load and store a quarter as often. The last pass may go over some again.
+        for block in range((size + 3) // 4):
+            at = min(4 * block, size - 4) & 0xFFFFFFF  # the mask spares a check for negative indices
             a, b, c, d = scores[at], scores[at + 1], scores[at + 2], scores[at + 3]
-            for target in range(size):
+            for target in range(len(reached)):
                 best, origin = _better(reached[target], origins[target], a + logs[at, target], at)
                 best, origin = _better(best, origin, b + logs[at + 1, target], at + 1)
                 best, origin = _better(best, origin, c + logs[at + 2, target], at + 2)
                 reached[target], origins[target] = _better(best, origin, d + logs[at + 3, target], at + 3)
-        for source in range(size - size % 4, size):
-            a = scores[source]
-            for target in range(size):
-                score = a + logs[source, target]
-                reached[target], origins[target] = _better(reached[target], origins[target], score, source)
+
+
+@fused
+def _offer(scores: Floats, first: int, logs: Floats, reached: Floats, origins: Ints) -> None:
+    for at in range(len(logs)):
+        reached[at], origins[at] = _better(reached[at], origins[at], scores[at] + logs[at], first + at)
 
 
 @fused
@@ -69,7 +80,11 @@ def run_viterbi(moves: Moves, initial: Floats, log_likelihoods: Floats) -> tuple
     path = np.empty(steps, np.int64)
     trail = np.empty((steps, size), np.uint8 if size <= 256 else np.uint16 if size <= 65_536 else np.uint32)
     scores = logs_of(initial) + log_likelihoods[0]
-    return path, _decode(moves, log_likelihoods, scores, np.empty(size), np.empty(size, np.int64), trail, path)
+    width = size
+    if size >= 8 and size % _VECTOR and not len(moves.sources):
+        width += -size % _VECTOR
+        moves = moves._replace(logs=np.hstack((moves.logs, np.zeros((size, width - size)))))
+    return path, _decode(moves, log_likelihoods, scores, np.empty(width), np.empty(width, np.int64), trail, path)
 
 
 @lean
@@ -82,6 +97,12 @@ def _decode(
         _sweep_in_registers(moves, logs, scores, origins, trail, 3)
     elif len(scores) == 4:
         _sweep_in_registers(moves, logs, scores, origins, trail, 4)
+    elif len(scores) == 5:
+        _sweep_in_registers(moves, logs, scores, origins, trail, 5)
+    elif len(scores) == 6:
+        _sweep_in_registers(moves, logs, scores, origins, trail, 6)
+    elif len(scores) == 7:
+        _sweep_in_registers(moves, logs, scores, origins, trail, 7)
     else:
         _sweep(moves, logs, scores, reached, origins, trail, len(scores))
     last = best_of(scores)
@@ -98,10 +119,10 @@ def _sweep_in_registers(
     moves: Moves, logs: Floats, scores: Floats, origins: Ints, trail: NDArray[Any], size: int
 ) -> None:
     """With a constant size, the compiler unrolls the loops over states, and the scores never touch memory."""
-    local = local_array(4, scores)
+    local = local_array(7, scores)
     for state in range(size):
         local[state] = scores[state]
-    _sweep(moves, logs, local, local_array(4, scores), local_array(4, origins), trail, size)
+    _sweep(moves, logs, local, local_array(7, scores), local_array(7, origins), trail, size)
     for state in range(size):
         scores[state] = local[state]
 

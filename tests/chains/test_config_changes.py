@@ -9,8 +9,10 @@ from pytest import approx
 from stream import Engine, parse_config
 from tests.chains.oracles import gaussian_logs, hmm, path_of, probabilities, random_chain
 from tests.chains.test_posterior import MOTION, berries, room
-from tests.examples import OVEN, config_of
+from tests.examples import OVEN, PRESS, config_of
 from tests.support import START, Result, as_messages, replay
+
+BEACON = {"beacon": {"hold": 5, "silence": dict.fromkeys(OVEN["states"], 0.5)}}
 
 
 def across(old, before, new, after, downtime=0):
@@ -51,10 +53,10 @@ def test_reordered_states_change_nothing(keys):
         ({}, {"step": "1s"}),
         ({}, {"step": "3s", "time": "at"}),
         ({"time": "at", "lateness": "7s"}, {}),
-        ({"time": "at", "lateness": "7s"}, {"time": "at", "lateness": "1s", "inputs": {"other": {"hold": 5, "silence": {"idle": 0.5, "warm": 0.5, "run": 0.5}}} | OVEN["inputs"]}),
-        ({}, {"step": None, "dwell": None, "next": None, "transitions": {"idle": {"idle": 0.9, "warm": 0.1}, "warm": {"warm": 0.9, "run": 0.1}, "run": {"run": 0.9, "idle": 0.1}}}),
+        ({"time": "at", "lateness": "7s"}, {"time": "at", "lateness": "1s", "inputs": BEACON | OVEN["inputs"]}),
+        ({}, {"step": None, "dwell": None, "next": None, "transitions": PRESS["transitions"]}),
     ],
-)  # fmt: skip
+)
 def test_the_timeline_goes_on_through_other_changes(old, new, cut):
     feed = oven_feed()
     result = across(config_of(OVEN | old), feed[:cut], config_of(OVEN | new), feed[cut:])

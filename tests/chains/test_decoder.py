@@ -21,7 +21,7 @@ def run(config, values, **keys):
     return replay(config, [("in/a", value) for value in np.asarray(values).tolist()], **keys)
 
 
-@pytest.mark.parametrize("size, density", [(1, 1), (2, 1), (5, 0.5), (17, 0.6), (40, 0.03)])
+@pytest.mark.parametrize("size, density", [(1, 1), (2, 1), (5, 0.5), (17, 0.6), (40, 0.03), (20, 0)])
 def test_a_wide_window_is_viterbi(size, density):
     prior, matrix, _, values = simulate(size, size, 600, 1.5, density=density)
     logs, result = gaussian_logs(values, size, 1.5), run(hmm(prior, matrix, window=600, publish="every"), values)

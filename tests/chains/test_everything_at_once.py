@@ -77,7 +77,8 @@ def test_segments_tile_probabilities_sum_and_nothing_leaks(seed):
         else:
             assert sum(payload["probabilities"].values()) == approx(1)
             assert None not in (payload["surprise"], *payload["evidence"].values())
-            assert versions[each.entity] < (version := (payload["epoch"], payload["revision"]))
+            version = payload["epoch"], payload["revision"]
+            assert versions[each.entity] < version
             versions[each.entity] = version
     estimator = engine.estimators["e"]
     for entity in list(estimator.entities):

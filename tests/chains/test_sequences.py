@@ -58,6 +58,17 @@ def test_against_hmmlearn(size, density, steps, spread):
     assert np.allclose(beliefs, filtered(prior, matrix, logs), rtol=1e-5, atol=1e-290)
 
 
+@pytest.mark.parametrize("spread", [2, 300])
+@pytest.mark.parametrize("offsets", [[0, 1], [-7, -1, 0, 1, 7], [3]])
+def test_moves_to_neighbours_against_hmmlearn(offsets, spread):
+    rng = np.random.default_rng(0)
+    matrix = sum(np.roll(np.diag(rng.random(49)), offset, axis=1) for offset in offsets)
+    given = rng.dirichlet(np.ones(49)), matrix / matrix.sum(axis=1, keepdims=True), -rng.exponential(spread, (200, 49))
+    path, best = stream.viterbi(*given)
+    assert best == approx(_hmmc.viterbi(*given)[0]) == score(*given, path)
+    assert np.allclose(stream.forward(*given)[0], filtered(*given), rtol=1e-5, atol=1e-290)
+
+
 def test_a_left_to_right_model_comes_back_from_far_below_the_smallest_float():
     matrix, logs = [[0.9, 0.1], [0, 1]], np.array([[-5.0, 0]] * 1000 + [[0, -5.0]] * 1050)
     beliefs = stream.forward([1, 0], matrix, logs)[0]

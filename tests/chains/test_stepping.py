@@ -141,6 +141,19 @@ def test_a_backlog_is_stepped_by_its_own_times():
     assert comparable(result) == comparable(replay(config, feed)) and not result.counts["e", "late"]
 
 
+def test_a_crash_in_the_middle_of_a_backlog_makes_nothing_late():
+    times, values = random_feed(2, 80)
+    feed, config = with_own_times(times, values, times), stepped(time="t")
+    result = replay(config, feed[:20], finish=False)
+    for backlog, now in ((feed[20:50], times[-1] + 0.1), (feed[50:], times[-1] + 0.2)):
+        old, result.engine = result.engine, Engine(parse_config(config))
+        result.engine.restore(old.take_changes(), old.clock, old.catching_up)
+        result.add(result.engine.resume(START + now))
+        result.add(result.engine.process(as_messages([(topic, payload, now) for topic, payload, _ in backlog])))
+    result.add(result.engine.finish())
+    assert comparable(result) == comparable(replay(config, feed)) and not result.counts["e", "late"]
+
+
 @pytest.mark.parametrize("steps", [7, 100_000])
 def test_downtime_without_own_times_counts_as_missing(steps):
     slow = np.array([[1 - 1e-5, 1e-5], [2e-5, 1 - 2e-5]])

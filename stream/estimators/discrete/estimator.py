@@ -159,11 +159,21 @@ class DiscreteEstimator(Estimator):
         return [float(due[self._slots[name]]) if name in self._slots else math.inf for name in entities]
 
     def resume(self, since: float, now: float, out: Output) -> None:
-        if self._rules["step"] and now > since:
+        if not (self._rules["step"] and now > since):
+            return
+        store, rules, slots = self._store, self._rules, self._all_slots()
+        if store.tracks == 1:
             self.advance(since, out)
-            self._rules["deaf_from"], self._rules["deaf_until"] = since, now
-            # Readings with their own times will step the model through the downtime. Otherwise it is passed here.
-            self._run(TICK, self._all_slots(), since if self._store.tracks == 2 else now, out)
+            rules["deaf_from"], rules["deaf_until"] = since, now
+            self._run(TICK, slots, now, out)
+            return
+        # Readings with their own times will step the model through the downtime. If the backlog of an earlier one
+        # has not been worked off, the two are one.
+        behind = store.memory.entities["clock"][slots] < rules["deaf_until"]
+        if not (behind & store.by_slot("tracks")["started"][slots, 0]).any():
+            rules["deaf_from"] = since
+        rules["deaf_until"] = now
+        self._run(TICK, slots, 0.0, out)  # runs nothing, but gives the sleepers a timer
 
     def finish(self, now: float, out: Output) -> None:
         self._run(FINISH, self._all_slots(), now, out)

@@ -15,7 +15,7 @@ Record = Any
 
 NEVER = 2**60
 
-# What a reading says of an input.
+# What a reading says of an input, as in `Evidence.status`.
 ABSENT, VALUE, NO_VALUE, WENT_OFFLINE, CAME_ONLINE = range(5)
 # How an input stands. From MISSING on, estimates name it.
 UNHEARD, HELD, MISSING, QUIET, OFFLINE = range(5)

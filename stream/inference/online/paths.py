@@ -28,7 +28,8 @@ def runs_of(store: Store, slots: Ints) -> tuple[Ints, Ints]:
         found.append(owners[first] * len(runs) + numbers)
         parents = runs["parent"][numbers]
         owners, numbers = owners[first][parents != 0], parents[parents != 0].astype(np.int64)
-    owners, numbers = np.divmod(np.unique(np.concatenate(found)), len(runs))
+    keys = np.sort(np.concatenate(found))  # much quicker than `unique`, which hashes
+    owners, numbers = np.divmod(keys[np.diff(keys, prepend=-1) != 0], len(runs))
     order = np.lexsort((runs["state"][numbers], runs["first"][numbers], owners))
     return owners[order], numbers[order]
 
