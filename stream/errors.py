@@ -20,6 +20,11 @@ class UnreadableError(BeliefstreamError):
         self.code = code
 
 
+def refusal(reason: str) -> UnreadableError:
+    """Of a command."""
+    return UnreadableError("bad_command", reason)
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: its nearest spelling, or else the choices."""
     choices = {choice.casefold(): choice for choice in known}

@@ -85,5 +85,6 @@ def _stored(config: Config, name: str) -> Engine:
         if estimator == name:
             raise BeliefstreamError(f"the stored {name}/{entity} does not fit this config: {reason}; try --prior")
     # The target has drifted on since the last commit.
+    recovered.engine.resume(time.time())
     recovered.engine.process([], tick=time.time())
     return recovered.engine

@@ -19,7 +19,9 @@ def run(args: argparse.Namespace) -> int:
     from stream.config.loading import load_config
     from stream.estimators.base import Place
     from stream.estimators.kinds import build_estimator
+    from stream.estimators.search import SearchEstimator
     from stream.explain.description import describe
+    from stream.explain.searches import describe_prior, search_warnings
     from stream.explain.warnings import left_to_fit, warnings_for
 
     if (args.topic is None) != (args.payload is None):
@@ -34,11 +36,16 @@ def run(args: argparse.Namespace) -> int:
     count = 0
     for name, estimator in config.estimators.items():
         discrete = estimator if isinstance(estimator, DiscreteConfig) else None
+        lines = list(describe(name, config))
         if not (warnings := left_to_fit(discrete) if discrete else []):
             # Building it finds what only its files or its symbols can show.
-            build_estimator(estimator, Place(name, name, config.limits))
+            built = build_estimator(estimator, Place(name, name, config.limits))
             warnings = warnings_for(discrete) if discrete else []
+            if isinstance(built, SearchEstimator):
+                prior = built.snapshot("")
+                lines.append(f"  {describe_prior(prior)}")
+                warnings = list(search_warnings(built.config, prior, time.time()))
         count += len(warnings)
-        print(*describe(name, config), *(f"  Warning: {warning}." for warning in warnings), "", sep="\n")
+        print(*lines, *(f"  Warning: {warning}." for warning in warnings), "", sep="\n")
     print(f"{args.config} is valid, with {count or 'no'} warning{'' if count == 1 else 's'}.")
     return int(args.strict and count > 0)

@@ -17,7 +17,7 @@ from stream.cli.map_files import add_output_option, as_json, check_outputs, form
 from stream.config.base import Problem, format_duration, parse_distance, parse_duration, parse_speed
 from stream.config.loading import load_config
 from stream.errors import BeliefstreamError
-from stream.inference.planning.swaths import Curve
+from stream.inference.grids.curves import Curve
 from stream.maps.effort import allocate_effort
 from stream.maps.geojson import allocation_geojson, routes_geojson
 from stream.maps.geotiff import geotiff
@@ -147,6 +147,8 @@ def _describe(plan: Plan, snapshot: Snapshot) -> None:
         line = f"{assignment.name}: {route.length:,.0f}{unit}, {len(route.points)} waypoints, adds {route.success:.1%}"
         if snapshot.moves and not assignment.speed and math.isfinite(assignment.pace):
             line += f", if it travels at its max_speed of {assignment.pace:g}; the target moves, so give --speed"
+        if assignment.distance < assignment.sweeper.width:
+            line += "; that is less than one sweep width: does --distance lack its unit, such as km?"
         print(line, file=sys.stderr)
     print(f"chance of a find: {plan.success:.1%}", file=sys.stderr)
 

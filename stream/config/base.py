@@ -6,7 +6,16 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from stream.errors import suggestion
 
@@ -33,6 +42,13 @@ class Model(BaseModel):
         return data
 
 
+def first_problem(error: ValidationError) -> str:
+    """One line, for a message or command that does not fit its model."""
+    first = error.errors()[0]
+    cause = "it must be a JSON object" if first["type"] == "model_type" else first["msg"].removeprefix("Value error, ")
+    return ": ".join(filter(None, [".".join(map(str, first["loc"])), cause]))[:300]
+
+
 def as_name(value: Any) -> Any:
     """Names are text, however YAML typed them: 0 is "0" and true is "true"."""
     if isinstance(value, bool):
@@ -43,8 +59,9 @@ def as_name(value: Any) -> Any:
 _SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "d": 86_400, "w": 604_800}
 _SECONDS |= {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _SECONDS |= {f"{unit}s": size for unit, size in _SECONDS.items() if len(unit) > 2}
-_METRES = {"m": 1, "km": 1000, "cm": 0.01, "ft": 0.3048, "mi": 1609.344, "nmi": 1852}
+_METRES = {"m": 1, "km": 1000, "cm": 0.01, "ft": 0.3048, "mi": 1609.344, "nmi": 1852, "nm": 1852}
 _METRES_A_SECOND = {"m/s": 1, "km/h": 1 / 3.6, "kn": 1852 / 3600, "kt": 1852 / 3600, "mph": 0.44704}
+_METRES_A_SECOND |= {"kph": 1 / 3.6, "kmh": 1 / 3.6, "kts": 1852 / 3600, "knots": 1852 / 3600}
 _TERM = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z/]*)\s*"
 
 
@@ -56,7 +73,8 @@ def _quantity(what: str, units: Mapping[str, float]) -> Callable[[Any], float]:
             raise Problem(f"{value!r} is not {what}")
         for _, unit in terms:
             if unit and unit not in units:
-                raise Problem(f"{value!r} is not {what}: unknown unit {unit!r}; {suggestion(unit, units)}")
+                meant = "min" if unit == "m" and "min" in units else unit  # and not ms
+                raise Problem(f"{value!r} is not {what}: unknown unit {unit!r}; {suggestion(meant, units)}")
         return math.fsum(float(number) * units.get(unit, 1) for number, unit in terms)
 
     return parse

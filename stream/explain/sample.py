@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import orjson
 
 from stream.config.root import Config
+from stream.config.search import SearchConfig
 from stream.engine import Engine
 from stream.estimators.output import Output
 from stream.readings.messages import Message
@@ -50,6 +51,10 @@ def _read_by(name: str, engine: Engine, out: Output) -> Iterator[str]:
                     values = ", ".join(f"{path} = {_json(value)}" if path else _json(value) for path, value in content)
                     when = f" at {iso_time(readings.time[row])}" if selector.times else ""
                     yield f"{name}/{readings.entities[row]}: {selector.name} reads {values}{when}"
+        if isinstance(engine.config.estimators[name], SearchConfig) and not (
+            out.counts[name, "readings"] or out.rejections
+        ):
+            yield f"{name}: nothing changes, as it has no x and y, or lat and lon; `position` can name other fields"
         if out.counts[name, "bad_clock"]:
             yield f"{name}: the reading's own time is far from now, so its arrival time is used"
         for entity in list(dict.fromkeys(readings.entities))[:_RECORDS_SHOWN]:

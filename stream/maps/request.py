@@ -7,10 +7,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from stream.config.base import Distance, Model, Name, Problem, Speed
-from stream.errors import UnreadableError, suggestion
+from stream.config.base import Distance, Model, Name, Problem, Speed, first_problem
+from stream.errors import refusal, suggestion
 from stream.inference.arrays import Floats
-from stream.inference.planning.swaths import Curve
+from stream.inference.grids.curves import Curve
 from stream.maps.snapshot import Searcher, Snapshot, Sweeper
 
 MOST_SEARCHERS = 32
@@ -24,6 +24,13 @@ class _Start(Model):
     y: float | None = None
     lat: Annotated[float, Field(ge=-90, le=90)] | None = None
     lon: Annotated[float, Field(ge=-360, le=360)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_named(cls, start: Any) -> Any:
+        if not isinstance(start, dict):
+            raise Problem('write it as {"x": ..., "y": ...} or {"lat": ..., "lon": ...}')
+        return start
 
     @model_validator(mode="after")
     def _is_one_pair(self) -> Self:
@@ -85,20 +92,18 @@ class RouteRequest:
 
 def read_request(body: Any, snapshot: Snapshot) -> RouteRequest:
     if not isinstance(body, dict):
-        raise _refusal('a plan is asked for with an object such as {"start": {"x": 0, "y": 0}, "distance": "5km"}')
+        raise refusal('a plan is asked for with an object such as {"start": {"x": 0, "y": 0}, "distance": "5km"}')
     try:
         asked = _Body.model_validate(body)
-    except ValidationError as errors:
-        error = errors.errors()[0]
-        place = ".".join(map(str, error["loc"]))
-        raise _refusal(f"{place}{': ' * bool(place)}{error['msg'].removeprefix('Value error, ')}") from None
+    except ValidationError as error:
+        raise refusal(first_problem(error)) from None
     wishes = [
         asked.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
         for own in asked.searchers or [_Wish()]
     ]
     assignments = tuple(_assignment(wish, str(number), snapshot) for number, wish in enumerate(wishes, 1))
     if (widths := sum(each.distance / each.sweeper.width for each in assignments)) > MOST_WIDTHS:
-        raise _refusal(f"the routes would be {widths:.3g} sweep widths long in all, and the limit is {MOST_WIDTHS:,}")
+        raise refusal(f"the routes would be {widths:.3g} sweep widths long in all, and the limit is {MOST_WIDTHS:,}")
     return RouteRequest(assignments, asked.care, asked.id)
 
 
@@ -113,32 +118,32 @@ def choose_sweeper(
         if width:
             return None, Sweeper(width, curve or "exponential", math.inf)
         if known:
-            raise _refusal(f"say which sensor to plan for: {', '.join(known)}")
-        raise _refusal("this search has no sensor with a sweep, so give a width to plan with")
+            raise refusal(f"say which sensor to plan for: {', '.join(known)}")
+        raise refusal("this search has no sensor with a sweep, so give a width to plan with")
     if sensor not in known:
-        raise _refusal(f"there is no sweep sensor {sensor!r}; {suggestion(sensor, known)}")
+        raise refusal(f"there is no sweep sensor {sensor!r}; {suggestion(sensor, known)}")
     return sensor, replace(known[sensor], width=width or known[sensor].width, curve=curve or known[sensor].curve)
 
 
 def _assignment(wish: _Wish, number: str, snapshot: Snapshot) -> Assignment:
     if wish.distance is None:
-        raise _refusal("give the distance that each searcher can travel")
+        raise refusal("give the distance that each searcher can travel")
     seen = [each for each in snapshot.searchers if each.name == wish.name and wish.sensor in (None, each.sensor)]
     sensors = [each.sensor for each in seen if each.sensor in snapshot.sweepers]
     sensor, sweeper = choose_sweeper(snapshot, sensors[0] if len(sensors) == 1 else wish.sensor, wish.width, wish.curve)
     start = _start(wish, [each for each in seen if each.sensor == sensor] or seen, snapshot)
     if sweeper.width > (most := _MOST_GRIDS_A_WIDTH * snapshot.cell * max(snapshot.grid.shape)):
-        raise _refusal(f"a sweep wider than {most:g} covers the grid many times over, and needs no route")
+        raise refusal(f"a sweep wider than {most:g} covers the grid many times over, and needs no route")
     beyond = math.hypot(*(start - snapshot.grid.clip(start)))
     if not beyond * (1 + wish.returns) < wish.distance:
-        raise _refusal(
-            f"the start is {beyond:,.7g} from the grid: out of reach with a distance of {wish.distance:,.7g}"
-        )
+        unit, hint = (" m", "; are lat and lon swapped?" * (beyond > 1e5)) if snapshot.crs else ("", "")
+        cause = f"the start is {beyond:,.7g}{unit} from the grid: out of reach with a distance of {wish.distance:,.7g}"
+        raise refusal(cause + unit + hint)
     assignment = Assignment(wish.name or number, sensor, sweeper, start, wish.distance, wish.speed, wish.returns)
     if assignment.pace > sweeper.max_speed:
-        raise _refusal(f"at a speed of {assignment.pace:g}, above its max_speed, {sensor!r} would earn nothing")
+        raise refusal(f"at a speed of {assignment.pace:g}, above its max_speed, {sensor!r} would earn nothing")
     if assignment.pace <= (drift := math.hypot(*snapshot.drift)):
-        raise _refusal(f"a speed of {assignment.pace:g} cannot keep up with the target's drift of {drift:.3g}")
+        raise refusal(f"a speed of {assignment.pace:g} cannot keep up with the target's drift of {drift:.3g}")
     return assignment
 
 
@@ -147,16 +152,12 @@ def _start(wish: _Wish, seen: list[Searcher], snapshot: Snapshot) -> Floats:
         if seen:
             return np.array([seen[0].x, seen[0].y])
         if wish.name is None:
-            raise _refusal("give a start, or the name of a searcher who has reported a position")
+            raise refusal("give a start, or the name of a searcher who has reported a position")
         names = [each.name for each in snapshot.searchers]
-        raise _refusal(f"give a start, as no searcher {wish.name!r} has a position; {suggestion(wish.name, names)}")
+        raise refusal(f"give a start, as no searcher {wish.name!r} has a position; {suggestion(wish.name, names)}")
     if wish.start.lat is None:
         return np.array([wish.start.x, wish.start.y])
     if snapshot.crs is None:
-        raise _refusal("the grid is not on the Earth, so the start needs x and y")
+        raise refusal("the grid is not on the Earth, so the start needs x and y")
     start: Floats = snapshot.from_world(np.array([wish.start.lon, wish.start.lat]))[0]
     return start
-
-
-def _refusal(reason: str) -> UnreadableError:
-    return UnreadableError("command", reason)

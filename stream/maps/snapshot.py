@@ -2,12 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from stream.inference.arrays import Floats
-from stream.inference.planning.swaths import Curve, Raster
+from stream.inference.grids.curves import Curve
+from stream.inference.planning.swaths import Raster
+
+
+@cache
+def projection(crs: str) -> Any:
+    from pyproj import Proj
+
+    return Proj(crs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +85,4 @@ class Snapshot:
         rows = np.asarray(points, dtype=np.float64).reshape(-1, 2)
         if self.crs is None:
             return rows
-        from pyproj import Proj
-
-        return np.column_stack(Proj(self.crs)(rows[:, 0], rows[:, 1], inverse=inverse))
+        return np.column_stack(projection(self.crs)(rows[:, 0], rows[:, 1], inverse=inverse))

@@ -61,13 +61,13 @@ class Committer:
             log.info("the store can be written again")
 
     def _announce(self, out: Output) -> None:
-        if self.publisher:
-            self.publisher.publish(out)
         for publication in [each for each in out.publications if each.kind == "view" or not each.payload]:
             if publication.payload:
                 self.views[publication.topic] = publication
             else:
                 self.views.pop(publication.topic, None)
+        if self.publisher:
+            self.publisher.publish(out)
         self.stats.undelivered = self.ledger.outbox.waiting
         self.jobs.add(out.jobs)
         self.reports.output(out)

@@ -1,7 +1,7 @@
 """What goes out over one connection."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import islice
 
 import orjson
@@ -30,8 +30,8 @@ def exists(ledger: Ledger, publication: Publication) -> bool:
 
 
 class Publisher:
-    def __init__(self, link: Link, ledger: Ledger, stats: Stats) -> None:
-        self.link, self._ledger, self._stats = link, ledger, stats
+    def __init__(self, link: Link, ledger: Ledger, stats: Stats, views: Container[str]) -> None:
+        self.link, self._ledger, self._stats, self._views = link, ledger, stats, views
         self._rejected_topic = f"{ledger.engine.config.prefix}/_rejected"
         self._in_flight: dict[int, tuple[int, str]] = {}
         self._allowance, self._allowed_at, self._suppressed = float(_REJECTION_BURST), time.monotonic(), 0
@@ -73,11 +73,14 @@ class Publisher:
                 if len(each.topic.encode()) + len(each.payload) + _PACKET_OVERHEAD > link.largest_packet:
                     self._refused(each.topic, "larger than the broker takes")
                     outbox.settle(row)
-                elif not each.payload and exists(self._ledger, each):  # It is back, and its new estimate must stand.
+                elif not each.payload and self._is_filled_again(each):
                     outbox.settle(row)
                 else:
                     packet_id = link.queue_reliably(each.topic, each.payload, retain=not each.payload)
                     self._in_flight[packet_id] = row, each.topic
+
+    def _is_filled_again(self, clearing: Publication) -> bool:
+        return clearing.topic in self._views if clearing.kind == "view" else exists(self._ledger, clearing)
 
     def _settle(self, packet_id: int, reason_code: int) -> None:
         if packet_id not in self._in_flight:

@@ -126,7 +126,7 @@ class Service:
 
     async def _serve(self, link: Link) -> None:
         await self._resume(link)
-        self._committer.publisher = publisher = Publisher(link, self._ledger, self.stats)
+        self._committer.publisher = publisher = Publisher(link, self._ledger, self.stats, self._committer.views)
         consumer = Consumer(link, self._committer, self._backlog, self._tell_listeners)
         try:
             await together(

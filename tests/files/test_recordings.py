@@ -122,6 +122,19 @@ def test_gpx_segments_have_their_own_ids_and_come_in_time_order(tmp_path):
     assert len({message.payload["segment"] for message in found}) == 4
 
 
+@pytest.mark.parametrize(
+    ("inside", "accuracy"),
+    [
+        ("<hdop>1.5</hdop>", 7.5),
+        ("<fix>none</fix>", -1),
+        ('<hdop>1</hdop><extensions><o:accuracy_horizontal xmlns:o="o">80</o:accuracy_horizontal></extensions>', "80"),
+    ],
+)
+def test_a_gpx_point_carries_its_accuracy(tmp_path, inside, accuracy):
+    text = gpx([[(1, 10)]]).replace("</trkpt>", f"{inside}</trkpt>")
+    assert messages(feed_of(tmp_path, text, topic="team"))[0].payload["accuracy"] == accuracy
+
+
 @pytest.mark.parametrize(("text", "complaint"), [(gpx([[(1, 1)]])[:-9], "as GPX"), (gpx(), "no track points")])
 def test_a_bad_gpx_file_is_explained(tmp_path, text, complaint):
     with pytest.raises(BeliefstreamError, match=complaint):

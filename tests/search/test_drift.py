@@ -5,8 +5,9 @@ import pytest
 from pytest import approx
 
 from stream import SearchGrid
+from stream.inference.grids import layer
 from tests.search.grids import SONAR, assert_same_belief, command, config, follow, moments, square
-from tests.support import START, replay
+from tests.support import START, as_messages, replay
 
 SENSORS = {"eye": {"sweep": {"width": 30}, "never_worked": 0.1}, "sonar": SONAR | {"false_alarm": 0.1}}
 BREEZE = {"wind": {"speed": 10, "from": 270}, "leeway": "person_in_water"}
@@ -152,3 +153,46 @@ def test_live_wind_counts_from_its_own_time_and_the_map_moves_between_messages()
     assert result.last("s/a")["outside"] == 1 and result.engine.next_due() == np.inf
     again = replay(config(motion={"current": {"east": 0.1}}), [look, (*command("reset"), 5000)], finish=False)
     assert again.last("s/a")["peak"]["x"] == 0 and again.engine.next_due() < np.inf
+
+
+@pytest.mark.parametrize("since, north", [(None, 6), ("2027-01-15T08:00:00Z", 16)])
+def test_a_reset_keeps_the_weather(since, north):
+    motion = {"wind": {"topic": "wind/{entity}"}, "leeway": {"downwind": 0.01}, "step": 10, "since": since}
+    feed = [("wind/a", {"north": 10}, 0), ("wind/a", {"north": 2}, 100), (*command("reset"), 100)]
+    result = replay(config(motion=motion), feed, finish=False)
+    result.add(result.engine.process([], tick=START + 400))
+    assert result.last("s/a")["peak"]["y"] == north
+
+
+def test_flows_in_any_order_give_one_course():
+    flows = [{"east": 0.01 * (time % 7), "time": START + time} for time in range(500)]
+    settings, look = config(motion={"current": {"topic": "flow/{entity}"}}), ("sonar/a/boat", {"x": 25, "y": 25}, 0)
+    for order in flows, flows[::-1]:
+        assert replay(settings, [look, ("flow/a", order, 540)]).last("s/a")["peak"]["x"] == 16
+
+
+def test_a_retained_position_from_yesterday_does_not_date_the_prior():
+    (message,) = as_messages([("diver/a/ana", {"x": 0, "y": 0, "time": START - 86_400}, 0)])
+    message.retained = True
+    assert replay(config(motion={"current": {"east": 0.1}}), [message]).last("s/a")["peak"]["x"] == 0
+
+
+def test_months_of_downtime_cost_few_moves_and_one_estimate(monkeypatch):
+    result = replay(config(motion={"diffusion": 0.001}), [("sonar/a/boat", {"x": 0, "y": 0}, 0)], finish=False)
+    moves, spread, later = [], layer.diffused, START + 90 * 86_400
+    monkeypatch.setattr(layer, "diffused", lambda *arguments: moves.append(1) or spread(*arguments))
+    result.add(result.engine.resume(later)).add(result.engine.process([], tick=later))
+    assert len(result.on("s/a")) == 2 and len(moves) < 2000  # of 129,600 steps
+    assert result.last("s/a")["outside"] > 0.999
+
+
+def test_a_trickle_of_late_fixes_shares_its_replays():
+    settings = config(grid=square(600), motion={"current": {"east": 0.001}}, views=False)
+    fixes = [{"x": time / 30, "y": 0, "time": START + time} for time in range(0, 7200, 60)]
+    prompt = [("diver/a/ana", fix, fix["time"] - START) for fix in fixes]
+    late = prompt[:1] + [(topic, fix, 30_000 + count / 2) for count, (topic, fix, _) in enumerate(prompt[1:])]
+    result = replay(settings, late, finish=False)
+    result.add(result.engine.process([], tick=START + 30_100))
+    assert 3 < len([estimate for estimate in result.on("s/a") if estimate["readings"] > 1]) < 15  # in 60 seconds
+    assert result.last("s/a")["readings"] == 120
+    assert result.last("s/a")["success"] == approx(replay(settings, prompt).last("s/a")["success"], rel=1e-4)

@@ -183,6 +183,27 @@ def test_a_sealed_search_survives_a_restart(motion):
     assert second.engine.estimators["s"].detail("a")["ledger"]["sealed_before"] > START
 
 
+def test_the_last_routes_survive_a_restart():
+    wish = {"start": {"x": 0, "y": 0}, "distance": 30, "care": 0.001}
+    first = replay(config(views=False), [LOOK, command("plan", wish)])
+    first.engine.take_changes()
+    (routes,) = first.jobs[-1].run()
+    second, _ = restarted(first, config(views=False))
+    assert second.engine.estimators["s"].detail("a")["routes"] == orjson.loads(routes.payload)
+    assert orjson.loads(routes.payload)["time"] == "2027-01-15T08:00:01Z"
+
+
+def test_a_plan_for_an_entity_that_no_sensor_can_name_is_refused():
+    settings = config(sensors={"diver": {"topic": "diver", "sweep": {"width": 2}}})
+    result = replay(settings, [command("plan", {"start": {"x": 0, "y": 0}, "distance": 30}, "mian")])
+    assert "did you mean 'main'" in result.rejections[0].reason and not result.jobs
+
+
+def test_a_message_full_of_contacts_gives_two_estimates():
+    contacts = [{"x": x / 10, "y": 0, "detected": True} for x in range(100)]
+    assert [each["contacts"] for each in replay(config(), [("sonar/a/boat", contacts)]).on("s/a")] == [1, 100]
+
+
 def test_a_saved_search_is_as_small_as_its_ledger():
     (saved,) = replay(config(grid=square(1000), views=False), [("diver/a/ana", {"x": 1, "y": 1})]).engine.take_changes()
     assert len(saved.state) < 2000

@@ -148,13 +148,43 @@ def test_a_contact_is_a_lead_until_it_is_confirmed_or_dismissed():
     assert not search.estimate()["found"]
 
 
-def test_a_contact_that_cannot_be_true_cannot_be_confirmed():
+def test_two_contacts_far_apart_cannot_both_be_confirmed():
     search = wreck({"false_alarm": 0.2, "contact_error": 0.5})
-    near, far, beyond = (search.update(x=x, y=0, detected=True) for x in (0, 20, 90))
+    near, far = (search.update(x=x, y=0, detected=True) for x in (0, 20))
     search.confirm(near)
-    for contact, cause in (far, "cannot be the same target"), (beyond, "beyond the grid"):
-        with pytest.raises(BeliefstreamError, match=cause):
-            search.confirm(contact)
+    with pytest.raises(BeliefstreamError, match="cannot be the same target"):
+        search.confirm(far)
+
+
+def test_a_find_beyond_the_grid_can_be_confirmed_and_taken_back():
+    search = wreck({"false_alarm": 0.2, "contact_error": 0.5})
+    search.confirm(search.update(x=90, y=0, detected=True))
+    assert search.estimate()["found"] and search.outside == approx(1)
+    search.dismiss()
+    assert not search.estimate()["found"]
+    assert_same_belief(search, wreck())
+
+
+def test_a_contact_that_is_delivered_twice_counts_once():
+    once, twice = wreck({"false_alarm": 0.2}), wreck({"false_alarm": 0.2})
+    ids = [search.update(x=3, y=0, detected=True, time=7) for search in (once, twice, twice)]
+    assert ids == [1, 1, 1] and twice.estimate()["last"]["status"] == "repeated"
+    assert_same_belief(twice, once)
+
+
+def test_a_contact_is_no_better_placed_than_its_fix():
+    search = wreck({"false_alarm": 0.2, "contact_error": 3})
+    search.update(x=3, y=0, detected=True, acc=4)
+    assert search.detail()["contacts"][0]["error"] == 5
+
+
+def test_top_may_stand_for_a_whole_small_grid_but_not_for_a_large_one():
+    topped, plain = wreck(), wreck()
+    topped.update(x=0, y=0, top=10**9)
+    plain.update(x=0, y=0)
+    assert_same_belief(topped, plain)
+    with pytest.raises(BeliefstreamError, match="at most 100,000"):
+        wreck(grid={"x": [-200, 200], "y": [-200, 200], "cell": 1}).update(x=0, y=0, top=10**9)
 
 
 def test_success_is_the_share_of_targets_found():

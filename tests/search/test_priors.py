@@ -113,6 +113,33 @@ def test_terrain_from_polygons_scales_a_look_unless_the_sensor_opts_out(tmp_path
         assert search.success == approx(0.4 * share)
 
 
+@pytest.mark.parametrize("key", ["WEIGHT", "Weight", "POA"])
+def test_weights_are_read_as_a_gis_spells_them(key):
+    areas = collection(rectangle(0, 0, 10, 10, **{key: 3}), rectangle(50, 50, 100, 100, **{key: 1}))
+    assert founded({"polygons": areas}).probabilities[:10, :10].sum() == approx(0.75)
+
+
+def test_polygons_in_a_projected_system_are_placed_by_it():
+    from pyproj import Proj
+
+    east, north = Proj("EPSG:32633")(14, 46)
+    area = collection(rectangle(east, north, east + 400, north + 200))
+    area["crs"] = {"type": "name", "properties": {"name": "urn:ogc:def:crs:EPSG::32633"}}
+    assert moments(founded({"polygons": area}, FIELD))[0] == approx([200, 100], abs=5)
+
+
+def test_quantiles_may_be_percentages():
+    shares, percentages = (founded({"rings": {"quantiles": {half: 20}}}) for half in (0.5, "50%"))
+    np.testing.assert_array_equal(shares.probabilities, percentages.probabilities)
+
+
+TRAIL = {
+    "type": "Feature",
+    "properties": {"weight": 5},
+    "geometry": {"type": "LineString", "coordinates": [[0, 0], [9, 9]]},
+}
+
+
 @pytest.mark.parametrize(
     "key, name, content, cause",
     [
@@ -125,6 +152,8 @@ def test_terrain_from_polygons_scales_a_look_unless_the_sensor_opts_out(tmp_path
         ("raster", "a.tif", "II*", "not a GeoTIFF"),
         ("terrain", "a.npy", np.full((100, 100), 80), "from 0 to 1"),
         ("terrain", "a.json", rectangle(0, 0, 1, 1), "needs a factor"),
+        ("terrain", "a.json", rectangle(500, 0, 600, 1, factor=0.5), "does not overlap"),
+        ("polygons", "a.json", TRAIL, "a weight but no area"),
         ("polygons", "a.json", "{", "not GeoJSON"),
         ("polygons", "a.json", [1], "not GeoJSON"),
         ("polygons", "a.json", {"type": "Point", "coordinates": [1, 2]}, "no polygon"),
@@ -152,6 +181,9 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, key, name, content, cause)
         ({"prior": {"gaussian": {"lat": 1, "lon": 2, "sigma": 3}}}, "grid on the Earth"),
         ({"prior": {"gaussian": {"x": 1e6, "y": 2, "sigma": 3}}}, "wholly beyond"),
         ({"prior": {"rings": {"quantiles": {0.5: 9, 0.9: 2}}}}, "must be beyond"),
+        ({"prior": {"rings": {"quantiles": {25: 9}}}}, "write 0.25 or 25%"),
+        ({"prior": {"rings": {"quantiles": {0.5: 1, "6km": None}}}}, "not a comma"),
+        ({"motion": {"step": "5m"}}, "did you mean 'min'"),
         ({"motion": {"wind": {"speed": 5, "from": 0}}}, "without leeway"),
         ({"motion": {"current": {"speed": 5}}}, "toward and from"),
         ({"motion": {"since": "2026-05-01 14:00"}}, "with its zone"),

@@ -34,6 +34,78 @@ def test_a_wild_fix_earns_nothing_even_below_the_speed_limit(max_speed, leap):
     assert search.estimate()["skipped"] == {"wild": 1}
 
 
+@pytest.mark.parametrize("count", [2, 3, 5])
+@pytest.mark.parametrize("scatter", [0, 100])
+def test_several_wild_fixes_in_a_row_earn_nothing(count, scatter):
+    fixes = np.array(walk())
+    fixes[100 : 100 + count, 1:] += np.random.default_rng(count).normal((-260, 195), scatter / 2, (count, 2))
+    search = follow(field({"max_speed": 50}), fixes)
+    assert_same_belief(search, follow(field(), np.delete(fixes, range(100, 100 + count), 0)))
+    assert search.estimate()["skipped"] == {"wild": count}
+
+
+@pytest.mark.parametrize("wild, leaps", [(slice(1), 1), (slice(2), 1), (slice(-1, None), 1), (slice(90, 120), 2)])
+def test_a_lone_leap_earns_nothing(wild, leaps):
+    fixes = np.array(walk())
+    fixes[wild, 1:] += (-320, 240)
+    search = follow(field({"max_speed": 50}), fixes)
+    assert 1920 < swept_metres(search) < 2020 and search.estimate()["skipped"]["wild"] == leaps
+
+
+@pytest.mark.parametrize(
+    "points, metres",
+    [
+        ([(0, 0)] * 4 + [(600 * hop, 0) for hop in (1, 2, 3)] + [(1800, 0)] * 2, 1800),
+        ([(1000 * ((corner + 1) // 2 % 2), 200 * (corner // 2)) for corner in range(10)], 5800),
+    ],
+    ids=["a dash between two halts", "lanes reported only at their corners"],
+)
+def test_real_changes_of_pace_are_not_wild(points, metres):
+    search = follow(field({"max_speed": 50}), [(50 * count, *point) for count, point in enumerate(points)])
+    assert "wild" not in search.estimate()["skipped"] and swept_metres(search) == approx(metres, rel=0.03)
+
+
+@pytest.mark.parametrize("pace", [0, 1])
+def test_two_devices_under_one_name_do_not_earn_the_ground_between_them(pace):
+    search = follow(
+        field({"max_speed": 50}), [(time, pace * time, 200 * (time % 10 > 0)) for time in range(0, 1001, 5)]
+    )
+    assert search.success == 0 and search.estimate()["skipped"]["wild"] > 190
+
+
+def test_a_copy_of_a_track_is_not_a_second_pass():
+    search = field()
+    for fix in walk():
+        for file in "walk.gpx", "walk (1).gpx":
+            follow(search, [fix], searcher=file, segment="c0ffee-1-1")
+    assert_same_belief(search, follow(field(), walk()))
+
+
+def wandering(seconds, every, memory, rng):
+    """Fixes of a receiver that lies still, with an error of 10 m along each axis that fades over `memory` seconds."""
+    kept, error = np.exp(-every / memory), rng.normal(0, 10, 2)
+    for time in range(0, seconds, every):
+        error = kept * error + rng.normal(0, 10 * np.sqrt(1 - kept**2), 2)
+        yield time, *error
+
+
+@pytest.mark.parametrize("every, memory", [(1, 30), (5, 120), (30, 60)])
+def test_a_receiver_that_wanders_on_the_spot_earns_nothing(every, memory):
+    search = follow(field({"max_speed": 50}), wandering(3600, every, memory, np.random.default_rng(every)))
+    assert search.success == 0 and set(statuses(search)) == {"standing"}
+
+
+@pytest.mark.parametrize("accuracy", [None, 20])
+def test_a_slow_line_search_counts(accuracy):
+    search = follow(field(), [(time / 0.3, x, y) for time, x, y in walk(3)], acc=accuracy)
+    assert swept_metres(search) == approx(2000, rel=0.04)
+
+
+def test_a_walk_counts_on_both_sides_of_a_rest():
+    rested = follow(field(), [(time, min(time, 500) + max(time - 1500, 0), 0) for time in range(0, 2001, 5)])
+    assert 900 < swept_metres(rested) < 1005
+
+
 def test_a_real_turn_back_is_not_wild():
     search = follow(field(), [(60 * step, 100 - 100 * abs(step - 3), 0) for step in range(7)])
     assert statuses(search) == ["swept"]
@@ -64,9 +136,27 @@ def test_standing_earns_nothing_and_noise_does_not_lengthen_a_walk(noise):
     assert swept_metres(walking) == approx(2000, rel=0.02)
 
 
+def test_a_withdrawn_period_also_holds_for_fixes_that_arrive_later():
+    late, prompt = follow(field(), walk()[:60]), follow(field(), walk())
+    for search in late, prompt:
+        search.withdraw(sensor="team", start=500, end=1500)
+    follow(late, walk()[60:])
+    assert_same_belief(late, prompt, 1e-5)
+    assert swept_metres(late) == approx(980, abs=30) and statuses(late) == ["swept", "withdrawn", "swept"]
+
+
+def test_a_track_far_from_the_grid_says_so():
+    search = field()
+    for time, lat in northward():
+        search.update(time=time, lat=14, lon=lat)
+    assert search.estimate()["last"]["status"] == "off_grid" and search.estimate()["skipped"] == {"off_grid": 20}
+
+
 def rough_track(rng):
     times = np.cumsum(rng.choice([1, 1, 2, 10, 30, 200], 400, p=[0.4, 0.3, 0.1, 0.1, 0.09, 0.01]))
     points = np.column_stack([times * 0.7 - 1000, 200 * np.sin(times / 300)]) + rng.normal(0, 3, (400, 2))
+    points[250:320] = points[250] + rng.normal(0, 9, (70, 2))
+    points[100:104] += 300
     points[rng.choice(400, 12)] += rng.normal(0, 400, (12, 2))
     return np.column_stack([times, points]).tolist()
 

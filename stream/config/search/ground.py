@@ -1,7 +1,9 @@
 """The ground of a search: its grid, and where the target may be before anybody looks."""
 
 import math
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
@@ -81,8 +83,21 @@ class Gaussian(Centred):
     sigma: Length
 
 
+def _share(share: Any) -> Any:
+    with suppress(ValueError):
+        if str(share).endswith("%"):
+            return float(share[:-1]) / 100
+    if re.fullmatch(r"\d+ ?[a-zA-Z]+", str(share)):
+        raise Problem(f"{share!r} stands by itself; write a distance with a decimal point, not a comma")
+    if re.fullmatch(r"[1-9]\d", str(share)):
+        raise Problem(f"a quantile is a share: write {int(share) / 100:g} or {share}%")
+    return share
+
+
 class Rings(Centred):
-    quantiles: Annotated[dict[Annotated[float, Field(gt=0, le=1)], Length], Field(min_length=1)]
+    quantiles: Annotated[
+        dict[Annotated[float, BeforeValidator(_share), Field(gt=0, le=1)], Length], Field(min_length=1)
+    ]
     """The share of cases found within each distance."""
 
     @model_validator(mode="after")

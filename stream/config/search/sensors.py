@@ -1,12 +1,13 @@
 """The sensors of a search: how they detect, and where their messages say they are."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from stream.config.base import Duration, Model, Name, Positive, Probability, Problem, Speed, parse_distance
 from stream.config.search.ground import Length, given_keys
 from stream.config.source import Source
+from stream.inference.grids.curves import Curve
 
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
 
@@ -24,7 +25,7 @@ class Sweep(Model):
     """Searching all along a track."""
 
     width: Length
-    curve: Literal["exponential", "inverse_cube", "definite"] = "exponential"
+    curve: Curve = "exponential"
     max_gap: Duration = 120.0
     max_speed: Annotated[Speed, Field(gt=0)] = 50.0
     jitter: Annotated[float, BeforeValidator(parse_distance), Field(ge=0)] | None = None

@@ -189,16 +189,17 @@ class Belief:
             self._touch(box, rose=False)
 
     def _confirm(self, case: Case, look: Look, detector: Detector, course: Course, within: Box | None) -> None:
-        whole = self.scene.geometry.whole
-        factors = np.full(self.scene.geometry.shape, _RULED_OUT)
+        grid = self.scene.geometry
+        area = within or grid.whole
+        factors = np.full((area.row_end - area.row, area.column_end - area.column), _RULED_OUT)
         if detector.sensor not in case.failed:
-            box, chances = self._chances(case, look, detector, course, within)
-            factors[box.slices] += chances
-        if within is None:
+            box, chances = self._chances(case, look, detector, course, area)
+            factors[box.inside(area).slices] += chances
+        if within is None and grid.box(look.x, look.y, look.x, look.y, 0).cells:
             case.believed.outside *= _RULED_OUT
-        case.believed.weigh(within or whole, factors[(within or whole).slices])
+        case.believed.weigh(area, factors)
         case.believed.rescale()
-        self._touch(within or whole, rose=True)
+        self._touch(area, rose=True)
 
     def _touch(self, box: Box, rose: bool) -> None:
         for blend in self._blends.values():

@@ -5,17 +5,14 @@ import reprlib
 from datetime import UTC
 from typing import Any
 
-from stream.errors import UnreadableError, suggestion
+from stream.errors import refusal, suggestion
 from stream.estimators.search.looks import Look
-from stream.estimators.search.search import Search
+from stream.estimators.search.search import Search, Withdrawal
 from stream.readings.fields import text
 from stream.readings.times import iso_time, parse_time
 
 _LEAST_CREDIBLE = 1e-15
-
-
-def refusal(reason: str) -> UnreadableError:
-    return UnreadableError("bad_command", reason)
+_MOST_WITHDRAWALS = 100
 
 
 def fields_of(body: Any, *keys: str) -> dict[str, Any]:
@@ -56,37 +53,36 @@ def withdraw(search: Search, body: Any) -> None:
     end = _moment(fields["to"]) if "to" in fields else math.inf
     if (sealed := search.progress.sealed) is not None and start <= sealed:
         raise refusal(f"the ledger is full, and looks up to {iso_time(sealed)} are sealed; give a later `from`")
-
-    def meant(detector: int, name: str) -> bool:
-        return sensor in (None, ledger.detectors[detector].sensor) and searcher in (None, name)
-
+    withdrawal, sensors = Withdrawal(sensor, searcher, start, end), [each.sensor for each in ledger.detectors]
     looks = [
         look.id
         for look in ledger.looks.values()
-        if look.kind != "stretch" and meant(look.detector, look.searcher) and start <= look.time <= end
+        if look.kind != "stretch" and withdrawal.covers(sensors[look.detector], look.searcher, look.time)
     ]
-    tracks = [track for (detector, name, _), track in search.tracks.items() if meant(detector, name)]
+    tracks = [track for (index, name, _), track in search.tracks.items() if withdrawal.names(sensors[index], name)]
     if not search.withdraw_tracks(tracks, start, end) and not looks:
         raise refusal(f"nothing in the ledger matches {reprlib.repr(fields)}")
     for look_id in looks:
         ledger.remove(look_id)
+    if "to" in fields:
+        search.progress.withdrawals = [*search.progress.withdrawals, withdrawal][-_MOST_WITHDRAWALS:]
 
 
-def _contact(search: Search, body: Any) -> Look:
+def _contact(search: Search, body: Any, *kinds: str) -> Look:
+    """The one that is named, or else the newest of the first kind that there is."""
     contacts = search.ledger.contacts
     if fields := fields_of(body, "contact"):
         return _by_id(search, contacts, fields["contact"], "contact")
-    for contact in reversed(contacts.values()):
-        if contact.kind == "open":
-            return contact
+    for kind in kinds:
+        for contact in reversed(contacts.values()):
+            if contact.kind == kind:
+                return contact
     raise refusal("there is no open contact")
 
 
 def confirm(search: Search, body: Any) -> None:
-    contact, ledger = _contact(search, body), search.ledger
+    contact, ledger = _contact(search, body, "open"), search.ledger
     others = [look for look in ledger.contacts.values() if look.kind == "confirmed" and look is not contact]
-    if contact.probability < _LEAST_CREDIBLE:
-        raise refusal(f"contact {contact.id} lies where the map has no probability, or beyond the grid")
     detector = ledger.detectors[contact.detector]
     if (
         others
@@ -99,7 +95,7 @@ def confirm(search: Search, body: Any) -> None:
 
 
 def dismiss(search: Search, body: Any) -> None:
-    contact = _contact(search, body)
+    contact = _contact(search, body, "open", "confirmed")
     search.ledger.changed(contact)
     contact.kind = "dismissed"
 

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Collection
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,8 @@ Cause = Literal["current", "wind", "leeway", "diffusion"]
 
 _VARIANCE_QUANTUM = 0.125
 """In squared cells. Spreading blurs what is known within cells, so it waits until this much is due."""
+_EVEN_QUANTA = 256
+"""After this many, a quantum grows with the variance so far, so that a month costs little more than a day."""
 _MOST_STEPS_BEFORE_BEGINNING = 32
 _time = attrgetter("time")
 
@@ -66,6 +69,8 @@ class Course(msgspec.Struct):
     two_sided: bool
     configured: dict[Cause, Vector]
     knots: list[Knot]
+    unsettled: int | None = None
+    """The first knot that a late one has left out of date. A burst of them is worked through once."""
 
     @classmethod
     def of(cls, motion: Motion | None, cell: float, now: float) -> "Course":
@@ -78,7 +83,7 @@ class Course(msgspec.Struct):
         """New numbers hold from now on."""
         forces = forces_of(motion)
         for cause, value in forces.items():
-            if value != self.configured[cause] or (motion is None and any(self.knots[-1].forces[cause])):
+            if value != self.configured[cause] or (motion is None and any(self.knot(math.inf).forces[cause])):
                 self.change(now, cause, value)
         self.configured = forces
         self.moves |= motion is not None
@@ -92,10 +97,25 @@ class Course(msgspec.Struct):
         time = max(time, self.knots[0].time)
         place = bisect_right(self.knots, time, key=_time)
         self.knots.insert(place, Knot(time, cause, {cause: value}))
-        for index in range(place, len(self.knots)):
+        self.unsettled = min(place, self.unsettled or place)
+
+    def inherit(self, earlier: "Course", causes: Collection[Cause]) -> None:
+        """Takes over what is known of these causes from a search that has been reset."""
+        earlier.settle()
+        first, *later = earlier.knots
+        for cause in causes:
+            # The first knot holds the config's value, unless older ones have been forgotten.
+            known = [first] if first.forces[cause] != earlier.configured[cause] else []
+            known += [knot for knot in later if knot.cause == cause]
+            for knot in known[max(bisect_right(known, self.knots[0].time, key=_time) - 1, 0) :]:
+                self.change(knot.time, cause, knot.forces[cause])
+
+    def settle(self) -> None:
+        for index in range(self.unsettled, len(self.knots)) if self.unsettled else ():
             before, knot = self.knots[index - 1], self.knots[index]
             knot.forces = before.forces | {knot.cause: knot.forces[knot.cause]}
             knot.travelled = before.at(knot.time)
+        self.unsettled = None
 
     def forget_before(self, time: float) -> None:
         del self.knots[: self._index(time)]
@@ -104,6 +124,7 @@ class Course(msgspec.Struct):
         return self.knots[self._index(time)]
 
     def _index(self, time: float) -> int:
+        self.settle()
         return max(bisect_right(self.knots, time, key=_time) - 1, 0)
 
     def step_at(self, time: float) -> int:
@@ -121,7 +142,7 @@ class Course(msgspec.Struct):
         time = step * self.step
         offsets = {side: self.offset(time, side) for side in self.sides}
         moved = {side: (round(y / self.cell), round(x / self.cell)) for side, (x, y) in offsets.items()}
-        return Stand(moved, round(self.knot(time).at(time)[4] / self.cell**2 / _VARIANCE_QUANTUM) * _VARIANCE_QUANTUM)
+        return Stand(moved, _variance(round(_quanta(self.knot(time).at(time)[4] / self.cell**2))))
 
     def next_move(self, step: int) -> float:
         """The first later step at which the grid may stand differently, or infinity."""
@@ -133,7 +154,8 @@ class Course(msgspec.Struct):
         if index + 1 < len(self.knots):
             waits.append(self.knots[index + 1].time - time)
         done, rates = knot.at(time), knot.rates()
-        waits.append(_until_rounding(done[4], rates[4], self.cell**2 * _VARIANCE_QUANTUM))
+        if rates[4]:
+            waits.append((_variance(round(_quanta(done[4] / self.cell**2)) + 0.5) * self.cell**2 - done[4]) / rates[4])
         for side in self.sides:
             for axis in (0, 1):
                 offset, rate = done[axis] + side * done[axis + 2], rates[axis] + side * rates[axis + 2]
@@ -145,6 +167,16 @@ class Course(msgspec.Struct):
         behind = self.step_at(self.began) - move
         stride = (self.step_at(self.began) - self.step_at(self.knots[0].time)) // _MOST_STEPS_BEFORE_BEGINNING
         return move + behind % stride if behind > 0 and stride > 1 else move
+
+
+def _quanta(variance: float) -> float:
+    even = variance / _VARIANCE_QUANTUM
+    return even if even <= _EVEN_QUANTA else _EVEN_QUANTA * (1 + math.log(even / _EVEN_QUANTA))
+
+
+def _variance(quanta: float) -> float:
+    even = quanta if quanta <= _EVEN_QUANTA else _EVEN_QUANTA * math.exp(quanta / _EVEN_QUANTA - 1)
+    return even * _VARIANCE_QUANTUM
 
 
 def _until_rounding(value: float, rate: float, unit: float) -> float:

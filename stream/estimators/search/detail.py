@@ -11,8 +11,9 @@ import numpy as np
 from stream.estimators.search.looks import Detector, Look
 from stream.estimators.search.search import Search
 from stream.estimators.search.tracks import Track
-from stream.inference.grids.strides import STATUSES, WILD
-from stream.inference.planning.swaths import Curve
+from stream.inference.grids.curves import Curve
+from stream.inference.grids.fixes import TIME, X, Y
+from stream.inference.grids.strides import END_TIME, END_X, END_Y, START_TIME, START_X, START_Y, STATUS, STATUSES, WILD
 from stream.maps.snapshot import Searcher, Snapshot, Sweeper
 
 _MOST_LISTED = 200
@@ -38,7 +39,7 @@ def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Sn
 def detail_of(search: Search, detectors: Iterable[Detector]) -> dict[str, Any]:
     ledger, grid = search.ledger, search.scene.geometry
     tracks = [track for track in search.tracks.values() if len(track.fixes)]
-    tracks = sorted(tracks, key=lambda track: track.fixes[-1, 0])[-_MOST_LISTED:]
+    tracks = sorted(tracks, key=lambda track: track.fixes[-1, TIME])[-_MOST_LISTED:]
     looks = islice((look for look in reversed(ledger.looks.values()) if look.kind == "look"), _MOST_LISTED)
 
     def listed(look: Look) -> dict[str, Any]:
@@ -67,16 +68,15 @@ def _drawn(search: Search, track: Track, points: int) -> dict[str, Any]:
     """A track as runs of stretches with one status. Long runs are thinned, and of too many the newest are kept."""
     table, runs = track.stretches, []
     stride = math.ceil(2 * len(table) / points) or 1
-    joined = (table[1:, 6] == table[:-1, 6]) & (table[1:, 0] == table[:-1, 3]) & (table[1:, 6] != WILD)
+    status, starts, ends = table[:, STATUS], table[:, START_TIME], table[:, END_TIME]
+    joined = (status[1:] == status[:-1]) & (starts[1:] == ends[:-1]) & (status[1:] != WILD)
     edges = [0, *(np.flatnonzero(~joined) + 1).tolist(), len(table)][-(points // 3) :] if len(table) else []
     for first, end in pairwise(edges):
-        run = table[first:end]
-        line = [*run[::stride, 1:3].tolist(), run[-1, 4:6].tolist()]
-        runs.append(
-            {"status": STATUSES[int(run[0, 6])], "start": float(run[0, 0]), "end": float(run[-1, 3]), "points": line}
-        )
+        line = [*table[first:end:stride, [START_X, START_Y]].tolist(), table[end - 1, [END_X, END_Y]].tolist()]
+        span = {"start": float(starts[first]), "end": float(ends[end - 1])}
+        runs.append({"status": STATUSES[int(status[first])], **span, "points": line})
     sensor, searcher = track.detector.sensor, track.key[1]
-    time, x, y = track.fixes[-1, :3].tolist()
+    time, x, y = track.fixes[-1, [TIME, X, Y]].tolist()
     last = search.searchers.get((sensor, searcher))
     who = {"sensor": sensor, "searcher": searcher, "width": track.detector.width}
     return who | {"x": x, "y": y, "time": time, "status": last.status if last else "waiting", "runs": runs}

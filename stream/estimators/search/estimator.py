@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -11,14 +12,15 @@ import numpy as np
 import orjson
 
 from stream.config.search import SearchConfig
-from stream.errors import ConfigError, UnreadableError, suggestion
+from stream.config.source import captures_of
+from stream.errors import ConfigError, UnreadableError, refusal, suggestion
 from stream.estimators.base import Estimator, Overview, Place
 from stream.estimators.output import Output, Publication
-from stream.estimators.search.corrections import CORRECTIONS, fields_of, refusal
+from stream.estimators.search.corrections import CORRECTIONS, fields_of
 from stream.estimators.search.course import Cause
 from stream.estimators.search.detail import detail_of, snapshot_of
 from stream.estimators.search.founding import Founder, SavedSearch, save
-from stream.estimators.search.reports import read_velocity
+from stream.estimators.search.reports import flag, read_velocity
 from stream.estimators.search.search import Search
 from stream.estimators.search.views import VIEWS, Outlet
 from stream.maps.snapshot import Snapshot
@@ -26,6 +28,7 @@ from stream.readings.messages import Readings
 from stream.readings.topics import encode_level
 
 _MERGE_SECONDS = 1.0
+_PAUSES_A_REPLAY, _LONGEST_PAUSE = 4, 30.0
 _LEAST_VIEW_SECONDS = 10.0
 _VIEW_CELLS_A_SECOND = 50_000
 _LEAST_CELLS = 4096
@@ -40,6 +43,8 @@ class Timers(msgspec.Struct, array_like=True):
     move: float = math.inf
     gone: bool = False
     """Whether all probability has drifted off the grid, so that nothing is left to move."""
+    pause: float = _MERGE_SECONDS
+    """From the last estimate to the next. It is longer while late readings make each cost a replay."""
 
     @property
     def due(self) -> float:
@@ -54,8 +59,14 @@ class _Entity:
     queued: float = math.inf
 
 
+class _Saved(msgspec.Struct, array_like=True):
+    search: SavedSearch
+    timers: Timers
+    routes: bytes | None = None
+
+
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(tuple[SavedSearch, Timers]).decode
+_decode = msgspec.msgpack.Decoder(_Saved).decode
 
 
 class SearchEstimator(Estimator):
@@ -75,6 +86,7 @@ class SearchEstimator(Estimator):
         self._entities: dict[str, _Entity] = {}
         self._queue: list[tuple[float, str]] = []
         self._changed: set[str] = set()
+        self._planned: deque[str] = deque()
 
     @property
     def entities(self) -> Collection[str]:
@@ -98,7 +110,8 @@ class SearchEstimator(Estimator):
                 reports.append(report)
         if not (reports or flows):
             return
-        began = min(time, clock) if reports else clock  # An old weather report does not date the prior.
+        # Neither an old weather report nor a position that the broker has kept since last week dates the prior.
+        began = min(time, clock) if reports and not readings.messages[row].retained else clock
         entity = self._up_to_date(name, clock, out) or self._newcomer(name, clock, began)
         search = entity.search
         for report in reports:
@@ -109,9 +122,14 @@ class SearchEstimator(Estimator):
             search.take(report, time)
         search.count_reading(time)
         out.count(self.place.name, "readings")
-        if flows or name not in self._entities:
+        ledger, timers = search.ledger, entity.timers
+        if flows:  # The next step finds out when the grid moves, so that a burst of flows settles the course once.
+            timers.move = math.inf if timers.gone else (ledger.step + 1) * ledger.course.step
+        elif name not in self._entities:
             self._plan_move(entity)
-        self._note_change(name, entity, clock, any(report.detected for report in reports), out)
+        timers.pause = max(timers.pause, min(_PAUSES_A_REPLAY * ledger.replay_seconds(time), _LONGEST_PAUSE))
+        urgent = clock > timers.published and any(report.detected for report in reports)
+        self._note_change(name, entity, clock, urgent, out)
 
     def advance(self, now: float, out: Output) -> None:
         while self._queue and self._queue[0][0] <= now:
@@ -127,7 +145,11 @@ class SearchEstimator(Estimator):
         return [self._entities[name].timers.due for name in entities]
 
     def resume(self, since: float, now: float, out: Output) -> None:
-        """The target drifted whether or not anybody listened, and a hole in a track is a gap like any other."""
+        """The target drifted whether or not anybody listened, but only where it is now is news."""
+        for name, entity in self._entities.items():
+            if entity.timers.move < now:
+                entity.timers.move = now
+                self._changed.add(name)
 
     def finish(self, now: float, out: Output) -> None:
         self.advance(now, out)
@@ -143,6 +165,8 @@ class SearchEstimator(Estimator):
             raise refusal(f"unknown command {verb[:100]!r}; {suggestion(verb[:100], verbs)}")
         known = self._up_to_date(entity, now, out)
         if verb == "plan":
+            if not known:
+                self._check_possible(entity)
             found = known or self._newcomer(entity, now, now)
             found.outlet.plan(snapshot_of(found.search, self._detectors, now), body, out)
             if known:
@@ -158,11 +182,18 @@ class SearchEstimator(Estimator):
         self._plan_move(found)
         self._note_change(entity, found, now, True, out)
 
+    def _check_possible(self, entity: str) -> None:
+        """A slip in the name must not be answered with routes over the prior."""
+        names = {source.entity_template() for source in self.config.sources().values()}
+        if entity not in names and not any(map(captures_of, names)):
+            raise refusal(f"{self.place.name} has no entity {entity[:100]!r}; {suggestion(entity[:100], names)}")
+
     def _reset(self, entity: _Entity, body: Any, now: float, out: Output) -> _Entity:
         search = entity.search
         epoch = max(int(now * 1000), search.progress.epoch + 1)
-        if not (isinstance(body, dict) and fields_of(body, "keep_looks").get("keep_looks")):
+        if not (isinstance(body, dict) and flag(fields_of(body, "keep_looks"), "keep_looks", False)):
             entity.search = self._founder.begin(epoch, now)
+            entity.search.ledger.course.inherit(search.ledger.course, self._flows)
             entity.outlet.close(["routes"], now, out)
             entity.outlet = self._outlet(entity.outlet.entity)
         elif search.progress.sealed is None:
@@ -190,7 +221,7 @@ class SearchEstimator(Estimator):
 
     def detail(self, entity: str) -> dict[str, Any]:
         found = self._entities[entity]
-        return detail_of(found.search, self._detectors) | {"routes": found.outlet.routes}
+        return detail_of(found.search, self._detectors) | {"routes": orjson.loads(found.outlet.routes or b"null")}
 
     def overview(self) -> Overview:
         searches = [entity.search for entity in self._entities.values()]
@@ -201,29 +232,36 @@ class SearchEstimator(Estimator):
 
     def take_changed(self) -> Collection[str]:
         changed, self._changed = self._changed, set()
+        while self._planned:
+            if (name := self._planned.popleft()) in self._entities:
+                changed.add(name)
         return changed
 
     def save(self, entities: Sequence[str]) -> list[bytes]:
-        return [_encode((save(self._entities[name].search), self._entities[name].timers)) for name in entities]
+        found = [self._entities[name] for name in entities]
+        return [_encode(_Saved(save(each.search), each.timers, each.outlet.routes)) for each in found]
 
     def restore(self, saved: Mapping[str, bytes]) -> dict[str, str]:
         misfits = {}
         for name, state in saved.items():
             try:
-                search, timers = _decode(state)
+                search, timers, routes = msgspec.structs.astuple(_decode(state))
             except msgspec.DecodeError as error:
                 misfits[name] = f"its saved state cannot be read: {error}"
                 continue
             if search.geometry != self.geometry:
                 misfits[name] = "the grid has changed"
                 continue
+            forces, moved = search.course.configured, search.course.moves
             entity = self._entities[name] = _Entity(self._founder.restore(search), timers, self._outlet(name))
-            self._plan_move(entity)
+            entity.outlet.routes = routes
+            if search.course.configured != forces or not moved:
+                self._plan_move(entity)
             self._enqueue(name, entity)
         return misfits
 
     def _outlet(self, name: str) -> Outlet:
-        return Outlet(f"{self.place.topic}/{encode_level(name)}", self.place.name, name)
+        return Outlet(f"{self.place.topic}/{encode_level(name)}", self.place.name, name, self._planned)
 
     def _newcomer(self, name: str, clock: float, time: float) -> _Entity:
         """An entity that joins the others at its first change."""
@@ -273,14 +311,14 @@ class SearchEstimator(Estimator):
         timers = entity.timers
         self._entities[name] = entity
         self._changed.add(name)
-        if urgent or self.config.publish == "every" or now >= timers.published + _MERGE_SECONDS:
+        if urgent or self.config.publish == "every" or now >= timers.published + timers.pause:
             self._publish(name, entity, now, out)
         else:
-            timers.publish = timers.published + _MERGE_SECONDS
-        if self.config.views and now >= timers.drawn + self._view_seconds:
-            self._draw(name, entity, now, out)
-        elif self.config.views:
-            timers.draw = timers.drawn + self._view_seconds
+            timers.publish = timers.published + timers.pause
+        if self.config.views:
+            timers.draw = max(timers.drawn + self._view_seconds, now if timers.publish == math.inf else timers.publish)
+            if timers.draw <= now:
+                self._draw(name, entity, now, out)
         self._enqueue(name, entity)
 
     def _enqueue(self, name: str, entity: _Entity) -> None:
@@ -296,7 +334,7 @@ class SearchEstimator(Estimator):
         publication, estimate = self._publication(entity, now)
         out.publications.append(publication)
         entity.search.note_success(estimate["success"])
-        entity.timers.published, entity.timers.publish = now, math.inf
+        entity.timers.published, entity.timers.publish, entity.timers.pause = now, math.inf, _MERGE_SECONDS
         entity.timers.gone = estimate["peak"]["probability"] == 0
         self._plan_move(entity)
         self._changed.add(name)

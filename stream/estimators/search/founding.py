@@ -97,6 +97,7 @@ class Founder:
 
 def save(search: Search) -> SavedSearch:
     ledger, base = search.ledger, search.ledger.base
+    ledger.course.settle()
     cases = base.cases if search.progress.sealed is not None else []
     saved_cases = [
         (case.side, case.failed, case.chance, [_saved_layer(layer, search.scene) for layer in case.layers])

@@ -1,7 +1,6 @@
 """A grid's place in the world. On the Earth, x and y are metres east and north on an azimuthal equidistant map."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,15 +8,9 @@ import numpy as np
 from stream.config.search.ground import GridConfig
 from stream.inference.arrays import Floats
 from stream.inference.grids.grid import Grid
+from stream.maps.snapshot import projection
 
 Numbers = TypeVar("Numbers", float, Floats)
-
-
-@cache
-def _projection(crs: str) -> Any:
-    from pyproj import Proj
-
-    return Proj(crs)
 
 
 @dataclass(frozen=True)
@@ -44,11 +37,11 @@ class Geometry(Grid):
         return self.x + (self.columns - 1) * self.cell / 2, self.y + (self.rows - 1) * self.cell / 2
 
     def to_plane(self, lat: Numbers, lon: Numbers) -> tuple[Numbers, Numbers]:
-        x, y = _projection(self.crs)(lon, lat)
+        x, y = projection(self.crs)(lon, lat)
         return x, y
 
     def to_earth(self, x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
-        lon, lat = _projection(self.crs)(x, y, inverse=True)
+        lon, lat = projection(self.crs)(x, y, inverse=True)
         return lat, lon
 
     def place(self, x: float, y: float) -> dict[str, Any]:

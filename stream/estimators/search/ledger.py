@@ -15,12 +15,14 @@ import numpy as np
 from stream.estimators.search.belief import Belief
 from stream.estimators.search.course import Cause, Course, Vector
 from stream.estimators.search.looks import CONTACTS, Detector, Look
+from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Box
 
 LOOK_SIZE = 5
 """A look takes about as much memory as this many fixes."""
 _CHECKPOINT_CELLS = 1 << 24
 _MOST_STALE_BOXES = 16
+_SECONDS_A_LOOK, _SECONDS_A_CELL_MOVED = 5e-5, 1e-8
 
 
 def _size(look: Look) -> int:
@@ -99,6 +101,16 @@ class Ledger:
                 self._go_back(self.step)
             self.step = step
 
+    def replay_seconds(self, time: float) -> float:
+        """Roughly what a reading from this time costs. It is reckoned and not timed, so as to be the same anywhere."""
+        course = self.course
+        steps = self.step - max(course.step_at(time), self.base.step)
+        if steps <= 0:
+            return 0.0
+        share = steps / max(self.step - max(course.step_at(course.began), self.base.step), steps)
+        cells = self.base.scene.prior.size * len(self.base.cases)
+        return share * len(self.looks) * _SECONDS_A_LOOK + steps * cells * _SECONDS_A_CELL_MOVED
+
     def seal(self, time: float) -> None:
         """Folds the looks up to a time into the base, where they stay for good."""
         sealed = [look for look in self.looks.values() if look.time <= time]
@@ -133,10 +145,10 @@ class Ledger:
             return grid.box(look.start[1], look.start[2], look.x, look.y, detector.reach)
         return look.box(detector, grid, look.x, look.y)
 
-    def _rows(self) -> np.ndarray[tuple[int, ...], np.dtype[np.float64]]:
+    def _rows(self) -> Floats:
         return np.frombuffer(self._index).reshape(-1, 6)
 
-    def _keep_rows(self, kept: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]) -> None:
+    def _keep_rows(self, kept: Bools) -> None:
         self._index = array("d", self._rows()[kept].tobytes())
 
     def _reindex(self) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import shapely
+from pyproj import Transformer
+from pyproj.exceptions import ProjError
 
 from stream.errors import ConfigError, UnreadableError
 from stream.estimators.search.geometry import Geometry
@@ -23,12 +25,25 @@ def _features(document: Any) -> list[Any]:
     return [document if document["type"] == "Feature" else {"geometry": document}]
 
 
-def _on_plane(shape: Any, geometry: Geometry) -> Any:
+def _crs_of(document: Any) -> str | None:
+    """GeoJSON is in degrees, but a GIS saves a projected layer as it is, and names its system."""
+    name: str | None = ((document.get("crs") or {}).get("properties") or {}).get("name")
+    return name
+
+
+def _property(feature: Any, keys: tuple[str, ...]) -> float:
+    properties = {str(key).lower(): value for key, value in (feature.get("properties") or {}).items()}
+    return number(next((properties[key] for key in keys if key in properties), None))
+
+
+def _on_plane(shape: Any, geometry: Geometry, crs: str | None) -> Any:
     def project(points: Floats) -> Floats:
         if not np.isfinite(points).all():
             raise ValueError("a coordinate is not a finite number")
         if geometry.crs is None:
             return points
+        if crs:
+            points = np.column_stack(Transformer.from_crs(crs, "OGC:CRS84", always_xy=True).transform(*points.T))
         if (np.abs(points) > (360, 90)).any():
             raise ValueError("coordinates must be longitude and latitude in degrees, in that order")
         return np.column_stack(geometry.to_plane(points[:, 1], points[:, 0]))
@@ -36,22 +51,27 @@ def _on_plane(shape: Any, geometry: Geometry) -> Any:
     return shapely.make_valid(shapely.transform(shape, project))
 
 
-def _areas(document: Document, geometry: Geometry, key: str) -> Iterator[tuple[str, Any, float]]:
-    """Each feature that has an area: where it is written, its shape, and its property `key`, or NaN."""
+def _areas(document: Document, geometry: Geometry, *keys: str) -> Iterator[tuple[str, Any, float]]:
+    """Each feature that has an area: where it is written, its shape, and the first of these properties, or NaN."""
     place = name = str(document) if isinstance(document, Path) else "polygons"
     found = False
     try:
-        features = _features(json.loads(document.read_bytes()) if isinstance(document, Path) else document)
-        for position, feature in enumerate(features, 1):
+        content = json.loads(document.read_bytes()) if isinstance(document, Path) else document
+        for position, feature in enumerate(_features(content), 1):
             place = f"{name}, feature {position}"
-            shape = feature["geometry"] and _on_plane(shapely.geometry.shape(feature["geometry"]), geometry)
+            shape = feature["geometry"] and shapely.geometry.shape(feature["geometry"])
+            shape, value = shape and _on_plane(shape, geometry, _crs_of(content)), _property(feature, keys)
             if shape and shape.area > 0:
                 found = True
-                yield place, shape, number((feature.get("properties") or {}).get(key))
+                yield place, shape, value
+            elif value >= 0:
+                raise ConfigError(f"{place}: it has a {keys[0]} but no area; buffer a line or point into a polygon")
+    except ProjError:
+        raise ConfigError(f"{place}: its crs is not known; export it as EPSG:4326") from None
     except KeyError as error:
         raise ConfigError(f"{place}: not GeoJSON: it has no {error}") from None
     except UnreadableError as error:
-        raise ConfigError(f"{place}: {key}: {error}") from None
+        raise ConfigError(f"{place}: {keys[0]}: {error}") from None
     except (OSError, ValueError, TypeError, AttributeError, RecursionError, shapely.errors.ShapelyError) as error:
         raise ConfigError(f"{place}: not GeoJSON: {error}") from None
     if not found:
@@ -74,7 +94,7 @@ def _coverage(shape: Any, geometry: Geometry) -> tuple[tuple[slice, slice], Floa
 
 def polygon_prior(document: Document, geometry: Geometry) -> Floats:
     """Each feature's `weight` is spread evenly over it. With no weights at all, they are the features' areas."""
-    areas = list(_areas(document, geometry, "weight"))
+    areas = list(_areas(document, geometry, "weight", "poa"))
     weighted = not all(math.isnan(weight) for _, _, weight in areas)
     cells, total = np.zeros(geometry.shape), 0.0
     for place, shape, weight in areas:
@@ -88,7 +108,7 @@ def polygon_prior(document: Document, geometry: Geometry) -> Floats:
     return cells / total
 
 
-def polygon_terrain(document: Document, geometry: Geometry) -> Floats:
+def polygon_terrain(document: Path, geometry: Geometry) -> Floats:
     """Each feature's `factor` holds within it, and 1 elsewhere. Where features overlap, the lowest counts."""
     areas = list(_areas(document, geometry, "factor"))
     for place, _, factor in areas:
@@ -100,4 +120,6 @@ def polygon_terrain(document: Document, geometry: Geometry) -> Floats:
         taken = np.minimum(covered, free[block])
         terrain[block] -= taken * (1 - factor)
         free[block] -= taken
+    if free.min() == 1:
+        raise ConfigError(f"{document}: it does not overlap the grid; are its coordinates in the right order?")
     return np.maximum(terrain, 0)

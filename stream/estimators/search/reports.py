@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from stream.config.base import first_problem
 from stream.config.search.ground import FARTHEST
 from stream.config.search.motion import Velocity
 from stream.config.search.sensors import Position, Sensor
@@ -23,6 +24,7 @@ from stream.readings.sources import EntityTemplate
 _TRUTH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0": False, "no": False, "off": False}
 _LONGEST_NAME = 256
 _FARTHEST_ON_EARTH = 2e7
+_MOST_TOP = 100_000
 
 
 @dataclass(slots=True)
@@ -38,6 +40,8 @@ class Report:
     cells: bytes | None = None
     top: int | None = None
     error: float = 0.0
+    timed: bool = False
+    """Whether a contact has a time of its own."""
 
 
 def _refusal(reason: str) -> UnreadableError:
@@ -55,7 +59,7 @@ def _amount(value: Any, name: str, low: float, high: float) -> float:
     return amount
 
 
-def _flag(record: dict[str, Any], name: str, default: bool) -> bool:
+def flag(record: dict[str, Any], name: str, default: bool) -> bool:
     if name not in record or (word := symbol(record[name])) is None:
         return default
     if word not in _TRUTH:
@@ -114,11 +118,11 @@ class Reader:
             return None
         place = self._locate(record)
         if place is None:
-            if record.keys() & {"cells", "top"} or _flag(record, "detected", False):
+            if record.keys() & {"cells", "top"} or flag(record, "detected", False):
                 raise _refusal("a look needs a position: x and y, or lat and lon")
             return None
         report = Report(self.detector, self._name(record, topic, captures), *place)
-        report.searching, report.detected = _flag(record, "searching", True), _flag(record, "detected", False)
+        report.searching, report.detected = flag(record, "searching", True), flag(record, "detected", False)
         self._read_extent(record, report)
         if report.detected:
             self._read_contact(record, report)
@@ -150,6 +154,8 @@ class Reader:
                 raise _refusal("cells must be a list such as [[7, 3], [8, 3]]")
             report.cells = np.array(sorted({self._cell(cell) for cell in cells} - {-1}), np.int64).tobytes()
         elif (count := _amount(top, "top", 0, FARTHEST)).is_integer():
+            if min(count, self._geometry.whole.cells) > _MOST_TOP:
+                raise _refusal(f"top is at most {_MOST_TOP:,}; leave it out for a look at every cell")
             report.top = int(count)
         else:
             raise _refusal(f"top must be a whole number, not {reprlib.repr(top)}")
@@ -170,18 +176,31 @@ class Reader:
         if not self.detector.false_alarm:
             raise _refusal(f"a contact needs a positive false_alarm rate for the sensor {self.detector.sensor}")
         error = _amount(record.get("error"), "error", 0, FARTHEST)
-        report.error = self.detector.contact_error if math.isnan(error) else max(error, self._geometry.cell / 100)
+        if not math.isnan(error):
+            report.error = max(error, self._geometry.cell / 100)
+        elif (usual := self.detector.contact_error) and (accuracy := self._accuracy_of(record)) < FARTHEST:
+            report.error = math.hypot(usual, accuracy)
+        else:
+            report.error = usual
         if report.error:
             report.cells = report.top = None
+        report.timed = self._is_timed(record)
 
     def _read_fix(self, record: dict[str, Any], report: Report) -> None:
-        for field in self._accuracy:
-            if (accuracy := _amount(field.get(record), field.path, -math.inf, math.inf)) and not math.isnan(accuracy):
-                report.accuracy = accuracy if accuracy > 0 else math.inf  # iOS marks an invalid fix with -1.
+        report.accuracy = self._accuracy_of(record)
         if record.get("segment") is not None:
             report.segment = text(record["segment"])[-_LONGEST_NAME:]
-            if all((time := field.get(record)) is ABSENT or is_missing(time) for field in self._times):
+            if not self._is_timed(record):
                 raise UnreadableError("untimed", "a track point with no time earns nothing: its speed is unknown")
+
+    def _accuracy_of(self, record: dict[str, Any]) -> float:
+        for field in self._accuracy:
+            if (accuracy := _amount(field.get(record), field.path, -math.inf, math.inf)) and not math.isnan(accuracy):
+                return accuracy if accuracy > 0 else math.inf  # iOS marks an invalid fix with -1.
+        return 0.0
+
+    def _is_timed(self, record: dict[str, Any]) -> bool:
+        return any((time := field.get(record)) is not ABSENT and not is_missing(time) for field in self._times)
 
 
 def read_velocity(record: Any) -> Vector | None:
@@ -193,6 +212,4 @@ def read_velocity(record: Any) -> Vector | None:
     try:
         return Velocity.model_validate(given).vector if given else None
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ")
-        raise UnreadableError("bad_flow", ": ".join([*map(str, first["loc"]), cause])[:200]) from None
+        raise UnreadableError("bad_flow", first_problem(error)) from None

@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -14,12 +16,14 @@ from stream.estimators.search.looks import Detector, Kind, Look
 from stream.estimators.search.reports import Report
 from stream.estimators.search.tracks import Key, SavedTrack, Track
 from stream.inference.arrays import Floats, Ints
+from stream.inference.grids.fixes import TIME
 from stream.inference.grids.peaks import best_cells
-from stream.inference.grids.strides import TIME
 from stream.readings.times import iso_time
 
 _MOST_SEARCHERS = 1000
 _CURVE_POINTS = 512
+_CONTACTS_COMPARED = 200
+_sighting = attrgetter("detector", "searcher", "time", "x", "y", "cells")
 _TRACK_SIZE = 20
 _KNOT_SIZE = 2 * LOOK_SIZE
 _SHARE_SEALED = 1 / 64
@@ -37,6 +41,21 @@ class Whereabouts(msgspec.Struct, array_like=True, gc=False):
     look: int | None = None
 
 
+class Withdrawal(msgspec.Struct, array_like=True, gc=False):
+    """Whose looks, and of which times. None stands for any."""
+
+    sensor: str | None
+    searcher: str | None
+    start: float
+    end: float
+
+    def names(self, sensor: str, searcher: str) -> bool:
+        return self.sensor in (None, sensor) and self.searcher in (None, searcher)
+
+    def covers(self, sensor: str, searcher: str, time: float) -> bool:
+        return self.start <= time <= self.end and self.names(sensor, searcher)
+
+
 class Progress(msgspec.Struct):
     """All that a search keeps besides its ledger and its tracks."""
 
@@ -52,6 +71,8 @@ class Progress(msgspec.Struct):
     sealed: float | None = None
     """The time up to which looks can no longer be withdrawn."""
     sealed_find: bool = False
+    withdrawals: list[Withdrawal] = []
+    """Those with an end, which also hold for looks that arrive afterwards."""
 
 
 class Search:
@@ -63,7 +84,7 @@ class Search:
         self.skipped = Counter(progress.skipped)
         self.tracks: dict[Key, Track] = {saved.key: Track(saved, ledger, self.skipped) for saved in tracks}
         self.searchers = {(ledger.detectors[last.detector].sensor, last.searcher): last for last in progress.searchers}
-        self._track_size = self._count_tracks()
+        self._index_tracks()
 
     @property
     def size(self) -> int:
@@ -93,16 +114,20 @@ class Search:
             ledger.detectors.append(report.detector)
         index = ledger.detectors.index(report.detector)
         last = Whereabouts(index, report.searcher, time, report.x, report.y, "not_searching")
+        withdrawn = any(
+            each.covers(report.detector.sensor, report.searcher, time) for each in self.progress.withdrawals
+        )
         if report.detected:
-            contact = self._look(report, index, time)
-            chance = ledger.belief.chance_of(contact, report.detector, ledger.course)
-            false_alarm = report.detector.false_alarm
-            contact.probability = min(chance / (false_alarm + chance * (1 - false_alarm)), 1.0)
-            last.status, last.look = "contact", ledger.add(contact)
+            last.status, last.look = self._add_contact(self._look(report, index, time), report)
         elif report.detector.sweeps:
-            last.status = self._add_fix((index, report.searcher, report.segment), report, time)
+            last.status = self._add_fix((index, report.searcher, report.segment), report, time, withdrawn)
+        elif withdrawn:
+            last.status = "withdrawn"
         elif report.searching:
             last.status, last.look = "looked", ledger.add(self._look(report, index, time))
+        if last.status in ("swept", "looked") and not self._reaches_grid(report):
+            last.status = "off_grid"
+            self.skipped["off_grid"] += 1
         self._note(last, moved=not report.error and last.status != "inaccurate")
 
     def set_flow(self, cause: Cause, velocity: Vector, time: float) -> None:
@@ -120,7 +145,7 @@ class Search:
 
     def withdraw_tracks(self, tracks: list[Track], start: float, end: float) -> bool:
         struck = [track.withdraw(start, end) for track in tracks]
-        self._track_size = self._count_tracks()
+        self._index_tracks()
         return any(struck)
 
     def note_success(self, success: float) -> None:
@@ -178,13 +203,31 @@ class Search:
         kind: Kind = "open" if report.detected else "look"
         return Look(kind, index, report.searcher, time, report.x, report.y, cells=cells, error=report.error)
 
-    def _add_fix(self, key: Key, report: Report, time: float) -> str:
+    def _reaches_grid(self, report: Report) -> bool:
+        (west, south, east, north), reach = self.scene.geometry.bounds, report.detector.reach
+        return west - reach <= report.x <= east + reach and south - reach <= report.y <= north + reach
+
+    def _add_contact(self, contact: Look, report: Report) -> tuple[str, int]:
+        ledger, false_alarm = self.ledger, report.detector.false_alarm
+        for other in islice(reversed(ledger.contacts.values()), _CONTACTS_COMPARED) if report.timed else ():
+            if _sighting(other) == _sighting(contact):
+                return "repeated", other.id
+        chance = ledger.belief.chance_of(contact, report.detector, ledger.course)
+        contact.probability = min(chance / (false_alarm + chance * (1 - false_alarm)), 1.0)
+        return "contact", ledger.add(contact)
+
+    def _add_fix(self, key: Key, report: Report, time: float, withdrawn: bool) -> str:
+        first = self._segments.get((key[0], report.segment))
+        if first and first.key != key and first.has(time, report.x, report.y):
+            return "repeated"  # From a copy of the same file, under another name.
         if key not in self.tracks:
             self.tracks[key] = Track(SavedTrack(key, b"", {}, False), self.ledger, self.skipped)
             self._track_size += _TRACK_SIZE
+            if report.segment:
+                self._segments.setdefault((key[0], report.segment), self.tracks[key])
         track = self.tracks[key]
         before = len(track.fixes) + track.stretch_count
-        status = track.add(time, report.x, report.y, report.accuracy, report.searching)
+        status = track.add(time, report.x, report.y, report.accuracy, report.searching, withdrawn)
         self._track_size += len(track.fixes) + track.stretch_count - before
         return status
 
@@ -198,8 +241,10 @@ class Search:
             if len(self.searchers) > _MOST_SEARCHERS:
                 del self.searchers[next(iter(self.searchers))]
 
-    def _count_tracks(self) -> int:
-        return sum(_TRACK_SIZE + len(track.fixes) + track.stretch_count for track in self.tracks.values())
+    def _index_tracks(self) -> None:
+        tracks = self.tracks.values()
+        self._track_size = sum(_TRACK_SIZE + len(track.fixes) + track.stretch_count for track in tracks)
+        self._segments = {(track.key[0], track.key[2]): track for track in reversed(tracks) if track.key[2]}
 
     def _seal(self) -> None:
         """Makes room by folding the oldest looks into the map for good."""
@@ -214,4 +259,4 @@ class Search:
         for track in self.tracks.values():
             track.seal(time)
         self.tracks = {key: track for key, track in self.tracks.items() if len(track.fixes)}
-        self._track_size = self._count_tracks()
+        self._index_tracks()

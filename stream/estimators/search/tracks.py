@@ -11,13 +11,22 @@ from stream.estimators.search.ledger import Ledger
 from stream.estimators.search.looks import Look
 from stream.inference.arrays import Floats
 from stream.inference.grids import strides
-from stream.inference.grids.strides import FLAGS, STATUSES, TIME
+from stream.inference.grids.fixes import (
+    AFTER_INACCURATE,
+    AFTER_SWEPT,
+    FLAGS,
+    IDLE,
+    LEG,
+    STANDING_LEGS,
+    STRUCK,
+    TIME,
+    X,
+    Y,
+)
+from stream.inference.grids.strides import END_TIME, FIXES, START_TIME, STATUS, STATUSES
 
-LEG = 120.0
-"""Seconds of track that are worked out together. Somebody who does not get clear of the jitter in one is standing."""
 _MOST_FIXES_A_LEG = 6000
-_FIX_COLUMNS, _STRETCH_COLUMNS = 5, 8
-_END, _STATUS, _FIXES = 3, 6, 7
+_FIX_COLUMNS, _STRETCH_COLUMNS = FLAGS + 1, FIXES + 1
 
 Key = tuple[int, str, str]
 """The detector's position, the searcher, and the segment of a GPX file."""
@@ -65,7 +74,11 @@ class Track:
             if end - first >= _MOST_FIXES_A_LEG:
                 raise UnreadableError("too_many_fixes", f"a track takes at most {_MOST_FIXES_A_LEG} fixes in 2 minutes")
 
-    def add(self, time: float, x: float, y: float, accuracy: float, searching: bool) -> str:
+    def has(self, time: float, x: float, y: float) -> bool:
+        first, end = (_find(self.fixes[:, TIME], time, side) for side in (False, True))
+        return [x, y] in self.fixes[first:end, [X, Y]].tolist()
+
+    def add(self, time: float, x: float, y: float, accuracy: float, searching: bool, withdrawn: bool) -> str:
         """Returns what became of the stretch that leads to this fix."""
         if accuracy > self.detector.max_accuracy:
             self._after_inaccurate = True
@@ -73,15 +86,15 @@ class Track:
             return "inaccurate"
         count = place = len(self.fixes)
         if count and time <= self.fixes[-1, TIME]:
-            same, place = (_find(self.fixes[:, TIME], time, side) for side in (False, True))
-            if (self.fixes[same:place, :3] == (time, x, y)).all(axis=1).any():
+            if self.has(time, x, y):
                 return "repeated"
+            place = _find(self.fixes[:, TIME], time, True)
         if count == len(self._room):
             self._room = np.concatenate([self._room, np.empty((count // 2 + 4, _FIX_COLUMNS))])
         self.fixes = self._room[: count + 1]
         if place < count:
             self.fixes[place + 1 :] = self.fixes[place:-1]
-        flags = strides.IDLE * (not searching) + strides.AFTER_INACCURATE * self._after_inaccurate
+        flags = IDLE * (not searching) + AFTER_INACCURATE * self._after_inaccurate + STRUCK * withdrawn
         self.fixes[place], self._after_inaccurate = (time, x, y, accuracy, flags), False
         self._work_out(place, place + 1)
         return self._status(time) if searching else "not_searching"
@@ -90,21 +103,25 @@ class Track:
         """Strikes out the fixes between two times, and says whether there were any."""
         first, last = _find(self.fixes[:, TIME], start, False), _find(self.fixes[:, TIME], end, True)
         if first < last:
-            self.fixes[first:last, FLAGS] = self.fixes[first:last, FLAGS].astype(np.int64) | strides.STRUCK
+            self.fixes[first:last, FLAGS] = self.fixes[first:last, FLAGS].astype(np.int64) | STRUCK
             self._work_out(first, last)
         return first < last
 
     def seal(self, time: float) -> None:
         """Forgets what lies before a time, but for the fixes of a stretch that spans it."""
+        swept = False
         for number in [number for number in self._legs if number * LEG <= time]:
             leg = self._legs.pop(number)
-            kept = _table(leg.stretches)[:, _END] > time
+            kept = _table(leg.stretches)[:, END_TIME] > time
             self.stretch_count -= int((~kept).sum())
             if kept.any():
+                swept = not kept[0] and leg.looks[int(kept.argmax()) - 1] > 0
                 self._legs[number] = Leg(_table(leg.stretches)[kept].tobytes(), np.array(leg.looks)[kept].tolist())
-        start = _table(self._legs[min(self._legs)].stretches)[:, TIME].min() if self._legs else np.inf
+        start = _table(self._legs[min(self._legs)].stretches)[:, START_TIME].min() if self._legs else np.inf
         first = _find(self.fixes[:, TIME], *((start, False) if start <= time else (time, True)))
         self._room = self.fixes[first:].copy()
+        if swept:
+            self._room[0, FLAGS] = int(self._room[0, FLAGS]) | AFTER_SWEPT
         self.fixes = self._room[:]
 
     def _span(self, leg: int) -> tuple[int, int]:
@@ -116,13 +133,17 @@ class Track:
         if leg is None:
             return "waiting"
         table = _table(leg.stretches)
-        nearest = table[min(_find(table[:, _END], time, False), len(table) - 1)]
-        return STATUSES[int(nearest[_STATUS])]
+        nearest = table[min(_find(table[:, END_TIME], time, False), len(table) - 1)]
+        return STATUSES[int(nearest[STATUS])]
 
     def _work_out(self, first: int, end: int) -> None:
         """Makes the stretches again in each leg that these fixes can affect."""
         fixes, detector = self.fixes, self.detector
         start, last = max(first - strides.FIXES_BEFORE, 0), min(end + strides.FIXES_AFTER, len(fixes))
+        before, after = fixes[max(first - 1, 0), TIME] // LEG, fixes[end - 1, TIME] // LEG
+        if end < len(fixes) or before != after:  # Whether somebody stood is judged over several finished legs.
+            start = min(start, _find(fixes[:, TIME], (before + 1 - STANDING_LEGS) * LEG, False))
+            last = max(last, _find(fixes[:, TIME], (after + 1 + STANDING_LEGS) * LEG, False))
         while start < last:
             number = int(fixes[start, TIME] // LEG)
             first, start = self._span(number)
@@ -149,16 +170,15 @@ class Track:
             for look in gone:
                 self._ledger.remove(look)
                 if not look:
-                    self._skipped[STATUSES[int(stretch[_STATUS])]] -= int(stretch[_FIXES])
+                    self._skipped[STATUSES[int(stretch[STATUS])]] -= int(stretch[FIXES])
         return looks
 
     def _enter(self, row: list[float]) -> int:
-        if row[_STATUS] != strides.SWEPT:
-            self._skipped[STATUSES[int(row[_STATUS])]] += int(row[_FIXES])
+        if row[STATUS] != strides.SWEPT:
+            self._skipped[STATUSES[int(row[STATUS])]] += int(row[FIXES])
             return 0
-        return self._ledger.add(
-            Look("stretch", self.key[0], self.key[1], row[3], row[4], row[5], (row[0], row[1], row[2]))
-        )
+        start_time, start_x, start_y, time, x, y = row[:STATUS]
+        return self._ledger.add(Look("stretch", self.key[0], self.key[1], time, x, y, (start_time, start_x, start_y)))
 
 
 def _find(times: Floats, time: float, after: bool) -> int:

@@ -1,5 +1,6 @@
 """An entity's pictures and routes, made as jobs from a snapshot so that they never hold up messages."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import orjson
 
 from stream.estimators.output import Job, Output, Publication
 from stream.maps.snapshot import Snapshot
+from stream.readings.times import iso_time
 
 VIEWS = ("map", "regions")
 
@@ -17,7 +19,9 @@ class Outlet:
     topic: str
     estimator: str
     entity: str
-    routes: dict[str, Any] | None = None
+    planned: deque[str]
+    """Where a job leaves the entity's name once it has new routes to be saved."""
+    routes: bytes | None = None
     closed: bool = False
 
     def draw(self, snapshot: Snapshot, out: Output) -> None:
@@ -38,8 +42,10 @@ class Outlet:
             from stream.maps.geojson import routes_geojson
             from stream.maps.planning import plan_routes
 
-            self.routes = routes_geojson(snapshot, plan_routes(snapshot, request))
-            return {"routes": orjson.dumps(self.routes)}
+            routes = routes_geojson(snapshot, plan_routes(snapshot, request))
+            self.routes = orjson.dumps(routes | {"time": iso_time(snapshot.time)})
+            self.planned.append(self.entity)
+            return {"routes": self.routes}
 
         self._queue("routes", routes, snapshot.time, out)
 

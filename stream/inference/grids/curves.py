@@ -7,10 +7,13 @@ The rate that gives a curve after one endless pass is the inverse Abel transform
 
 import math
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
 from stream.inference.arrays import Floats
+
+Curve = Literal["exponential", "inverse_cube", "definite"]
 
 REACH = {"definite": 0.5, "exponential": 4.0, "inverse_cube": 8.0}
 """Beyond this a searcher exposes nothing."""

@@ -29,6 +29,12 @@ class Box(NamedTuple):
         row_end, column_end = min(self.row_end, other.row_end), min(self.column_end, other.column_end)
         return Box(row, max(row, row_end), column, max(column, column_end))
 
+    def inside(self, other: "Box") -> "Box":
+        """The same cells, counted from the corner of a box that holds them."""
+        return Box(
+            self.row - other.row, self.row_end - other.row, self.column - other.column, self.column_end - other.column
+        )
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -82,7 +88,4 @@ class Grid:
 
 
 def _span(low: float, high: float, count: int) -> tuple[int, int]:
-    first, end = low + 0.5, high + 1.5
-    return 0 if first < 0 else int(first) if first < count else count, 0 if end < 0 else int(
-        end
-    ) if end < count else count
+    return int(min(max(low + 0.5, 0), count)), int(min(max(high + 1.5, 0), count))

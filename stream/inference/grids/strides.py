@@ -13,44 +13,36 @@ import numpy as np
 
 from stream.inference.arrays import Floats
 from stream.inference.compiled import inline, kernel
+from stream.inference.grids.fixes import (
+    ACCURACY,
+    AFTER_INACCURATE,
+    AFTER_SWEPT,
+    FLAGS,
+    IDLE,
+    LONGEST_EXCURSION,
+    NEIGHBOURS,
+    STRUCK,
+    TIME,
+    X,
+    Y,
+    apart,
+    creeps,
+    is_leap,
+    stays_put,
+    wild_fixes,
+)
 
 STATUSES = ("swept", "gap", "too_fast", "wild", "inaccurate", "standing", "not_searching", "withdrawn")
 SWEPT, GAP, TOO_FAST, WILD, INACCURATE, STANDING, NOT_SEARCHING, WITHDRAWN = range(len(STATUSES))
-
-TIME, X, Y, ACCURACY, FLAGS = range(5)
-"""The columns of a fix. A stretch has time, x and y at each end, then its status and its number of fixes."""
-IDLE, AFTER_INACCURATE, STRUCK = 1, 2, 4
-"""The flags of a fix: not searching, next after one that was too inaccurate to keep, and withdrawn."""
+START_TIME, START_X, START_Y, END_TIME, END_X, END_Y, STATUS, FIXES = range(8)
+"""The columns of a stretch."""
 
 _NOISE_FIXES = 16
 _AVERAGED_FIXES, _AVERAGED_SECONDS = 8, 20
-_LOOK_BACK = 4
-FIXES_BEFORE, FIXES_AFTER = 2, _NOISE_FIXES + _LOOK_BACK
+_LOOK_BACK = LONGEST_EXCURSION + 1
+FIXES_BEFORE, FIXES_AFTER = NEIGHBOURS, _NOISE_FIXES + _LOOK_BACK + 1
 """How many neighbours' stretches can depend on a fix."""
 _SPEED_TOLERANCE = 1.01
-
-
-@inline
-def _apart(fixes: Floats, first: int, second: int) -> float:
-    return math.sqrt((fixes[first, X] - fixes[second, X]) ** 2 + (fixes[first, Y] - fixes[second, Y]) ** 2)
-
-
-@kernel
-def _is_wild(fixes: Floats, fix: int, jitter: float, max_gap: float, max_speed: float) -> bool:
-    """Whether the track leaps to this fix and straight back, faster than it can, or than it went before and after."""
-    if fix < 1 or fix + 1 >= len(fixes) or fixes[fix + 1, TIME] - fixes[fix - 1, TIME] > 2 * max_gap:
-        return False
-    leap = min(_apart(fixes, fix - 1, fix), _apart(fixes, fix, fix + 1))
-    if leap <= jitter or _apart(fixes, fix - 1, fix + 1) > leap:
-        return False
-    seconds = max(fixes[fix, TIME] - fixes[fix - 1, TIME], fixes[fix + 1, TIME] - fixes[fix, TIME])
-    if leap > max_speed * _SPEED_TOLERANCE * seconds:
-        return True
-    usual = -1.0
-    for step in range(fix - 2, fix + 2, 3):
-        if 0 <= step < len(fixes) - 1 and fixes[step + 1, TIME] > fixes[step, TIME]:
-            usual = max(usual, _apart(fixes, step, step + 1) / (fixes[step + 1, TIME] - fixes[step, TIME]))
-    return bool(usual >= 0 and leap > 3 * usual * seconds + jitter)
 
 
 @kernel
@@ -78,7 +70,7 @@ def _steadied(fixes: Floats, first: int, end: int, jitter: float) -> Floats:
         x, y, count = fixes[fix, X], fixes[fix, Y], 1
         while scatter > 0 and count < _AVERAGED_FIXES and count <= fix:
             other = fix - count
-            if fixes[fix, TIME] - fixes[other, TIME] > _AVERAGED_SECONDS or _apart(fixes, other, fix) > 2 * jitter:
+            if fixes[fix, TIME] - fixes[other, TIME] > _AVERAGED_SECONDS or apart(fixes, other, fix) > 2 * jitter:
                 break
             if int(fixes[other, FLAGS]) & (IDLE | STRUCK):
                 break
@@ -92,22 +84,25 @@ def _steadied(fixes: Floats, first: int, end: int, jitter: float) -> Floats:
 @inline
 def _emit(fixes: Floats, start: int, end: int, status: int, out: Floats, count: int) -> int:
     for column in range(3):
-        out[count, column], out[count, 3 + column] = fixes[start, column], fixes[end, column]
-    out[count, 6], out[count, 7] = status, end - start
+        out[count, START_TIME + column], out[count, END_TIME + column] = fixes[start, column], fixes[end, column]
+    out[count, STATUS], out[count, FIXES] = status, end - start
     return count + 1
 
 
 @kernel
 def stretches(fixes: Floats, first: int, end: int, jitter: float, max_gap: float, max_speed: float) -> Floats:
     """The stretches that end at the fixes of one leg."""
-    origin = max(first - 1, 0)
-    while origin > first - _LOOK_BACK and _is_wild(fixes, origin, jitter, max_gap, max_speed):
+    earliest, origin, max_speed = max(first - _LOOK_BACK, 0), max(first - 1, 0), max_speed * _SPEED_TOLERANCE
+    wild = wild_fixes(fixes, earliest, end, jitter, max_gap, max_speed)
+    while origin > earliest and wild[origin - earliest]:
         origin -= 1
-    steady, out = _steadied(fixes, origin, end, jitter), np.empty((2 * (end - first) + 1, 8))
+    least_stride = math.inf if stays_put(fixes, first, end, jitter) else 0.0
+    steady, out = _steadied(fixes, origin, end, jitter), np.empty((2 * (end - first) + 1, FIXES + 1))
     anchor = last = count = 0
-    lately = STANDING  # What the last stride was, which a remainder too short to judge is taken to continue.
+    # What the last stride was, which a remainder too short to judge is taken to continue.
+    lately = SWEPT if first == 0 and int(fixes[0, FLAGS]) & AFTER_SWEPT else STANDING
     for fix in range(max(first - origin, 1), end - origin):
-        if _is_wild(fixes, origin + fix, jitter, max_gap, max_speed):
+        if wild[origin + fix - earliest]:
             count = _emit(steady, fix - 1, fix, WILD, out, count)
             continue
         flags = int(fixes[origin + last, FLAGS]) | int(fixes[origin + fix, FLAGS])
@@ -119,19 +114,24 @@ def stretches(fixes: Floats, first: int, end: int, jitter: float, max_gap: float
         elif flags & IDLE:
             status = NOT_SEARCHING
         else:
-            stride = max(steady[fix, ACCURACY], steady[anchor, ACCURACY])
-            if _apart(steady, last, fix) <= stride:
+            stride = max(steady[fix, ACCURACY], steady[anchor, ACCURACY], least_stride)
+            if apart(steady, last, fix) <= stride:
                 start = anchor
-            if _apart(steady, start, fix) <= stride:
+            if apart(steady, start, fix) <= stride:
                 last = fix
                 continue
-            allowed = max_speed * _SPEED_TOLERANCE * (steady[fix, TIME] - steady[start, TIME])
-            status = SWEPT if _apart(steady, start, fix) <= allowed else TOO_FAST
+            if apart(steady, start, fix) > max_speed * (steady[fix, TIME] - steady[start, TIME]):
+                status = TOO_FAST
+            else:
+                leaps = wild[origin + last - earliest] or is_leap(fixes, origin + last, origin + fix, jitter)
+                status = WILD if leaps else SWEPT
         if start != anchor:
             count = _emit(steady, anchor, start, lately, out, count)
         count = _emit(steady, start, fix, status, out, count)
         lately = status if status in (SWEPT, TOO_FAST) else STANDING
         anchor = last = fix
     if anchor != last and end < len(fixes):
+        if count == 0 and creeps(fixes, origin, origin + last, max(steady[last, ACCURACY], least_stride)):
+            lately = SWEPT
         count = _emit(steady, anchor, last, lately, out, count)
     return out[:count]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream.inference.arrays import Floats
-from stream.inference.planning.swaths import Curve, Raster, Swath
+from stream.inference.grids.curves import Curve
+from stream.inference.planning.swaths import Raster, Swath
 
 
 @dataclass(frozen=True, slots=True, eq=False)

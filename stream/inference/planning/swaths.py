@@ -8,15 +8,12 @@ pass, and the inside of a turn counts as swept twice.
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
 
 import numpy as np
 
 from stream.inference.arrays import Floats
 from stream.inference.compiled import kernel
-from stream.inference.grids.curves import REACH, lateral
-
-Curve = Literal["definite", "exponential", "inverse_cube"]
+from stream.inference.grids.curves import REACH, Curve, lateral
 
 _SAMPLES_A_PIXEL = 32
 

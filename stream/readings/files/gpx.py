@@ -15,6 +15,9 @@ from stream.readings.files.source import Content, File
 from stream.readings.messages import Message
 
 _LARGEST = 64 << 20
+_METRES_A_DILUTION = 5.0
+"""A receiver's usual error in range, which its `hdop` multiplies."""
+_ACCURACY_TAGS = ("accuracy", "accuracy_horizontal")
 
 
 def read_gpx(content: Content, file: File, config: Config, options: ReadOptions) -> list[list[Message]]:
@@ -43,7 +46,18 @@ def read_gpx(content: Content, file: File, config: Config, options: ReadOptions)
 
 def _message(topic: str, point: gpxpy.gpx.GPXTrackPoint, segment_id: str) -> Message:
     record: dict[str, Any] = {"lat": point.latitude, "lon": point.longitude, "segment": segment_id}
+    if (accuracy := _accuracy(point)) is not None:
+        record["accuracy"] = accuracy
     if point.time:
         # GPX times are UTC by definition, with or without the Z.
         record["time"] = point.time.replace(tzinfo=point.time.tzinfo or UTC).timestamp()
     return Message(topic, record, record.get("time", math.nan))
+
+
+def _accuracy(point: gpxpy.gpx.GPXTrackPoint) -> float | str | None:
+    if point.type_of_gpx_fix == "none":
+        return -1  # as a phone marks an invalid fix
+    for element in (inner for extension in point.extensions for inner in extension.iter()):
+        if element.text and str(element.tag).rpartition("}")[2].lower() in _ACCURACY_TAGS:
+            return str(element.text).strip()
+    return point.horizontal_dilution * _METRES_A_DILUTION if point.horizontal_dilution else None
