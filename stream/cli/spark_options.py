@@ -6,7 +6,7 @@ from typing import Any
 
 from stream.errors import BeliefstreamError
 
-_MOST_SHARDS = 65_536
+MOST_SHARDS = 65_536
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -17,8 +17,8 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _shards(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= _MOST_SHARDS):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {_MOST_SHARDS:,}")
+    if not (text.isdecimal() and 1 <= int(text) <= MOST_SHARDS):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {MOST_SHARDS:,}")
     return int(text)
 
 

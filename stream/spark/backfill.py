@@ -31,6 +31,10 @@ from stream.spark.parcels import Remarks
 from stream.spark.rows import special_row
 from stream.spark.session import spark_session
 from stream.spark.shipping import Shipment
+from stream.spark.squeezing import squeeze, unsqueeze
+
+LIGHT_JVM = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"}
+"""The work is in Python. The JVM only carries it, and its optimising compiler would cost more than it saves."""
 
 _SHARD_BYTES = 256 << 20
 _TASK_BYTES = 128 << 20
@@ -75,7 +79,7 @@ def run_backfill(config: Config, files: Sequence[Path], options: ReadOptions, pl
             raise BeliefstreamError(f"{path}: {cause}")
     if plan.parquet and plan.parquet.exists() and (plan.parquet.is_file() or any(plan.parquet.iterdir())):
         raise BeliefstreamError(f"{plan.parquet} is not an empty folder; name a new one for --parquet")
-    with spark_session(plan.master, plan.settings) as spark:
+    with spark_session(plan.master, {**LIGHT_JVM, **plan.settings}) as spark:
         return backfill_on(spark, config, [path.absolute() for path in paths], options, plan)
 
 
@@ -85,42 +89,36 @@ def backfill_on(
     cores, size = spark.sparkContext.defaultParallelism, sum(path.stat().st_size for path in paths)
     shipment = Shipment.of(config, plan.shards or max(2 * cores, size // _SHARD_BYTES), spark)
     tasks = min(len(paths), max(2 * cores, size // _TASK_BYTES))
-    paths, origin = _in_order_of_start(spark, shipment, paths, options, tasks)
     ranks = spark.range(len(paths), numPartitions=tasks)
+    paths, origin = _in_order_of_start(ranks, shipment, paths, options)
     packed = ranks.mapInArrow(partial(_pack, shipment, paths, options, origin), parcels.SCHEMA)
-    rows = run_to_end(packed, shipment, partial(_write, plan.parquet is None, plan.views)).persist(
-        StorageLevel.DISK_ONLY
-    )
-    try:
-        is_report = rows.kind == "report"
-        reports = [pickle.loads(row.payload) for row in rows.where(is_report).collect()]
-        if plan.parquet:
-            _as_table(rows.where(~is_report)).write.mode("append").parquet(str(plan.parquet.absolute()))
-        else:
-            for row in rows.where(~is_report).select("payload").toLocalIterator(prefetchPartitions=True):
-                sys.stdout.buffer.write(row.payload)
-            sys.stdout.flush()
-    finally:
-        rows.unpersist()
+    rows = run_to_end(packed, shipment, partial(_write, plan.parquet is None, plan.views))
+    reports = _save(rows, plan.parquet) if plan.parquet else _print(rows, shipment.shards)
     for line in _lines(reports):
         print(line, file=sys.stderr)
     return [view for report in reports for view in report.views]
 
 
 def _in_order_of_start(
-    spark: SparkSession, shipment: Shipment, paths: list[Path], options: ReadOptions, tasks: int
+    ranks: DataFrame, shipment: Shipment, paths: list[Path], options: ReadOptions
 ) -> tuple[list[Path], float]:
     """Ties in time go to the file that began first. One with no times counts as sent at the origin, also returned."""
     if len(paths) == 1:
         return paths, 0.0
-    starts = spark.sparkContext.parallelize(paths, tasks).map(partial(_start, shipment, options)).collect()
+    starts = [
+        row.start for row in ranks.mapInArrow(partial(_starts, shipment, paths, options), "start double").collect()
+    ]
     origin = min((start for start in starts if not math.isnan(start)), default=0.0)
     return [paths[rank] for rank in np.argsort(np.nan_to_num(starts, nan=origin), kind="stable")], origin
 
 
-def _start(shipment: Shipment, options: ReadOptions, path: Path) -> float:
-    feed = Feed([path], shipment.open().config, options)
-    return next((batch[0].time for batch in feed.read(feed.files[0])), math.nan)
+def _starts(
+    shipment: Shipment, paths: list[Path], options: ReadOptions, ranks: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for batch in ranks:
+        feeds = (Feed([paths[rank]], shipment.open().config, options) for rank in batch["id"].to_pylist())
+        starts = [next((messages[0].time for messages in feed.read(feed.files[0])), math.nan) for feed in feeds]
+        yield pa.record_batch({"start": pa.array(starts, pa.float64())})
 
 
 def _pack(
@@ -148,15 +146,37 @@ def _write(
     for output in outputs:
         report.summary.add(output)
         jobs |= {job.key: job for job in output.jobs if views}
-        yield [special_row("lines", as_lines(output.publications))] if printed else output.publications
+        yield [special_row("lines", squeeze(as_lines(output.publications)))] if printed else output.publications
     report.notes, report.unheard = remarks.notes, engine.unheard()
     report.views = [view for job in jobs.values() for view in job.run()]
     yield [special_row("report", pickle.dumps(report))]
 
 
-def _as_table(rows: DataFrame) -> DataFrame:
-    payload = sql.nullif(rows.payload.cast("string"), sql.lit(""))
-    return rows.withColumns({"payload": payload, "time": sql.timestamp_seconds("time")})
+def _print(rows: DataFrame, shards: int) -> list[_Report]:
+    # Partitions are fetched one by one. This shuffle has them all worked out at once before that.
+    done = rows.select("kind", "payload", sql.spark_partition_id().alias("shard")).repartitionById(shards, "shard")
+    reports = []
+    for row in done.toLocalIterator(prefetchPartitions=True):
+        if row.kind == "report":
+            reports.append(pickle.loads(row.payload))
+        else:
+            sys.stdout.buffer.write(unsqueeze(row.payload))
+    sys.stdout.flush()
+    return reports
+
+
+def _save(rows: DataFrame, folder: Path) -> list[_Report]:
+    rows, is_report = rows.persist(StorageLevel.DISK_ONLY), sql.col("kind") == "report"
+    try:
+        reports = [pickle.loads(row.payload) for row in rows.where(is_report).collect()]
+        columns = {
+            "payload": sql.nullif(rows.payload.cast("string"), sql.lit("")),
+            "time": sql.timestamp_seconds("time"),
+        }
+        rows.where(~is_report).withColumns(columns).write.mode("append").parquet(str(folder.absolute()))
+        return reports
+    finally:
+        rows.unpersist()
 
 
 def _lines(reports: list[_Report]) -> Iterator[str]:

@@ -18,7 +18,7 @@ from stream.spark import parcels, rows
 from stream.spark.parcels import Remarks
 from stream.spark.processor import ShardProcessor
 from stream.spark.shard import with_views
-from stream.spark.shipping import Shipment
+from stream.spark.shipping import Shipment, settle
 
 LIVE_SHARDS = 32
 LAG = 5.0
@@ -98,6 +98,7 @@ def _run_shards(shipment: Shipment, write: Writer, batches: Iterable[pa.RecordBa
         engine, remarks = shipment.open().engine(shard), Remarks()
         outputs = replayed(engine, parcels.in_order((parcel.as_py() for _, parcel in group), remarks))
         yield from map(rows.as_rows, filter(None, write(engine, outputs, remarks)))
+    settle()
 
 
 def _all_rows(engine: Engine, outputs: Iterator[Output], remarks: Remarks) -> Iterator[list[Publication]]:

@@ -7,10 +7,11 @@ needs only to be told where the feed ends: every task sends every shard its late
 import marshal
 import math
 import pickle
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-from operator import attrgetter
+from itertools import chain, count
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,13 @@ from stream.estimators.output import Rejection
 from stream.inference.arrays import Floats, Ints
 from stream.readings.messages import Message
 from stream.spark.sorter import Copy, Sorter
+from stream.spark.squeezing import squeeze, unsqueeze
 
 SCHEMA = "shard int, start double, parcel binary"
 
-_PACKED_AT_ONCE = 1 << 16
+_ROW = np.dtype([("time", "f8"), ("offset", "i8"), ("topic", "i4"), ("retained", "?"), ("copy", "?")], align=True)
+_PARCEL = 1 << 12
+_MOST_PACKED_AT_ONCE = 1 << 18
 _ENGINE_BATCH = 1 << 13
 _LAST_OFFSET = np.iinfo(np.int64).max
 
@@ -39,24 +43,23 @@ class Remarks:
 
 @dataclass(slots=True)
 class Parcel:
-    times: Floats
-    offsets: Ints
-    copies: NDArray[np.bool_]
-    contents: bytes
-    """Topics, payloads and retained flags. Unlike pickle, marshal takes any depth that a JSON reader lets through."""
+    topics: list[str]
+    """Each one once."""
+    rows: NDArray[Any]
+    payloads: bytes
+    """Unlike pickle, marshal takes any depth that a JSON reader lets through."""
     remarks: Remarks | None = None
 
     @property
     def start(self) -> float:
-        return float(self.times.min(initial=math.inf))
+        return float(self.rows["time"].min(initial=math.inf))
 
     def messages(self) -> list[Message]:
-        topics, payloads, retained = marshal.loads(self.contents)
-        times = self.times.tolist()
-        messages = list(map(Message, topics, payloads, times, retained))
-        for row in np.flatnonzero(self.copies).tolist():
-            messages[row] = Copy(topics[row], payloads[row], times[row], retained[row])
-        return messages
+        topics = _objects(self.topics)[self.rows["topic"]].tolist()
+        columns = topics, marshal.loads(self.payloads), self.rows["time"].tolist(), self.rows["retained"].tolist()
+        if not self.rows["copy"].any():
+            return list(map(Message, *columns))
+        return list(map(call, _objects([Message, Copy])[self.rows["copy"].astype(int)].tolist(), *columns))
 
 
 def pack(sorter: Sorter, blocks: Iterable[tuple[list[Message], Ints]], remarks: Remarks) -> Iterator[pa.RecordBatch]:
@@ -68,34 +71,40 @@ def pack(sorter: Sorter, blocks: Iterable[tuple[list[Message], Ints]], remarks: 
         if block:
             messages += block[0]
             offsets.append(block[1])
-        if messages and (block is None or len(messages) >= _PACKED_AT_ONCE):
-            times = np.fromiter(map(attrgetter("time"), messages), float, len(messages))
-            latest = max(latest, float(times.max()))
-            if parcels := _split(sorter, messages, times, np.concatenate(offsets)):
+        if messages and (block is None or len(messages) >= min(_PARCEL * sorter.shards, _MOST_PACKED_AT_ONCE)):
+            parcels, last = _split(sorter, messages, np.concatenate(offsets))
+            latest = max(latest, last)
+            if parcels:
                 yield _as_rows(parcels)
             messages, offsets = [], []
     yield _as_rows(_closing(sorter, latest, remarks))
 
 
-def _split(sorter: Sorter, messages: list[Message], times: Floats, offsets: Ints) -> dict[int, Parcel]:
-    destinations = sorter.destinations(messages)
-    shards = np.fromiter(chain.from_iterable(destinations), np.int32)
-    rows = np.repeat(np.arange(len(messages)), np.fromiter(map(len, destinations), np.intp, len(messages)))
+def _split(sorter: Sorter, messages: list[Message], offsets: Ints) -> tuple[dict[int, Parcel], float]:
+    """Also returns the latest time."""
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    table = np.zeros(len(messages), _ROW)
+    table["topic"] = np.fromiter([numbers[each.topic] for each in messages], np.int32, len(messages))
+    table["time"] = np.fromiter([each.time for each in messages], float, len(messages))
+    table["retained"] = np.frombuffer(bytes([each.retained for each in messages]), bool)
+    table["offset"] = offsets
+    topics, payloads = _objects(list(numbers)), _objects([each.payload for each in messages])
+    rows, shards = sorter.destinations(messages, list(numbers), table["topic"])
     copies = np.diff(rows, prepend=-1) == 0
-    order, ends = np.argsort(shards, kind="stable"), np.bincount(shards).cumsum()
-    objects = _objects(messages)
-    return {
-        shard: Parcel(times[picked], offsets[picked], copies[places], _contents(objects[picked].tolist()))
-        for shard, places in enumerate(np.split(order, ends[:-1]))
-        if len(picked := rows[places])
-    }
+    parcels = {}
+    for shard, places in enumerate(np.split(np.argsort(shards, kind="stable"), np.bincount(shards).cumsum()[:-1])):
+        if len(picked := rows[places]):
+            part = table.take(picked)
+            part["copy"] = copies[places]
+            used, part["topic"] = np.unique(part["topic"], return_inverse=True)
+            parcels[shard] = Parcel(topics[used].tolist(), part, _marshalled(payloads[picked].tolist()))
+    return parcels, float(table["time"].max())
 
 
 def _closing(sorter: Sorter, latest: float, remarks: Remarks) -> dict[int, Parcel]:
     def ticks(topics: list[str], remarks: Remarks | None = None) -> Parcel:
-        messages = [Message(topic, b"", latest) for topic in topics if latest > -math.inf]
-        times, offsets = np.full(len(messages), latest), np.full(len(messages), _LAST_OFFSET)
-        return Parcel(times, offsets, np.zeros(len(messages), bool), _contents(messages), remarks)
+        rows = [(latest, _LAST_OFFSET, number, False, False) for number in range(len(topics)) if latest > -math.inf]
+        return Parcel(topics, np.array(rows, _ROW), _marshalled([b""] * len(rows)), remarks)
 
     # No estimator listens to these topics, so they only move the clock. The strays explain an input that heard nothing.
     clock = [f"{sorter.config.prefix}/_clock"]
@@ -103,12 +112,12 @@ def _closing(sorter: Sorter, latest: float, remarks: Remarks) -> dict[int, Parce
     return dict.fromkeys(range(sorter.shards), ticks(clock)) | {0: ticks(clock + strays, remarks)}
 
 
-def _contents(messages: Sequence[Message]) -> bytes:
-    return marshal.dumps([list(map(attrgetter(name), messages)) for name in ("topic", "payload", "retained")])
+def _marshalled(payloads: list[Any]) -> bytes:
+    return marshal.dumps(payloads, 2)  # Later versions look for shared objects, which takes most of their time.
 
 
-def _objects(messages: Sequence[Message]) -> NDArray[Any]:
-    return np.fromiter(messages, object, len(messages))
+def _objects(items: Sequence[Any]) -> NDArray[Any]:
+    return np.fromiter(items, object, len(items))
 
 
 def _as_rows(parcels: dict[int, Parcel]) -> pa.RecordBatch:
@@ -116,7 +125,7 @@ def _as_rows(parcels: dict[int, Parcel]) -> pa.RecordBatch:
         {
             "shard": pa.array(list(parcels), pa.int32()),
             "start": pa.array([parcel.start for parcel in parcels.values()], pa.float64()),
-            "parcel": pa.array([pickle.dumps(parcel) for parcel in parcels.values()], pa.binary()),
+            "parcel": pa.array([squeeze(pickle.dumps(parcel)) for parcel in parcels.values()], pa.binary()),
         }
     )
 
@@ -125,7 +134,7 @@ def in_order(packed: Iterable[bytes], remarks: Remarks) -> Iterator[list[Message
     """From parcels that are sorted by `start`. Only those that overlap in time are held together."""
     held = _Held()
     enough = _ENGINE_BATCH
-    for parcel in map(pickle.loads, packed):
+    for parcel in map(pickle.loads, map(unsqueeze, packed)):
         if parcel.remarks:
             remarks.notes += parcel.remarks.notes
             remarks.rejections += parcel.remarks.rejections
@@ -133,8 +142,8 @@ def in_order(packed: Iterable[bytes], remarks: Remarks) -> Iterator[list[Message
             yield from held.take_before(parcel.start)
             enough = max(_ENGINE_BATCH, 2 * len(held.messages))
         held.messages += parcel.messages()
-        held.times.append(parcel.times)
-        held.offsets.append(parcel.offsets)
+        held.times.append(parcel.rows["time"])
+        held.offsets.append(parcel.rows["offset"])
     if held.messages:
         yield from held.take_before(math.inf)
 

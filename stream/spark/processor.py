@@ -25,7 +25,8 @@ from stream.spark.pages import Pages
 from stream.spark.parcels import Remarks, in_order
 from stream.spark.rows import as_rows, rejection_rows
 from stream.spark.shard import take_turn
-from stream.spark.shipping import Shipment
+from stream.spark.shipping import Shipment, settle
+from stream.spark.squeezing import squeeze, unsqueeze
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +35,10 @@ class _Shelf:
 
     def get(self, number: int) -> bytes | None:
         found = self.state.getValue((number,))
-        return bytes(found[0]) if found else None
+        return unsqueeze(found[0]) if found else None
 
     def __setitem__(self, number: int, content: bytes) -> None:
-        self.state.updateValue((number,), (content,))
+        self.state.updateValue((number,), (squeeze(content),))
 
 
 class ShardProcessor(StatefulProcessor):  # type: ignore[misc]
@@ -76,4 +77,5 @@ class ShardProcessor(StatefulProcessor):  # type: ignore[misc]
             pages.head.timer = max(math.ceil((pages.next_due + self._lag) * 1000), now + 1)
             self._handle.registerTimer(pages.head.timer)
         pages.write()
+        settle()
         return iter([as_rows(rows).to_pandas(types_mapper=pd.ArrowDtype)] if rows else [])

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from stream.cli.replay import run_routes
 from stream.engine import Engine, Saved
@@ -18,12 +19,13 @@ def take_turn(
     """The timers run to the last message or to `tick`, whichever is later."""
     head = pages.head
     until = max(head.clock, tick, *(batch[-1].time for batch in batches if batch))
-    keys = sorter.keys([message for batch in batches for message in batch], shard)
+    messages = list(chain.from_iterable(batches))
+    keys = sorter.keys(messages, shard)
     # Another config may have other timers, and the engine can hold to its limit only if it sees every entity.
     most = Counter(head.entities) + Counter(estimator for estimator, _ in keys)
     everything = head.settings != sorter.digest or max(most.values(), default=0) > sorter.config.limits.entities
     saved = pages.find(keys, math.inf if everything else until)
-    if saved or any(sorter.destinations(batch) != [()] * len(batch) for batch in batches):
+    if saved or any(sorter.is_heard(message.topic) for message in messages):
         engine = sorter.engine(shard)
         misfits = engine.restore(saved, head.clock)
         reports = [

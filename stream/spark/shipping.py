@@ -15,6 +15,7 @@ from pyspark import SparkFiles
 from pyspark.sql import SparkSession
 from xxhash import xxh3_128_hexdigest
 
+from stream.cli.spark_options import MOST_SHARDS
 from stream.config.loading import parse_config
 from stream.config.root import Config
 from stream.errors import BeliefstreamError
@@ -30,8 +31,8 @@ class Shipment:
 
     @classmethod
     def of(cls, config: Config, shards: int, spark: SparkSession) -> Self:
-        if shards < 1:
-            raise BeliefstreamError(f"there must be at least one shard, not {shards}")
+        if not 1 <= shards <= MOST_SHARDS:
+            raise BeliefstreamError(f"there must be from 1 to {MOST_SHARDS:,} shards, not {shards:,}")
         names = {str(file): _send(file, spark) for file in config.files}
         settings = _renamed(config.portable(), config.folder, names) | {"instance": config.instance}
         return cls(orjson.dumps(settings), shards, bool(names))
@@ -45,6 +46,12 @@ class Shipment:
 def _opened(shipment: Shipment, folder: str) -> Sorter:
     gc.set_threshold(200_000)  # A batch makes many short-lived lists, and no cycles.
     return Sorter(parse_config(orjson.loads(shipment.settings), folder), shipment.shards)
+
+
+@cache
+def settle() -> None:
+    """Once the kernels are loaded. Spark collects garbage after every task, and would walk all of numba each time."""
+    gc.freeze()
 
 
 @cache

@@ -7,14 +7,18 @@ engine passes over the entities that it does not own, and reports what cannot be
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 from operator import attrgetter
 
+import numpy as np
 import orjson
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from stream.config.root import Config
 from stream.engine import Engine
 from stream.estimators.output import Output
+from stream.inference.arrays import Ints
 from stream.readings.messages import Message, Readings
 from stream.readings.router import Reporter, Router
 from stream.readings.topics import decode_level
@@ -57,16 +61,26 @@ class Sorter:
     def engine(self, shard: int) -> Engine:
         return Engine(self.config, lambda estimator, entity: self._shard_of(estimator, entity) == shard, self.router)
 
-    def destinations(self, messages: Sequence[Message]) -> list[tuple[int, ...]]:
-        """Each message's shards."""
-        found = list(map(self._topic_shards, map(_topic, messages)))
+    def destinations(
+        self, messages: Sequence[Message], topics: Sequence[str], numbers: Ints
+    ) -> tuple[Ints, NDArray[np.uint16]]:
+        """Pairs of a row and one of its shards, in order of row. `numbers` are the rows' places in `topics`."""
+        found = list(map(self._topic_shards, topics))
         if None in found:
-            rows = [row for row, shards in enumerate(found) if shards is None]
-            keys = self._payload_keys([messages[row] for row in rows])
-            for row in rows:
-                # With no entity it still goes somewhere, to be rejected.
-                found[row] = self._shards_of(keys[id(messages[row])] or [("", messages[row].topic)])
-        return found  # type: ignore[return-value]
+            undecided = np.flatnonzero(np.array([shards is None for shards in found])[numbers])
+            keys = self._payload_keys(asking := [messages[row] for row in undecided.tolist()])
+            numbers = numbers.copy()
+            numbers[undecided] = len(found) + np.arange(len(asking))
+            # With no entity a message still goes somewhere, to be rejected.
+            found += [self._shards_of(keys[id(message)] or [("", message.topic)]) for message in asking]
+        sizes = np.array([len(shards or ()) for shards in found])
+        listed = np.fromiter(chain.from_iterable(filter(None, found)), np.uint16)
+        counts = sizes[numbers]
+        rows = np.repeat(np.arange(len(messages)), counts)
+        return rows, listed[np.arange(len(rows)) + (sizes.cumsum()[numbers] - counts.cumsum())[rows]]
+
+    def is_heard(self, topic: str) -> bool:
+        return self._topic_shards(topic) != ()
 
     def keys(self, messages: Sequence[Message], shard: int) -> set[Key]:
         """The entities of this shard that the messages may change."""

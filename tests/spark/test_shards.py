@@ -57,7 +57,7 @@ class Cluster:
 
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
-    monkeypatch.setattr(parcels, "_PACKED_AT_ONCE", 50)
+    monkeypatch.setattr(parcels, "_MOST_PACKED_AT_ONCE", 50)
     monkeypatch.setattr(parcels, "_ENGINE_BATCH", 20)
     monkeypatch.setattr(pages_module, "_PAGE_BYTES", 2000)
 
