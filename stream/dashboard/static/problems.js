@@ -16,8 +16,7 @@ export const problemsScreen = {
         h("p.muted", "What could not be read, and what has stopped speaking, since the service started."),
       ),
       healthFigures(view.health),
-      quietInputs(view),
-      rejections(view),
+      h("div.stack.prose", quietInputs(view), rejections(view)),
     ];
   },
 };

@@ -53,7 +53,7 @@ function draw(element, view, lanes, size, height, preview) {
       showgrid: false,
       ticklabelstandoff: 6,
       anchor: `y${lanes.length}`,
-      nticks: Math.floor(element.clientWidth / 100),
+      nticks: Math.max(4, Math.floor(element.clientWidth / 100)),
       tickformat: end - start > 86400 ? "%e %b %H:%M" : end - start > 900 ? "%H:%M" : "%H:%M:%S",
       hoverformat: "%e %b %H:%M:%S",
       spikethickness: -2,
