@@ -19,6 +19,8 @@ from stream.inference.likelihoods.mixture import Mixture
 from stream.inference.likelihoods.tables import Table
 from stream.learning.rounding import figures, shares, to_places
 
+_DOUBT = 0.01
+"""The chance that a value has nothing to do with the state."""
 _NAMES = {family: name for name, family in DENSITIES.items()}
 
 
@@ -88,6 +90,8 @@ class SharedSpread(DensityFamily):
 class MixtureFamily(Family):
     parts: Sequence[Sequence[str]]
     """For each state, the families of its parts, which start from rising shares of its values."""
+    wary: bool = False
+    """Whether every state gets the same faint, wide part too, so that a value far from all of them says nothing."""
     name: str = "mixture"
 
     def supports(self, values: Floats) -> Bools:
@@ -97,10 +101,17 @@ class MixtureFamily(Family):
 
     def _learn(self, values: Floats, weights: Floats, least_sd: float) -> Likelihood:
         alone = [self._of_one_state(own, values, weights[:, state], least_sd) for state, own in enumerate(self.parts)]
+        if self.wary:
+            everything = Gaussian.estimate(values, weights @ (1 / weights.sum(axis=0))[:, None], least_sd)
+            wide = Gaussian(everything.mean, 3 * everything.sd)
+            alone = [
+                Mixture((*one.densities, wide), np.append((1 - _DOUBT) * one.weights, _DOUBT), one.states)
+                for one in alone
+            ]
         return Mixture(
             tuple(density for one in alone for density in one.densities),
             np.concatenate([one.weights for one in alone]),
-            np.repeat(np.arange(len(alone)), [len(own) for own in self.parts]),
+            np.repeat(np.arange(len(alone)), [len(one.weights) for one in alone]),
         )
 
     @staticmethod
@@ -188,7 +199,7 @@ class ChosenBins(Family):
     def _learn(self, values: Floats, weights: Floats, least_sd: float) -> Likelihood:
         edges = telling_edges(values, weights, self.most)
         empty = Table(np.r_[-np.inf, edges], np.r_[np.nextafter(edges, -np.inf), np.inf], np.empty(0))
-        return _counted(empty, values, weights, others=False, blend=0.01)
+        return _counted(empty, values, weights, others=False, blend=_DOUBT)
 
     def write(self, learned: Table) -> list[Any]:
         edges = [to_places(edge, 300) for edge in learned.lows[1:]]

@@ -128,7 +128,8 @@ def _numeric_families(source: Input, series: Series, states: Sequence[str]) -> t
         return [ChosenBins(4 * len(states))], [ChosenBins(2 * len(states))]
     if source.mixture:
         return [MixtureFamily([[part.family for part in source.mixture[state]] for state in states])], []
-    mixtures: list[Family] = [MixtureFamily([["gaussian"] * parts] * len(states)) for parts in (2, 3)]
+    # Beyond the values seen, a mixture's evidence is an accident of which part happens to be widest.
+    mixtures: list[Family] = [MixtureFamily([["gaussian"] * parts] * len(states), wary=True) for parts in (2, 3)]
     if source.family:
         shared: list[Family] = [SharedSpread()] if source.family == "gaussian" else []
         return (mixtures if source.family == "mixture" else [DensityFamily(source.family)]), shared

@@ -79,8 +79,8 @@ def _calibration(evaluation: Evaluation) -> Any:
             x=[point.stated for point in points],
             y=[point.observed for point in points],
             name=kind,
-            mode="lines+markers",
-            marker={"size": 5 + 20 * np.sqrt(counts / max(counts.max(), 1))},
+            mode="markers",
+            marker={"size": 6 + 24 * np.sqrt(counts / max(counts.max(), 1))},
             hovertext=[f"{count:,} steps" for count in counts],
         )
     figure.update_xaxes(title="probability stated (larger marks hold more steps)", range=[-0.04, 1.04])

@@ -121,11 +121,11 @@ def _calibrated(trial: Trial, candidates: Sequence[_Candidate], weights: Floats,
     return trial.calibrate(_stacked(candidates), weights, np.array([one.most for one in candidates]), confidence)
 
 
-def _is_clear_gain(before: Calibration, after: Calibration) -> bool:
-    """Whether the loss falls by enough to matter, and by more than its standard error across stretches of time."""
+def _is_clear_gain(before: Calibration, after: Calibration, standard_errors: float) -> bool:
+    """Whether the loss falls by enough to matter, and by so many of its standard errors across stretches of time."""
     gains = np.array([block.sum() for block in np.array_split(before.losses - after.losses, _BLOCKS)])
     standard_error = gains.std(ddof=1) * np.sqrt(_BLOCKS)
-    return bool(gains.sum() > max(standard_error, _LEAST_GAIN * before.loss, _NEGLIGIBLE_LOSS / 2))
+    return bool(gains.sum() > max(standard_errors * standard_error, _LEAST_GAIN * before.loss, _NEGLIGIBLE_LOSS / 2))
 
 
 def _best_alone(
@@ -136,7 +136,7 @@ def _best_alone(
     simplest_first = sorted(candidates, key=lambda one: _ELABORATE.get(one.family.name, 0))
     scored = [(one, _calibrated(trial, [one], np.array([0.2]))) for one in simplest_first]
     best = min((result for _, result in scored), key=lambda result: result.loss)
-    return next(pair for pair in scored if not _is_clear_gain(pair[1], best))
+    return next(pair for pair in scored if not _is_clear_gain(pair[1], best, 1))
 
 
 def _search(
@@ -159,7 +159,8 @@ def _additions(
     names = {one.feature.name for one in chosen}
     for one in islice((one for one in candidates if one.feature.name not in names), _SHORTLIST):
         tried = _calibrated(trial, [*chosen, one], np.append(result.weights, 0.1), result.confidence)
-        if _is_clear_gain(result, tried):
+        # Among so many, one will always seem to help by a single standard error.
+        if _is_clear_gain(result, tried, 2):
             yield one, tried
 
 
