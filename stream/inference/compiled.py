@@ -1,4 +1,7 @@
-"""The one way to compile a kernel: cached on disk, free of the GIL, and safe with infinities."""
+"""The one way to compile a kernel: cached on disk, free of the GIL, and safe with infinities.
+
+Two things here reach beneath numba's public interface, `_ForLinking` and the cache's stamp, so its version is bounded.
+"""
 
 import hashlib
 import re

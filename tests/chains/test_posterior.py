@@ -143,6 +143,11 @@ def test_thresholds_change_only_the_state(keys, values, wanted):
     assert all(row["probability"] == row["probabilities"][row["state"]] for row in rows)
 
 
+def test_the_first_reading_too_must_reach_the_threshold():
+    assert estimates(berries(), ["black"])[0]["state"] == "lake"
+    assert [row["state"] for row in estimates(berries(threshold=0.8), ["black"] * 3)] == ["bog", "bog", "lake"]
+
+
 def test_since_is_when_the_state_began():
     assert [seconds(row["since"]) for row in estimates(dial(), [10, 20, 70, 90, 30])] == [0, 0, 2, 2, 4]
 

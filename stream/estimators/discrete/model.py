@@ -30,6 +30,8 @@ def build_model(config: DiscreteConfig, inputs: Inputs) -> Model:
         model.thresholds[:] = [config.threshold.get(name, math.inf) for name in config.names]
     else:
         rules["threshold"] = config.threshold or 0
+        if (config.threshold or config.hysteresis) and np.count_nonzero(prior == prior.max()) == 1:
+            rules["first_state"] = prior.argmax()
     if isinstance(config, PosteriorConfig):
         rules["decide_at"] = config.decide_at or math.inf
     return model._replace(silence=inputs.silence, entropy=np.ascontiguousarray(inputs.entropy))

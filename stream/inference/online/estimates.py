@@ -36,7 +36,7 @@ def show(m: Memory, slot: int, time: float, cause: int) -> None:
     if not (moved or cause == READING or (cause == TIMER and rules.every)):
         return
 
-    state, decision = _choose_state(m, estimate.state), estimate.decision
+    state, decision = _choose_state(m, estimate.state if estimate.state >= 0 else rules.first_state), estimate.decision
     likeliest = best_of(probabilities)
     if probabilities[likeliest] >= rules.decide_at - _ROUNDING:
         decision = likeliest

@@ -27,10 +27,13 @@ def _record(**kinds: str) -> np.dtype[Any]:
 
 RULES = _record(
     f8="step lateness confidence decide_at threshold hysteresis deaf_from deaf_until",
-    i8="window tracks",
+    i8="window tracks first_state",
     b1="moving every tracing",
 )
-"""`step` is 0 for a model that steps at each reading. Nobody was listening between `deaf_from` and `deaf_until`."""
+"""`step` is 0 for a model that steps at each reading. Nobody was listening between `deaf_from` and `deaf_until`.
+
+`first_state` is the one that a threshold must be overcome to leave at the first reading, or -1.
+"""
 
 INPUT = _record(f8="hold independent_after", i8="first_column end_column", b1="latest own_time has_silence")
 
