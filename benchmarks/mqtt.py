@@ -32,11 +32,12 @@ def check(answer, values):
     assert answer["decoded"] == STATES[model.predict(column if "probabilities" in answer else column[-WINDOW:])[-1]]
 
 
-async def throughput(consumer, rounds, per_message=1):
+async def throughput(consumer, rounds, per_message=1, reading=record):
     """Readings a second. `consumer` is a script's name, or changes to our estimator."""
     values = sample(rounds * per_message)
     groups = [
-        [record(value) for value in values[start : start + per_message]] for start in range(0, len(values), per_message)
+        [reading(value) for value in values[start : start + per_message]]
+        for start in range(0, len(values), per_message)
     ]
     payloads = [orjson.dumps(group if per_message > 1 else group[0]) for group in groups]
     async with rig("m0") as setup:
@@ -96,7 +97,8 @@ async def main(quick):
         "paho and numpy script": numpy,
         "beliefstream, `publish: every`": await throughput({"publish": "every"}, 150 // scale),
         "beliefstream, `publish: changes`": await throughput({}, 200 // scale),
-        f"beliefstream, arrays of {ARRAY} readings": await throughput({}, 30 // scale, ARRAY),
+        f"beliefstream, arrays of {ARRAY} objects": await throughput({}, 20 // scale, ARRAY),
+        f"beliefstream, arrays of {ARRAY} bare numbers": await throughput({}, 20 // scale, ARRAY, float),
         "the broker's limit: an echo that does no work": await throughput("limit", 150 // scale),
     }
     print_table(

@@ -1,7 +1,9 @@
 """Runs maps and routes off the event loop: one at a time for each key, and of those that wait, only the newest."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 
 import structlog
 
@@ -11,6 +13,21 @@ from stream.service.stats import Stats
 log = structlog.get_logger()
 
 WORKERS = 2  # So that a long plan does not hold up the maps.
+
+
+async def _on_a_thread(job: Job) -> list[Publication]:
+    """Not in a pool, whose threads are waited for at exit: a long plan would hold up a stop."""
+    future: Future[list[Publication]] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(job.run())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
 
 
 class Jobs:
@@ -34,7 +51,7 @@ class Jobs:
                 continue
             self._running.add(key)
             try:
-                self._done(await asyncio.to_thread(self._waiting.pop(key).run))
+                self._done(await _on_a_thread(self._waiting.pop(key)))
             except Exception:
                 self._stats.faults += 1
                 log.exception("a fault in beliefstream; a map or route is missing", job=key)
