@@ -11,6 +11,7 @@ from rich.text import Text
 
 _BAR = 10
 _FRAME = 6
+_WIDE, _TRUTH_WIDTH = 80, 30
 
 
 def printable(text: str) -> str:
@@ -19,13 +20,14 @@ def printable(text: str) -> str:
 
 
 def _place(point: Mapping[str, Any]) -> str:
-    return f"{point['lat']:.5f}, {point['lon']:.5f}" if "lat" in point else f"{point['x']:.5g}, {point['y']:.5g}"
+    return f"{point['lat']:.4f}, {point['lon']:.4f}" if "lat" in point else f"{point['x']:.5g}, {point['y']:.5g}"
 
 
 def gist(estimate: Mapping[str, Any]) -> tuple[str, float]:
     """An estimate's answer in a few words, and the probability that goes with it."""
     if "peak" in estimate:
-        return f"peak at {_place(estimate['peak'])}; searched", float(estimate["success"])
+        place = _place(estimate["peak"])
+        return f"found at {place}" if estimate.get("found") else f"peak {place}; searched", float(estimate["success"])
     decided = " (decided)" if estimate.get("decision") == estimate["state"] else ""
     return printable(f"{estimate['state']}{decided}"), float(estimate["probability"])
 
@@ -51,25 +53,25 @@ class EstimateTable:
         more = f"and {len(self._rows) - len(shown):,} more" if len(shown) < len(self._rows) else ""
         caption = Text("; ".join(filter(None, [more, printable(self.caption)])))
         table = Table(box=None, caption=caption, caption_justify="left", pad_edge=False)
-        for header in (
-            "estimator",
-            "entity",
-            "estimate",
-            "probability",
-            *["truth"] * bool(self._truth),
-            "readings",
-            "time",
-        ):
-            table.add_column(
-                header, justify="right" if header == "readings" else "left", no_wrap=header == "probability"
-            )
+        # Each row keeps to one line, so a narrow screen does without the bar and the last columns.
+        wide = options.max_width >= _WIDE + _TRUTH_WIDTH * bool(self._truth)
+        for header in ["estimator", "entity", "estimate", "probability"] + ["truth"] * bool(self._truth):
+            table.add_column(header, no_wrap=header == "probability")
+        if wide:
+            table.add_column("readings", justify="right", no_wrap=True)
+            table.add_column("time", no_wrap=True)
         for (estimator, entity), (answer, probability, readings, time) in shown:
-            filled = round(_BAR * min(max(probability, 0), 1))
-            bar = Text.assemble(f"{probability:6.1%} ", ("━" * filled, "cyan"))
-            truth = [self._true_answer(estimator, entity, answer)] if self._truth else []
-            clock = f"{time:%H:%M:%S}" if time.date() == datetime.now().date() else f"{time:%Y-%m-%d %H:%M}"
-            names = map(Text, (printable(estimator), printable(entity), answer))
-            table.add_row(*names, bar + " " * (_BAR - filled), *truth, f"{readings:,}", clock)
+            bar = "━" * round(_BAR * min(max(probability, 0), 1))
+            cells = [*map(Text, (printable(estimator), printable(entity), answer))]
+            cells.append(Text.assemble(f"{probability:6.1%}", (f" {bar:{_BAR}}" * wide, "cyan")))
+            if self._truth:
+                cells.append(self._true_answer(estimator, entity, answer))
+            if wide:
+                clock = f"{time:%H:%M:%S}" if time.date() == datetime.now().date() else f"{time:%Y-%m-%d %H:%M}"
+                cells += Text(f"{readings:,}"), Text(clock)
+            for cell in cells:
+                cell.no_wrap = True
+            table.add_row(*cells)
         yield table
 
     def _true_answer(self, estimator: str, entity: str, answer: str) -> Text:

@@ -148,12 +148,13 @@ def test_watch_prints_lines_where_there_is_no_terminal(config, running, client):
     )
 
 
-def test_the_table_fits_the_screen_and_keeps_names_as_text():
+@pytest.mark.parametrize("width", [60, 120])
+def test_the_table_fits_the_screen_and_keeps_names_as_text(width):
     estimate = replay({"estimators": {"dice": DICE}}, [("dice/a", "six")]).last("dice/a")
     table = EstimateTable(truth=lambda *_: {"state": "fair"})
-    for entity in [*map(str, range(100)), "[red]\x1b[2J"]:
+    for entity in [*(f"{n} in the east wing" for n in range(100)), "[red]\x1b[2J"]:
         table.add("dice", entity, estimate)
-    console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=120, height=12)
+    console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=width, height=12)
     console.print(table)
     shown = console.file.getvalue()
     assert len(shown.splitlines()) <= 12 and "and 95 more" in shown and r"[red]\x1b[2J" in shown and "66.7%" in shown
