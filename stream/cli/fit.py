@@ -9,6 +9,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress as Bar
+from threadpoolctl import threadpool_limits
 
 from stream.cli.label_options import add_history_options, label_source, open_history
 from stream.cli.progress import with_progress
@@ -68,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _suggest_states(collected: Collected, args: argparse.Namespace) -> None:
     history, notes = usable_history(collected)
-    with _progress(collected.name) as progress:
+    with _progress(collected.name) as progress, threadpool_limits(1):
         features = levels(history, notes)
         scores, best = compare_state_counts(history, features, args.suggest_states, args.starts, args.seed, progress)
     _say(*notes)

@@ -161,7 +161,8 @@ class FixedTable(Family):
 
     def _learn(self, values: Floats, weights: Floats, least_sd: float) -> Likelihood:
         lows, highs = np.array(sorted(self.outcomes.values())).reshape(-1, 2).T
-        table = _counted(Table(lows, highs, np.empty(0)), values, weights, self.others, blend=0)
+        blend = _DOUBT if self.name == "bins" else 0
+        table = _counted(Table(lows, highs, np.empty(0)), values, weights, self.others, blend)
         table.probabilities[[name in self.ignored for name in self._names]] = 1
         return table
 

@@ -127,7 +127,9 @@ def _numeric_families(source: Input, series: Series, states: Sequence[str]) -> t
     if source.bins is not None:
         return [ChosenBins(4 * len(states))], [ChosenBins(2 * len(states))]
     if source.mixture:
-        return [MixtureFamily([[part.family for part in source.mixture[state]] for state in states])], []
+        given = [source.mixture[state] for state in states]
+        wary = len(given) > 1 and all(len(own) > 1 and own[-1] == given[0][-1] for own in given)
+        return [MixtureFamily([[part.family for part in own[: len(own) - wary]] for own in given], wary)], []
     # Beyond the values seen, a mixture's evidence is an accident of which part happens to be widest.
     mixtures: list[Family] = [MixtureFamily([["gaussian"] * parts] * len(states), wary=True) for parts in (2, 3)]
     if source.family:
@@ -135,7 +137,10 @@ def _numeric_families(source: Input, series: Series, states: Sequence[str]) -> t
         return (mixtures if source.family == "mixture" else [DensityFamily(source.family)]), shared
     distinct = np.unique(series.values[~np.isnan(series.values)])
     names = sorted(DENSITIES, key=lambda name: not DENSITIES[name].counts)
-    families: list[Family] = [DensityFamily(name) for name in names if DENSITIES[name].supports(distinct).all()]
+    # Values within a few ticks of zero will one day be zero, and a family that rules it out would reject them.
+    near_zero = len(distinct) > 1 and distinct[0] < 3.5 * np.diff(distinct).min()
+    expected = np.append(distinct, 0) if near_zero else distinct
+    families: list[Family] = [DensityFamily(name) for name in names if DENSITIES[name].supports(expected).all()]
     is_plain = not source.model_fields_set & {"scale", "offset", "rate"} and (distinct == distinct.round()).all()
     if is_plain and np.ptp(distinct) < _FEW_NUMBERS:
         table = FixedTable("categorical", {str(int(value)): (value, value) for value in distinct.tolist()})

@@ -71,7 +71,7 @@ def _written(history: History, model: Model, written: Mapping[str, Any]) -> tupl
         estimator |= written_moves(config, model.matrix, history.steps, model.path)
     if model.weights is not None:
         estimator["confidence"] = _unless_one(model.confidence, "confidence" in written)
-        comments["confidence",] = "below 1 because its mistakes come in runs"
+        comments["confidence",] = "below 1 if its mistakes come in runs"
     estimator["inputs"] = {}
     for one in model.inputs:
         name, source = one.feature.name, one.feature.source
@@ -84,7 +84,7 @@ def _written(history: History, model: Model, written: Mapping[str, Any]) -> tupl
         if model.weights is not None:
             keys["weight"] = _unless_one(model.weights.get(name, 0), "weight" in keys)
             if name not in model.weights:
-                comments["inputs", name, "weight"] = "it added nothing to the others"
+                comments["inputs", name, "weight"] = "0 if it added nothing to the others"
         if source is not None or keys.get("weight") == 0:
             # What the user did not ask for, or what counts for nothing, must not get a reading rejected.
             keys["unreadable"] = "missing"

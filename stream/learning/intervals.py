@@ -1,6 +1,7 @@
 """Reads a table of labelled intervals, through the same code as any other table."""
 
 import math
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import tzinfo
 from pathlib import Path
@@ -17,7 +18,10 @@ _COLUMNS = ("start", "end", "state", "label", "entity")
 
 def read_intervals(path: Path, options: ReadOptions, zone: tzinfo) -> list[Interval]:
     file, options = File(path), replace(options, columns=(), separator=None, skip_bad_lines=False)
-    with open_content(file, options.encoding) as content, open_sheet(content, file, options, _COLUMNS) as sheet:
+    with open_content(file, options.encoding) as content, ExitStack() as stack:
+        if not content.head.decode(content.encoding, errors="ignore").strip():
+            raise file.error("it is empty; labels need the columns start, end and state")
+        sheet = stack.enter_context(open_sheet(content, file, options, _COLUMNS))
         columns = {"state": sheet.columns.get("label")} | sheet.columns
         for name in "start", "state":
             if not columns.get(name):
@@ -28,7 +32,7 @@ def read_intervals(path: Path, options: ReadOptions, zone: tzinfo) -> list[Inter
             cell = sheet.columns[name]
             read_times(sheet, name, cell, options, zone, [])
             needed = "true" if name == "start" else f"{cell} IS NOT NULL"
-            unreadable, example = sheet.first(cell, f"time IS NULL AND {needed}", TIMED_CELLS)
+            unreadable, example = sheet.first(f"coalesce({cell}, '')", f"time IS NULL AND {needed}", TIMED_CELLS)
             if unreadable:
                 raise file.error(f"{example} is not a time; use ISO 8601 or seconds since 1970", f"column {name!r}")
             times[name] = [time for (time,) in sheet.database.execute("SELECT time FROM times").fetchall()]

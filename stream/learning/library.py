@@ -43,7 +43,11 @@ def fit(
     columns = _columns(data)
     used = [one for one in (labels, times, entities) if isinstance(one, str)]
     names = [str(number) for number in range(states)] if isinstance(states, int) else states
-    outline: dict[str, Any] = {"kind": "hmm", "topic": "readings/{entity}", "states": names if isinstance(names, Mapping) else [*names]}
+    outline: dict[str, Any] = {
+        "kind": "hmm",
+        "topic": "readings/{entity}",
+        "states": names if isinstance(names, Mapping) else [*names],
+    }
     outline |= {"inputs": {name: {} for name in columns if name not in used}} | keys
     config = parse_config({"estimators": {_NAME: _plain(outline)}})
     collected = _collect(config, columns, labels, times, entities, weighs=False)

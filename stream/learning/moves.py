@@ -30,7 +30,8 @@ def counted_moves(steps: Steps, size: int) -> Floats:
     labels = steps.labels
     pairs = (labels[:-1] >= 0) & (labels[1:] >= 0) & ~steps.first[1:]
     counts = np.bincount(labels[:-1][pairs] * size + labels[1:][pairs], minlength=size * size).reshape(size, size)
-    return counts.astype(float) + np.diag(np.bincount(labels[labels >= 0], steps.importance[labels >= 0] - 1, size))
+    repeats = np.bincount(labels[labels >= 0], steps.importance[labels >= 0] - 1, size)
+    return np.asarray(counts + np.diag(repeats), np.float64)
 
 
 def likeliest_prior(config: DiscreteConfig, beliefs: Floats, bounds: Ints, by_time: bool) -> Floats:

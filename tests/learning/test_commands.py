@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import orjson
 import pytest
@@ -83,7 +85,10 @@ def test_labels_from_anywhere_give_dwell_times(source):
 
 
 def test_a_posterior_of_held_values_learns_shares_of_time():
-    motion = [(0, "off"), *((hour + at, word) for hour in range(0, 72_000, 3600) for at, word in [(0, "on"), (180, "off")])]
+    motion = [
+        (0, "off"),
+        *((hour + at, word) for hour in range(0, 72_000, 3600) for at, word in [(0, "on"), (180, "off")]),
+    ]
     truth = [(hour + at, word) for hour in range(0, 72_000, 3600) for at, word in [(0, "in"), (900, "out")]]
     write(ROOM, [("motion", w, t) for t, w in [*motion, (72_000, "off")]] + [("truth", w, t) for t, w in truth])
     fitted = fit("--label-topic", "truth")
@@ -112,7 +117,9 @@ def test_a_posterior_learns_from_many_entities(labels):
 
 def test_silence_and_typical_lengths_are_learned():
     heard = [("tag", -60, start + at) for start in range(0, 36_000, 1800) for at in range(0, 600, 10)]
-    truth = [("truth", word, start + at) for start in range(0, 36_000, 1800) for at, word in [(0, "home"), (600, "away")]]
+    truth = [
+        ("truth", word, start + at) for start in range(0, 36_000, 1800) for at, word in [(0, "home"), (600, "away")]
+    ]
     keys = {"kind": "hmm", "topic": "tag", "states": ["away", "home"], "step": "10s", "hold": "30s"}
     dwell = {"away": "1h", "home": {"mean": "1min", "sd": "1min"}}
     write(keys | {"dwell": dwell, "inputs": {"rssi": {"silence": {}}}}, heard + truth)
@@ -157,10 +164,11 @@ def test_the_number_of_states_is_suggested():
         (PLUG, 99, ["fit", "--label", "state"], "no labels in a field 'state'"),
         (PLUG, 99, ["fit", "--estimator", "plugg"], "did you mean 'plug'"),
         (PLUG, 99, ["fit", "--labels", "feed.jsonl"], "feed.jsonl"),
+        (PLUG, 99, ["fit", "--labels", os.devnull], "it is empty"),
         (PLUG, 99, ["evaluate"], "needs the true states"),
         (PLUG, 99, ["evaluate", "--label", "truth"], "beliefstream fit"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_cannot_be_learned_is_explained(config, size, arguments, cause):
     write(config, sorted(plug_feed()[1], key=lambda message: message[2])[:size])

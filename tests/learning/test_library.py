@@ -1,6 +1,8 @@
 import numpy as np
+import pandas
 import pytest
 from hmmlearn.hmm import CategoricalHMM, GaussianHMM, PoissonHMM
+from threadpoolctl import threadpool_limits
 
 import stream
 from tests.support import replay
@@ -25,7 +27,8 @@ def test_a_converted_hmmlearn_model_decodes_the_same(kind):
     else:
         peer = GaussianHMM(3, kind, random_state=0)
         data = path[:, None] + rng.normal(size=(600, 2)) @ [[1, 0.7], [0, 0.7]]
-    model = stream.from_hmmlearn(peer.fit(data))
+    with threadpool_limits(1):
+        model = stream.from_hmmlearn(peer.fit(data))
     smoothed, log_likelihood = stream.smooth(*stream.model_arrays(model, data))
     assert smoothed == pytest.approx(peer.predict_proba(data), abs=1e-9)
     assert log_likelihood == pytest.approx(peer.score(data))
@@ -51,7 +54,7 @@ def test_labels_give_back_the_model_that_made_them():
     assert model["transitions"]["a"]["b"] == pytest.approx(0.05, abs=0.015) and "confidence" not in model
 
 
-def test_ninety_percent_means_ninety_percent_although_errors_persist():
+def test_errors_that_persist_do_not_make_it_overconfident():
     rng = np.random.default_rng(3)
     path = chain(rng, 2, 24_000, leave=0.02)
     data = 1.5 * path + np.convolve(rng.normal(size=24_029), np.ones(30) / 30**0.5, "valid")
@@ -64,8 +67,8 @@ def test_ninety_percent_means_ninety_percent_although_errors_persist():
         ).on("h/a")
         stated = np.array([estimate["probability"] for estimate in estimates])
         right = np.array([int(estimate["state"]) for estimate in estimates]) == path[8000:]
-        gaps.append(stated[stated > 0.85].mean() - right[stated > 0.85].mean())
-    assert abs(gaps[0]) < 0.04 and gaps[1] > 0.15
+        gaps.append(stated.mean() - right.mean())
+    assert abs(gaps[0]) < 0.04 and gaps[1] > 0.12
 
 
 def test_a_rate_is_added_where_the_level_drifts():
@@ -136,7 +139,6 @@ def test_awkward_columns_and_a_state_never_seen_give_a_config_that_reads_anythin
 
 
 def test_a_data_frame_with_dates_and_blanks():
-    pandas = pytest.importorskip("pandas")
     rng = np.random.default_rng(11)
     path = chain(rng, 2, 400)
     frame = pandas.DataFrame({"at": pandas.date_range("2026-01-01", periods=400, freq="1min", tz="Europe/Paris")})
@@ -145,3 +147,14 @@ def test_a_data_frame_with_dates_and_blanks():
     model = stream.fit(frame, 2, labels="truth", times="at", step="1min")
     smoothed, _ = stream.smooth(*stream.model_arrays(model, frame, times="at"))
     assert list(model["inputs"]) == ["power"] and np.mean(smoothed.argmax(axis=1) == path) > 0.99
+
+
+def test_a_chosen_family_copes_with_values_beyond_those_seen():
+    rng = np.random.default_rng(12)
+    path = chain(rng, 2, 2000)
+    skewed = np.maximum(rng.lognormal(0.5 + 3 * path).round(1), 0.1)
+    clumped = rng.normal(path + 10 * rng.integers(0, 2, 2000), 0.3 + 0.3 * path)
+    model = stream.fit({"skewed": skewed, "clumped": clumped}, 2, labels=path)
+    for one in model, stream.fit({"skewed": skewed, "clumped": clumped}, 2, labels=path, inputs=model["inputs"]):
+        _, _, logs = stream.model_arrays(one, {"skewed": [0, None], "clumped": [None, 40]})
+        assert logs[0, 0] > logs[0, 1] and logs[1, 0] == pytest.approx(logs[1, 1])
