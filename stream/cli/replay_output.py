@@ -11,6 +11,7 @@ from stream.estimators.output import Output, Publication, Rejection
 from stream.readings.times import iso_time
 from stream.readings.unheard import Unheard
 
+_COMMANDS_SHOWN = 20
 _EVENTS = {
     "duplicates": "repeats dropped",
     "late": "readings that came late",
@@ -37,15 +38,21 @@ class Summary:
         self._events: Counter[tuple[str, str]] = Counter()
         self._rejected: Counter[tuple[str | None, str]] = Counter()
         self._first: dict[tuple[str | None, str], Rejection] = {}
+        self._refused: list[Rejection] = []
 
     def add(self, output: Output) -> None:
         self._events.update(output.counts)
         for rejection in output.rejections:
+            if rejection.code == "bad_command" and len(self._refused) < _COMMANDS_SHOWN:
+                self._refused.append(rejection)
+                continue
             self._rejected[rejection.estimator, rejection.code] += 1
             self._first.setdefault((rejection.estimator, rejection.code), rejection)
 
     def lines(self, unheard: Iterable[Unheard]) -> Iterator[str]:
         """Nothing, if all went well."""
+        for command in self._refused:
+            yield f"rejected as bad_command: {command.reason}, on {command.topic[:200]!r} at {iso_time(command.time)}"
         for (estimator, code), count in self._rejected.most_common():
             first = self._first[estimator, code]
             yield (

@@ -14,6 +14,7 @@ from stream.cli.signals import on_stop_signal
 from stream.cli.spark_options import add_spark_options, on_spark
 from stream.config.discrete import DiscreteConfig
 from stream.config.loading import load_config
+from stream.config.search import SearchConfig
 from stream.estimators.discrete import warm
 from stream.inference.compiled import on_first_compile
 from stream.service.logs import configure_logs
@@ -46,6 +47,10 @@ def run(args: argparse.Namespace) -> None:
     service = Service(config)
     if any(isinstance(each, DiscreteConfig) for each in config.estimators.values()):
         warm()
+    for search in [each for each in config.estimators.values() if isinstance(each, SearchConfig)]:
+        from stream.estimators.search.library import warm as warm_search
+
+        warm_search(search)
     asyncio.run(_until_signalled(service))
 
 

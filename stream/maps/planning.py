@@ -11,7 +11,7 @@ import numpy as np
 from stream.inference.arrays import Floats
 from stream.inference.grids.drift import diffused, shifted
 from stream.inference.planning import polylines
-from stream.inference.planning.ground import Ground, Sensor
+from stream.inference.planning.prospect import Prospect, Sensor
 from stream.inference.planning.routes import Sortie, plan
 from stream.maps.request import Assignment, RouteRequest
 from stream.maps.snapshot import Snapshot, Sweeper
@@ -55,14 +55,14 @@ def plan_routes(snapshot: Snapshot, request: RouteRequest) -> Plan:
         end = each.start - drift * each.distance / each.pace if each.returns else None
         sorties.append(Sortie(sensors[key], each.start, each.distance, end))
 
-    ground, routes = Ground(probability, snapshot.grid), []
+    prospect, routes = Prospect(probability, snapshot.grid), []
     for each, sortie, line in zip(
         assignments, sorties, plan(probability, snapshot.grid, sorties, request.care), strict=True
     ):
         points = _over_ground(line, drift, each) if drift.any() else line
         as_flown = points - polylines.distances_along(points)[:, None] / each.pace * drift
-        routes.append(Route(each, points, ground.success(sortie.sensor, as_flown)))
-        ground = ground.after(sortie.sensor, as_flown)
+        routes.append(Route(each, points, prospect.success(sortie.sensor, as_flown)))
+        prospect = prospect.after(sortie.sensor, as_flown)
     return Plan(routes, request.id)
 
 

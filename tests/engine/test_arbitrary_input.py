@@ -41,7 +41,7 @@ topics = st.one_of(
     st.builds("beliefs/_command/{}/{}/{}".format, st.sampled_from(list(ESTIMATORS)), names, st.sampled_from(VERBS)),
     st.text(max_size=10),
 )
-NULLABLE = {"decision", "since", "next", "decoded"}
+NULLABLE = {"decision", "since", "next", "decoded", "last", "look"}
 
 
 def nulls(value, key=""):

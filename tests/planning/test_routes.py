@@ -8,7 +8,7 @@ from benchmarks.routes import ceiling, made_up, spiral, swept
 from simulators.sorties import leg_exposure
 from stream.errors import UnreadableError
 from stream.inference.planning import polylines
-from stream.inference.planning.ground import Ground, Sensor
+from stream.inference.planning.prospect import Prospect, Sensor
 from stream.maps.planning import Plan
 from stream.maps.request import read_request
 from stream.maps.snapshot import Searcher, Snapshot
@@ -38,7 +38,7 @@ def share_seen(belief, plan, count=20_000):
 def test_tracks_one_width_apart(curve, chance):
     heat = np.pad(np.full((10, 10), 0.01), 45)
     tracks = np.array([(x * side, 40.0 * row) for row in range(-20, 21) for side in [(-1) ** row] for x in (-990, 990)])
-    found = Ground(heat, snapshot(heat).grid).success(Sensor(40, curve), tracks)
+    found = Prospect(heat, snapshot(heat).grid).success(Sensor(40, curve), tracks)
     assert found == approx(chance, abs=0.008)
 
 

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from stream import Engine, parse_config
+from stream.cli.replay_output import Summary
+from stream.estimators.output import Output
 from tests.search.grids import SONAR, assert_same_belief, command, config, field, follow, square, walk
 from tests.support import START, Result, as_messages, replay
 
@@ -69,6 +71,13 @@ def test_commands():
     assert two["last"]["look"] == 2 and withdrawn["success"] == one["success"] and withdrawn["revision"] == 3
     assert (lead["contacts"], lead["found"], found["contacts"], found["found"]) == (1, False, 0, True)
     assert (fresh["success"], fresh["readings"], fresh["found"]) == (0, 0, False) and fresh["epoch"] > one["epoch"]
+
+
+def test_a_replay_names_each_refused_command():
+    summary = Summary()
+    summary.add(Output(rejections=replay(config(), [LOOK, command("confirm"), command("withdraw", 9)]).rejections))
+    first, second = summary.lines([])
+    assert "no open contact" in first and "no look 9" in second
 
 
 def test_views_are_throttled_jobs_and_cleared_on_expiry():

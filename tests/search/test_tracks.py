@@ -139,7 +139,7 @@ def test_standing_earns_nothing_and_noise_does_not_lengthen_a_walk(noise):
 def test_a_withdrawn_period_also_holds_for_fixes_that_arrive_later():
     late, prompt = follow(field(), walk()[:60]), follow(field(), walk())
     for search in late, prompt:
-        search.withdraw(sensor="team", start=500, end=1500)
+        search.withdraw(sensor="team", start=510, end=1510)
     follow(late, walk()[60:])
     assert_same_belief(late, prompt, 1e-5)
     assert swept_metres(late) == approx(980, abs=30) and statuses(late) == ["swept", "withdrawn", "swept"]

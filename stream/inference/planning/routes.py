@@ -2,12 +2,13 @@
 
 Searchers are planned in turn, each on what the earlier ones would miss. For each, several first routes are laid
 over the best ground on lattices at different angles, and annealed. The better ones go on to finer rasters, where
-tracks leave the lattice to follow the map.
+tracks leave the lattice to follow the map. In a small team each is then planned again, knowing all the others.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -16,7 +17,7 @@ from stream.inference.arrays import Floats
 from stream.inference.planning import polylines
 from stream.inference.planning.allocation import allocate
 from stream.inference.planning.annealing import Schedule, anneal, margin
-from stream.inference.planning.ground import Ground, Sensor
+from stream.inference.planning.prospect import Prospect, Sensor
 from stream.inference.planning.swaths import Raster, Swath, block_sums
 from stream.inference.planning.tours import tour
 
@@ -24,6 +25,7 @@ _WORK = 1.5e8
 _MOST_WORK_A_PITCH = 8e5
 _MOST_PIXELS = 2048**2
 _SURVEY_SIDE = 384
+_MOST_REPLANNED, _SHARE_FOR_REPLANNING = 8, 0.4
 # The annealer leaves out a soft curve's tail beyond this many sweep widths.
 _NEAR = 1.5
 # A sharp swath already loses by turning, as it overlaps itself.
@@ -93,42 +95,48 @@ def plan(probability: Floats, grid: Raster, sorties: Sequence[Sortie], care: flo
     """A route for each sortie. `care` scales the work done. The same input always gives the same routes."""
     steps = np.array([sortie.length / sortie.sensor.width + 10 for sortie in sorties])
     works = care * np.minimum(_WORK * steps / steps.sum(), _MOST_WORK_A_PITCH * steps)
-    ground, sorties = _coarsened(Ground(probability, grid), sorties)
-    routes = []
-    for sortie, work in zip(sorties, works, strict=True):
-        routes.append(_best_route(ground, sortie, work))
-        ground = ground.after(sortie.sensor, routes[-1])
-    return routes
+    prospect, sorties = _coarsened(Prospect(probability, grid), sorties)
+    kept_back = _SHARE_FOR_REPLANNING if 1 < len(sorties) <= _MOST_REPLANNED else 0.0
+    planned: list[tuple[Sensor, Floats]] = []
+    for sortie, work in zip(sorties, works * (1 - kept_back), strict=True):
+        planned.append((sortie.sensor, _best_route(replace(prospect, routes=tuple(planned)), sortie, work)))
+    for turn, sortie in enumerate(sorties[:-1] if kept_back else ()):  # The last already knows the others.
+        rest = replace(prospect, routes=(*planned[:turn], *planned[turn + 1 :]))
+        routes = planned[turn][1], _best_route(rest, sortie, works[turn] * kept_back)
+        planned[turn] = sortie.sensor, max(routes, key=partial(rest.success, sortie.sensor))
+    return [route for _, route in planned]
 
 
-def _coarsened(ground: Ground, sorties: Sequence[Sortie]) -> tuple[Ground, Sequence[Sortie]]:
+def _coarsened(prospect: Prospect, sorties: Sequence[Sortie]) -> tuple[Prospect, Sequence[Sortie]]:
     """Detail much finer than any swath would only cost time."""
-    factor = int(min(sortie.sensor.width for sortie in sorties) / 4 / ground.grid.pixel)
+    factor = int(min(sortie.sensor.width for sortie in sorties) / 4 / prospect.grid.pixel)
     if factor < 2:
-        return ground, sorties
-    grid = ground.grid.coarser(factor)
+        return prospect, sorties
+    grid = prospect.grid.coarser(factor)
     sensors = {
-        sensor: sensor if sensor.terrain is None else replace(sensor, terrain=ground.terrain(sensor, grid))
+        sensor: sensor if sensor.terrain is None else replace(sensor, terrain=prospect.terrain(sensor, grid))
         for sensor in {sortie.sensor for sortie in sorties}
     }
-    return Ground(block_sums(ground.probability, factor), grid), [replace(s, sensor=sensors[s.sensor]) for s in sorties]
+    return Prospect(block_sums(prospect.probability, factor), grid), [
+        replace(s, sensor=sensors[s.sensor]) for s in sorties
+    ]
 
 
-def _best_route(ground: Ground, sortie: Sortie, work: float) -> Floats:
+def _best_route(prospect: Prospect, sortie: Sortie, work: float) -> Floats:
     width, sharp = sortie.sensor.width, sortie.sensor.curve == "definite"
     low, high = (
-        ground.grid.clip(sortie.start - sortie.length - width),
-        ground.grid.clip(sortie.start + sortie.length + width),
+        prospect.grid.clip(sortie.start - sortie.length - width),
+        prospect.grid.clip(sortie.start + sortie.length + width),
     )
     survey = Raster.covering(low, high, max(width / 2, (high - low).max() / _SURVEY_SIDE))
-    worth = _worth(ground, sortie, survey)
+    worth = _worth(prospect, sortie, survey)
     if not (worth * _nearness(sortie, survey) > 1e-200).any():
-        return _straight_for_the_peak(ground, sortie)
+        return _straight_for_the_peak(prospect, sortie)
 
     coverage = allocate(worth * _nearness(sortie, survey) ** 0.05, sortie.length * width / survey.pixel**2) + 1e-300
     if (terrain := sortie.sensor.terrain) is not None:
         # Tracks are spaced for the terrain where most of the effort will go.
-        usual = max(float(np.average(ground.terrain(sortie.sensor, survey), weights=coverage)), 0.1)
+        usual = max(float(np.average(prospect.terrain(sortie.sensor, survey), weights=coverage)), 0.1)
         width, coverage = width * usual, coverage * usual
         sortie = replace(sortie, sensor=replace(sortie.sensor, width=width, terrain=terrain / usual))
     pitch = width if sharp else width / float(np.clip(np.average(coverage, weights=coverage), 0.5, 1.4))
@@ -138,30 +146,32 @@ def _best_route(ground: Ground, sortie: Sortie, work: float) -> Floats:
     drafts: list[_Draft] = []
     for opening in _OPENINGS[:tries]:
         if len(drafts) < 2 or sum(math.prod(draft.lattice.shape) for draft in drafts) < work / 500:
-            drafts.append(_first_draft(ground, sortie, survey, worth, pitch, opening))
+            drafts.append(_first_draft(prospect, sortie, survey, worth, pitch, opening))
     for stage in stages:
         drafts = drafts[: max(stage.routes * tries // len(_OPENINGS), 1)]
         each = work * stage.share_of_work / len(drafts)
-        drafts = [_improved(ground, sortie, draft, stage, each, seed) for seed, draft in enumerate(drafts)]
+        drafts = [_improved(prospect, sortie, draft, stage, each, seed) for seed, draft in enumerate(drafts)]
         drafts.sort(key=lambda draft: -draft.worth)
     tolerance = width / (24 if sharp else 8)
     route = polylines.simplify(np.vstack([sortie.start, drafts[0].route]), tolerance)
     route = polylines.simplify(polylines.cut(route, sortie.length, sortie.end), tolerance / 100)
     if sortie.length < 3 * pitch:  # Too short for the lattice to be of much help.
-        return max(route, _straight_for_the_peak(ground, sortie), key=lambda line: ground.success(sortie.sensor, line))
+        return max(
+            route, _straight_for_the_peak(prospect, sortie), key=lambda line: prospect.success(sortie.sensor, line)
+        )
     return route
 
 
-def _straight_for_the_peak(ground: Ground, sortie: Sortie) -> Floats:
-    peak = np.unravel_index(ground.probability.argmax(), ground.grid.shape)[::-1]
-    way = ground.grid.from_pixels(np.add(peak, 0.5)) - sortie.start
+def _straight_for_the_peak(prospect: Prospect, sortie: Sortie) -> Floats:
+    peak = np.unravel_index(prospect.probability.argmax(), prospect.grid.shape)[::-1]
+    way = prospect.grid.from_pixels(np.add(peak, 0.5)) - sortie.start
     heading = math.atan2(way[1], way[0])
     line = sortie.start + np.outer([0, sortie.length], [math.cos(heading), math.sin(heading)])
     return polylines.cut(line, sortie.length, sortie.end)
 
 
-def _worth(ground: Ground, sortie: Sortie, raster: Raster) -> Floats:
-    return ground.unfound(raster) * np.maximum(ground.terrain(sortie.sensor, raster), 0)
+def _worth(prospect: Prospect, sortie: Sortie, raster: Raster) -> Floats:
+    return prospect.unfound(raster) * np.maximum(prospect.terrain(sortie.sensor, raster), 0)
 
 
 def _nearness(sortie: Sortie, raster: Raster) -> Floats:
@@ -185,12 +195,12 @@ def _best(worth: Floats, raster: Raster, sortie: Sortie, pitch: float, opening: 
 
 
 def _first_draft(
-    ground: Ground, sortie: Sortie, survey: Raster, surveyed: Floats, pitch: float, opening: _Opening
+    prospect: Prospect, sortie: Sortie, survey: Raster, surveyed: Floats, pitch: float, opening: _Opening
 ) -> _Draft:
     roomy = _best(surveyed, survey, sortie, pitch, opening, 2 * opening.share)
     places = survey.from_pixels(np.add(np.argwhere(roomy if roomy.any() else surveyed)[:, ::-1], 0.5))
     lattice = _lattice(places, survey.pixel, sortie, pitch, math.radians(opening.angle))
-    worth = _worth(ground, sortie, lattice)
+    worth = _worth(prospect, sortie, lattice)
     chosen = _best(worth, lattice, sortie, lattice.pixel, opening, opening.share)
     visits = tour(chosen > 0, lattice.to_pixels(sortie.start) - 0.5, sortie.length / lattice.pixel, opening.hugging)
     route = np.vstack([sortie.start, lattice.from_pixels(visits + 0.5)])
@@ -214,7 +224,7 @@ def _lattice(places: Floats, slack: float, sortie: Sortie, pitch: float, angle: 
     return Raster(frame.from_pixels(low * widening), pitch * widening, Raster.covering(low, high, 1).shape, angle)
 
 
-def _improved(ground: Ground, sortie: Sortie, draft: _Draft, stage: _Stage, work: float, seed: int) -> _Draft:
+def _improved(prospect: Prospect, sortie: Sortie, draft: _Draft, stage: _Stage, work: float, seed: int) -> _Draft:
     pitch = stage.pixels_a_pitch
     while pitch > 2 and math.prod(draft.lattice.shape) * pitch**2 > _MOST_PIXELS:
         pitch //= 2
@@ -229,8 +239,8 @@ def _improved(ground: Ground, sortie: Sortie, draft: _Draft, stage: _Stage, work
     # An open route is easily cut to length, so it aims a little long.
     length = max(sortie.length / raster.pixel - transit, 0) + (pitch / 2 if sortie.end is None else 0)
     annealed = anneal(
-        ground.unfound(raster),
-        ground.terrain(sortie.sensor, raster),
+        prospect.unfound(raster),
+        prospect.terrain(sortie.sensor, raster),
         swath,
         polylines.subdivide(route, 1.5 * pitch),
         sortie.end is not None,

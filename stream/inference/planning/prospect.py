@@ -21,14 +21,14 @@ class Sensor:
 
 
 @dataclass(frozen=True, slots=True)
-class Ground:
+class Prospect:
     """A map of probability, and the routes already planned over it."""
 
     probability: Floats
     grid: Raster
     routes: tuple[tuple[Sensor, Floats], ...] = ()
 
-    def after(self, sensor: Sensor, route: Floats) -> "Ground":
+    def after(self, sensor: Sensor, route: Floats) -> "Prospect":
         return replace(self, routes=(*self.routes, (sensor, route)))
 
     def terrain(self, sensor: Sensor, raster: Raster) -> Floats:
