@@ -33,8 +33,12 @@ from stream.spark.session import spark_session
 from stream.spark.shipping import Shipment
 from stream.spark.squeezing import squeeze, unsqueeze
 
-LIGHT_JVM = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"}
-"""The work is in Python. The JVM only carries it, and its optimising compiler would cost more than it saves."""
+LIGHT_JVM = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.buffer.pageSize": "2m",
+    "spark.shuffle.compress": "false",
+}
+"""The work is in Python, and comes compressed. The JVM's optimising compiler would cost more than it saves."""
 
 _SHARD_BYTES = 256 << 20
 _TASK_BYTES = 128 << 20

@@ -29,7 +29,7 @@ SCHEMA = "shard int, start double, parcel binary"
 _ROW = np.dtype([("time", "f8"), ("offset", "i8"), ("topic", "i4"), ("retained", "?"), ("copy", "?")], align=True)
 _PARCEL = 1 << 12
 _MOST_PACKED_AT_ONCE = 1 << 18
-_ENGINE_BATCH = 1 << 13
+_ENGINE_BATCH = 1 << 15
 _LAST_OFFSET = np.iinfo(np.int64).max
 
 

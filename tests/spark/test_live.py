@@ -19,9 +19,11 @@ import pytest
 from stream import Engine, load_config
 from stream.readings.files import Feed
 from tests.brokers import Client, Mosquitto, wait_for
+from tests.examples import LOT, config_of
 from tests.spark import fleet
 
 PATIENCE = 400
+UNHEARD = ("elsewhere/n1", "beliefs/_command/lot")
 DEPLOY = Path(__file__).parents[2] / "deploy" / "spark"
 
 
@@ -74,8 +76,8 @@ class Deployment:
 
     def send(self, bursts):
         for _ in range(bursts):
-            self.client.send(list(fleet.traffic(self.rng, 25)))
-            self.sent += 25
+            self.client.send(burst := list(fleet.traffic(self.rng, 25)))
+            self.sent += sum(topic not in UNHEARD for topic, _ in burst)
             time.sleep(0.1)
 
     def send_until_published(self):
@@ -101,7 +103,8 @@ class Deployment:
         def logged():
             return [message for batch in Feed([self.log], config) for message in batch]
 
-        messages = wait_for(lambda: time.sleep(0.5) or (len(found := logged()) > 0 and self.is_whole(found) and found))
+        wait_for(lambda: json.loads((self.log / ".recorder.json").read_text())["offset"] >= self.sent)
+        messages = wait_for(lambda: len(found := logged()) == self.sent and found)
         # Steps, holds and drift go on with no message to move them.
         engine = Engine(config)
         outputs = [engine.process(messages, messages[-1].time + 4)]
@@ -112,13 +115,6 @@ class Deployment:
         alone = fleet.published([*outputs, engine.process([], time.time())])
         for topic, payloads in spread.items():
             assert payloads == without_repeats(alone.get(topic, []))[: len(payloads)], topic
-
-    def is_whole(self, messages):
-        return len(messages) == self.recorded and not list(self.log.glob(".0*"))
-
-    @property
-    def recorded(self):
-        return json.loads((self.log / ".recorder.json").read_text())["offset"]
 
     def published(self, topic):
         """Only a segment may come twice. An estimate that did would break the comparison."""
@@ -134,6 +130,24 @@ class Deployment:
 def without_repeats(payloads):
     """The clearing of a topic has no revision, and is left out."""
     return list({json.dumps(payload): payload for payload in payloads if payload}.values())
+
+
+def test_run_keeps_its_own_log(tmp_path, mosquitto, client):
+    (file := tmp_path / "config.yaml").write_text(json.dumps(config_of(LOT, broker=mosquitto.url)))
+    client.watch("beliefs/#")
+    command = [sys.executable, "-m", "stream", "run", file, "--spark", "local[1]", "--shards", "2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as driver:
+        try:
+            wait_for(lambda: client.seen["beliefs/_status"] == [b"online"])
+            client.send([("lot/a", "ok")] * 3)
+            wait_for(lambda: driver.poll() is not None or client.on("beliefs/e/a"), PATIENCE)
+            assert client.estimate("beliefs/e/a", 3)["readings"] == 3
+            driver.terminate()
+            assert "Traceback" not in driver.communicate(timeout=PATIENCE)[1]
+        finally:
+            kill(processes_of(driver.pid))
+    assert driver.returncode == 0
+    wait_for(lambda: client.seen["beliefs/_status"] == [b"online", b"offline"])
 
 
 @pytest.fixture(scope="module")

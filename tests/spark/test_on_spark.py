@@ -19,6 +19,7 @@ from stream.spark.session import explain, spark_session
 from tests.examples import LOT, config_of
 from tests.spark import fleet
 from tests.support import START, run_command
+from tests.test_docs import BLOCK, ROOT
 
 COLUMNS = "topic string, payload binary, time double, offset long, retained boolean"
 GPX = """<gpx version="1.1" creator="test"><trk><trkseg>
@@ -149,3 +150,13 @@ def test_a_bad_file_is_named_as_one_process_names_it(replay, tmp_path):
         replay(config_of(LOT), file, "--spark", "local")
     expected = run_command("replay", tmp_path / "config.yaml", file, status=2).stderr
     assert f"beliefstream: {explain(str(failure.value), 'local')}\n" == expected
+
+
+def test_the_example_in_the_manual(spark, tmp_path, monkeypatch):
+    """The second one, for Kafka, needs a Kafka."""
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "scaling.md").read_text()
+    blocks = dict(reversed(BLOCK.findall(page)))
+    (tmp_path / "north.yaml").write_text(blocks["yaml"])
+    exec(blocks["py"], names := {})
+    assert names["estimates"].count() > 0
