@@ -25,7 +25,7 @@ from stream.service.wire import FAILURE, Batch, BrokerError, Wire
 log = structlog.get_logger()
 
 _PROTOCOLS = {"5": ProtocolVersion.V5, "3.1.1": ProtocolVersion.V311}
-_RECEIVE_MAXIMUM = 8192
+_RECEIVE_MAXIMUM = 16_384
 _FIRST_RETRY, _SLOWEST_RETRY = 0.1, 10
 _MQTT_5_PATIENCE = 3
 

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from stream.readings.messages import Message
@@ -15,6 +16,7 @@ from stream.service.wire import Batch, BrokerError
 _TICKS_APART = 0.02
 _LONGEST_OUTBOX = 2000
 _UNHEARD_AFTER = 60
+_MANY_UNCONFIRMED = 4096
 
 
 class Consumer:
@@ -87,15 +89,19 @@ class Consumer:
             self._heard(messages)
 
     async def keep_house(self) -> None:
-        outbox, unheard_at = self._ledger.outbox, time.monotonic() + _UNHEARD_AFTER
+        record, outbox = self._ledger.redeliveries, self._ledger.outbox
+        unheard_at = time.monotonic() + _UNHEARD_AFTER
         while True:
-            await asyncio.sleep(1)
+            # Under load sooner, so that the unconfirmed stay within one round of packet ids.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._link.until(lambda: record.confirmable and record.unconfirmed > _MANY_UNCONFIRMED)
             self._link.stir()
             self._stats.undelivered, self._stats.waiting = outbox.waiting, self._link.waiting
             if time.monotonic() > unheard_at:
                 self._committer.reports.unheard(self._ledger.engine)
                 unheard_at = math.inf
-            if self._ledger.redeliveries.confirmable or outbox.untidy:
+            if record.confirmable or outbox.untidy:
                 await self.confirm()
 
     async def confirm(self) -> None:

@@ -123,6 +123,7 @@ class Folder:
             rows = enumerate(zip(sifted.fresh.messages, sifted.fresh.packet_ids, strict=True), self._offset)
             self._append([as_line(message, offset=offset, mid=packet_id) for offset, (message, packet_id) in rows])
         self._redeliveries.add(sifted.receipts)
+        self._redeliveries.confirm(self._redeliveries.recorded - KEPT)
         return sifted
 
     def _append(self, lines: Sequence[bytes]) -> None:

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import msgspec
+import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from stream.readings.messages import Message
@@ -23,6 +24,8 @@ from stream.service.wire import Batch
 
 _IDS = 65_535
 KEPT = 60_000  # Less than a round of ids, so that the next new id is never in the record.
+# mosquitto 2.0.11 sends a whole backlog at once, and may read our acknowledgements several rounds of ids late.
+_MOST_KEPT = 4_000_000
 _REUSE_REACH = 2048
 _SAMPLE = 64
 
@@ -57,15 +60,19 @@ class Redeliveries:
     def __init__(self) -> None:
         self._ids, self._hashes = array("H"), array("Q")
         self._reuses_ids = False
-        self._candidates: dict[int, int] | None = None
-        self._cursor = 0
+        self._leading = False
+        self._cursor: int | None = None
         self.recorded = 0
         self._confirmed = 0
 
     @property
+    def unconfirmed(self) -> int:
+        return self.recorded - self._confirmed
+
+    @property
     def confirmable(self) -> bool:
         """Whether a round trip would tell us something. It would not while more may be resent."""
-        return self._confirmed < self.recorded and self._candidates is None
+        return self._confirmed < self.recorded and not self._leading
 
     def confirm(self, recorded: int) -> None:
         """The broker has read the acknowledgements of the first so many messages."""
@@ -74,18 +81,18 @@ class Redeliveries:
     def resume(self) -> None:
         """A connection begins."""
         self._trim()
-        self._candidates, self._cursor = {packet_id: place for place, packet_id in enumerate(self._ids)}, 0
+        self._leading, self._cursor = True, None
 
     def sift(self, batch: Batch) -> Sifted:
         """Drops the redeliveries. The receipts for the rest are to be committed with them, and then added."""
-        leading = self._candidates is not None
+        leading = self._leading
         if leading:
             batch = self._without_redeliveries(batch)
         ids, reliable = batch.packet_ids, batch.messages
         if not all(ids):
             reliable = [message for message, packet_id in zip(reliable, ids, strict=True) if packet_id]
             ids = [packet_id for packet_id in ids if packet_id]
-        unconfirmed = self.recorded - self._confirmed + len(ids)
+        unconfirmed = self.unconfirmed + len(ids)
         sifted = Sifted(batch, Receipts(ids, _fingerprints(reliable), unconfirmed, self._reuses_ids))
         if ids and not self._reuses_ids:
             self._find_gaps(sifted, leading)
@@ -99,34 +106,54 @@ class Redeliveries:
         self.recorded += len(receipts.ids)
         self._confirmed = max(self._confirmed, self.recorded - receipts.unconfirmed)
         self._reuses_ids = receipts.reuses_ids
-        if len(self._ids) > 2 * KEPT:
+        if len(self._ids) > 2 * self._needed() and not self._leading:
             self._trim()
 
     def whole(self) -> Receipts:
-        self._trim()
-        return Receipts(self._ids.tolist(), self._hashes.tolist(), self.recorded - self._confirmed, self._reuses_ids)
+        ids, hashes = self._ids[-self._needed() :], self._hashes[-self._needed() :]
+        return Receipts(ids.tolist(), hashes.tolist(), self.unconfirmed, self._reuses_ids)
+
+    def _needed(self) -> int:
+        return min(max(KEPT, self.unconfirmed), _MOST_KEPT)
 
     def _trim(self) -> None:
-        del self._ids[:-KEPT], self._hashes[:-KEPT]
+        del self._ids[: -self._needed()], self._hashes[: -self._needed()]
 
     def _without_redeliveries(self, batch: Batch) -> Batch:
-        fresh = Batch()
-        rows = zip(batch.messages, batch.packet_ids, batch.resent, _fingerprints(batch.messages), strict=True)
-        for message, packet_id, resent, fingerprint in rows:
-            if not (packet_id and self._is_redelivery(packet_id, resent, fingerprint)):
-                fresh.messages.append(message)
-                fresh.packet_ids.append(packet_id)
-        return fresh
+        rows = [row for row, packet_id in enumerate(batch.packet_ids) if packet_id]
+        ids, hashes = [batch.packet_ids[row] for row in rows], _fingerprints([batch.messages[row] for row in rows])
+        if rows and self._cursor is None:
+            self._cursor = self._first_resent(ids, hashes, batch.resent[rows[0]])
+        known = set()
+        for row, packet_id, fingerprint in zip(rows, ids, hashes, strict=True):
+            place = self._find(packet_id, self._cursor or 0)
+            if place is None or self._hashes[place] != fingerprint or (self._reuses_ids and not batch.resent[row]):
+                self._leading = False
+                break
+            self._cursor = place + 1
+            known.add(row)
+        fresh = [row for row in range(len(batch)) if row not in known]
+        return Batch([batch.messages[row] for row in fresh], [batch.packet_ids[row] for row in fresh])
 
-    def _is_redelivery(self, packet_id: int, resent: bool, fingerprint: int) -> bool:
-        place = (self._candidates or {}).get(packet_id, -1)
-        if place >= self._cursor and self._hashes[place] == fingerprint:
-            unconfirmed = len(self._ids) - place <= self.recorded - self._confirmed
-            if (resent and unconfirmed) if self._reuses_ids else (resent or unconfirmed or self._cursor):
-                self._cursor = place + 1
-                return True
-        self._candidates = None
-        return False
+    def _find(self, packet_id: int, start: int) -> int | None:
+        try:
+            return self._ids.index(packet_id, start, start + KEPT)
+        except ValueError:
+            return None
+
+    def _first_resent(self, ids: list[int], hashes: list[int], flagged: bool) -> int:
+        """The place in the record from which the broker resends, or else its end."""
+        end = len(self._ids)
+        places = np.flatnonzero(np.array(self._ids) == ids[0]).tolist()
+        for place in places[-1:] if self._reuses_ids else places:
+            unconfirmed = end - place <= self.unconfirmed
+            # Beyond one round an id is in the record several times, and only the messages after it tell which is meant.
+            wrapped = end - place > KEPT
+            run = self._hashes[place : place + (len(hashes) if wrapped else 1)].tolist()
+            signs = (flagged and unconfirmed) if self._reuses_ids or wrapped else (flagged or unconfirmed)
+            if signs and run == hashes[: len(run)]:
+                return int(place)
+        return end
 
     def _find_gaps(self, sifted: Sifted, leading: bool) -> None:
         ids = sifted.receipts.ids

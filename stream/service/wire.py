@@ -25,7 +25,8 @@ import paho.mqtt.client as paho
 from stream.errors import BeliefstreamError
 from stream.readings.messages import Message
 
-_READ_AHEAD = 256 * 1024
+_READ_AHEAD, _MESSAGES_AHEAD = 1024 * 1024, 16_384
+_READ_SIZE = 64 * 1024
 _WRITE_AHEAD = 1024 * 1024
 _LARGEST_PACKET = 268_435_455
 FAILURE = 0x80
@@ -108,7 +109,7 @@ class Wire(aiomqtt.Client):
     @property
     def full(self) -> bool:
         """Whether reading has stopped until the next `take`."""
-        return self._inbox_bytes >= _READ_AHEAD
+        return self._inbox_bytes >= _READ_AHEAD or self.waiting >= _MESSAGES_AHEAD
 
     @property
     def congested(self) -> bool:
@@ -188,7 +189,7 @@ class Wire(aiomqtt.Client):
     def _read_packets(self) -> int:
         while True:
             try:
-                data = self._paho._sock_recv(_READ_AHEAD)
+                data = self._paho._sock_recv(_READ_SIZE)
             except BlockingIOError:
                 break
             if not data:

@@ -1,5 +1,9 @@
 """The record of redeliveries, against the habits of brokers that the tests cannot start."""
 
+import random
+
+import pytest
+
 from stream import Message
 from stream.service.redelivery import Receipts, Redeliveries
 from stream.service.wire import Batch
@@ -39,8 +43,19 @@ def test_a_broker_that_does_not_flag_its_redeliveries():
 
 
 def test_one_value_repeated_for_a_whole_round_of_ids_still_counts():
-    record = after(range(1, 65_536), range(1, 101))
+    record = after(range(1, 65_536), range(1, 101), confirmed=True)
     assert take(record, [101, 102], resent=True).fresh.packet_ids == [101, 102]
+
+
+@pytest.mark.parametrize("first_resent", [10, 65_545, 131_080, 140_000])
+def test_a_broker_that_reads_our_acknowledgements_rounds_of_ids_late(first_resent):
+    rng = random.Random(1)
+    messages = [Message("door", rng.choice([b"on", b"off"]), 0) for _ in range(150_000)]
+    feed = Batch(messages, [number % 65_535 + 1 for number in range(150_000)], [True] * 150_000)
+    record = Redeliveries()
+    record.add(record.sift(feed[:140_000]).receipts)
+    record.resume()
+    assert sum(len(record.sift(feed[at : at + 5000]).fresh) for at in range(first_resent, 150_000, 5000)) == 10_000
 
 
 def test_a_broker_that_reuses_an_id_as_soon_as_it_is_free():

@@ -262,7 +262,7 @@ def test_a_slow_broker_stops_the_reading_and_no_buffer_grows(mosquitto, client, 
         wait_for(lambda: client.send(flood, qos=0) or (link.full and running.call(lambda _: link.congested)))
         held = running.call(lambda _: (running.stats.messages, link.waiting))
         client.send(flood * 4, qos=0)
-        assert running.call(lambda _: (running.stats.messages, link.waiting)) == held and held[1] < 1200
+        assert running.call(lambda _: (running.stats.messages, link.waiting)) == held and held[1] < 3000
         proxy.stall_upstream = False
         wait_for(lambda: running.stats.messages > held[0])
 
