@@ -96,6 +96,15 @@ def one_step(rng, many):
     yield "The same when each has been stepped and none has moved", f"{seconds * 1e3:.0f} ms"
 
 
+def downtime(rng, many):
+    engine = engine_for(STEPPED)
+    process(engine, feed(rng, many, many, START))
+    saved, engine = engine.take_changes(), engine_for(STEPPED)
+    seconds, _ = timed(lambda: (engine.restore(saved, START), engine.resume(START + 86_400)))
+    assert engine.estimators["e"].detail("0")["steps"] == 8640
+    yield f"Restoring {many:,} stepped entities, and stepping them through a day's downtime", f"{seconds:.2f} s"
+
+
 def gaps(rng, many):
     lengths = STEPPED | {"dwell": STEPPED["dwell"] | {"run": {"mean": "1h", "sd": "10min"}}}
     cases = {
@@ -116,7 +125,7 @@ def main():
     rng = np.random.default_rng(0)
     print_table(
         ["4-state HMM in the engine", ""],
-        [row for part in (throughput, memory, one_step, gaps) for row in part(rng, many)],
+        [row for part in (throughput, memory, one_step, downtime, gaps) for row in part(rng, many)],
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from stream.errors import UnreadableError
 from stream.inference.arrays import Floats
@@ -15,7 +16,7 @@ from stream.inference.arrays import Floats
 LAST_TIME = 1e11
 """In the year 5138. A larger epoch count is in a finer unit, and no clock goes past it."""
 
-_ISO_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
+ISO_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 
 
 def parse_time(value: Any, zone: tzinfo, near: float | None = None) -> float:
@@ -49,9 +50,13 @@ def _from_iso(written: str, zone: tzinfo, near: float | None) -> float:
     return second if abs(second - near) < abs(first - near) else first
 
 
+def as_moments(seconds: Floats | Sequence[float]) -> NDArray[np.datetime64]:
+    """What orjson writes as ISO 8601, given `ISO_OPTIONS`."""
+    return np.rint(np.multiply(seconds, 1e6)).astype(np.int64).view("datetime64[us]")
+
+
 def iso_times(seconds: Floats | Sequence[float]) -> list[str]:
-    moments = np.rint(np.multiply(seconds, 1e6)).astype(np.int64).view("datetime64[us]")
-    written: list[str] = orjson.loads(orjson.dumps(moments, option=_ISO_OPTIONS))
+    written: list[str] = orjson.loads(orjson.dumps(as_moments(seconds), option=ISO_OPTIONS))
     return written
 
 

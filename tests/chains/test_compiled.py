@@ -11,6 +11,24 @@ from stream.inference.caller import doubled
 
 print(doubled(1))
 """
+WARMED = """
+import gc
+from numba.core.dispatcher import Dispatcher
+from stream.estimators.discrete import warm
+from tests.examples import OVEN, config_of
+from tests.support import replay
+
+def loaded():
+    kernels = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
+    return {(kernel.__name__, kinds) for kernel in kernels for kinds in kernel.signatures}
+
+warm()
+before = loaded()
+rate = OVEN["inputs"]["load"] | {"field": "load", "rate": {}}
+for model in (OVEN, OVEN | {"inputs": {"rise": rate}, "availability": "up/{entity}"}):
+    assert replay(config_of(model), [("oven/a", {"load": 1})] * 9).on("e/a/segments")
+print(sorted(name for name, _ in loaded() - before))
+"""
 CALLER = """
 from stream.inference.callee import plus
 from stream.inference.compiled import lean
@@ -36,3 +54,7 @@ def test_a_kernel_is_cached_until_a_callee_in_another_file_changes(tmp_path):
 
     (tmp_path / "caller.py").write_text(CALLER)
     assert [run(1), run(1), run(2)] == [["compiling", "4"], ["4"], ["compiling", "6"]]
+
+
+def test_nothing_is_left_to_load_after_warming():
+    assert subprocess.run([sys.executable, "-c", WARMED], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -112,9 +112,18 @@ def test_an_old_value_does_not_replace_a_newer_one(ahead):
     assert result.counts["e", "late"] == 1 and result.last("e/a")["readings"] == 2
 
 
-def test_a_clock_that_was_ahead_does_not_block_what_follows():
-    feed = [("in/a", {"motion": "on", "t": START + 200}, 0), ("in/a", {"motion": "off", "t": START + 1}, 1)]
-    assert replay(room(time="t"), feed).last("e/a")["probabilities"]["in"] == approx(1 / 13)
+@pytest.mark.parametrize("later, expected", [(1, 1 / 13), (195, 1 / 13), (-30, 1 / 3)])
+def test_a_clock_that_was_ahead_blocks_only_what_is_older_than_its_message(later, expected):
+    feed = [
+        ("in/a", {"motion": "on", "t": START + 200}, 0),
+        ("in/a", {"motion": "off", "t": START + later}, abs(later)),
+    ]
+    assert replay(room(time="t"), feed).last("e/a")["probabilities"]["in"] == approx(expected)
+
+
+def test_a_value_whose_hold_is_over_when_it_arrives_is_late():
+    result = replay(room(time="t", hold="5min"), [("in/a", {"motion": "on", "t": START - 3600}, 0)])
+    assert result.counts["e", "late"] == 1 and "motion" in result.last("e/a")["quiet"]
 
 
 def test_what_is_impossible_by_now_is_rejected():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from stream import Engine, parse_config
+from stream import Engine, Message, parse_config
 from stream.estimators.discrete.weighings import weighings
 from tests.chains import oracles
 from tests.chains.oracles import gaussian_logs, hmm, path_of, probabilities, random_chain, seconds
@@ -117,6 +117,33 @@ def test_a_clock_that_is_ahead_is_believed():
     assert comparable(ahead) == comparable(replay(config, with_own_times(times, values, times)))
 
 
+@pytest.mark.parametrize("evidence", ["each", "latest"])
+@pytest.mark.parametrize("corrected", [4, 60, 235])
+def test_a_reading_from_a_clock_that_has_since_been_set_right_goes_back_to_its_arrival(corrected, evidence):
+    config, values = stepped(time="t", lateness=300, evidence=evidence), np.array([4, 0, 0.0])
+    arrivals = np.array([1.0, corrected, 900])
+    wrong = replay(config, with_own_times(np.array([241.0, corrected, 900]), values, arrivals))
+    assert comparable(wrong) == comparable(replay(config, with_own_times(arrivals, values, arrivals)))
+
+
+def test_a_value_that_a_fast_clock_sent_does_not_outlast_the_next():
+    result = replay(stepped(time="t"), with_own_times(np.array([240.0, 60]), np.array([4, -2.0]), np.array([0.0, 60])))
+    assert result.add(result.engine.process([], tick=START + 7200)).last("e/a")["state"] == "0"
+
+
+def test_the_first_reading_to_arrive_need_not_be_the_first():
+    times, values, config = np.array([3, 14, 30.0]), np.array([4, 0, 1.0]), stepped(time="t", lateness=25)
+    shuffled = replay(config, with_own_times(times, values, np.array([15, 14, 30.0])))
+    assert comparable(shuffled) == comparable(replay(config, with_own_times(times, values, times)))
+    assert not shuffled.counts["e", "late"]
+
+
+def test_a_retained_value_is_held_from_its_own_time():
+    old = Message("in/a", b'{"v": 4, "t": %d}' % (START - DAY), START + 1, retained=True)
+    last = replay(stepped(time="t", source={"hold": "10min"}), [old]).last("e/a")
+    assert probabilities(last) == approx(PRIOR) and last["quiet"] == ["v"]
+
+
 def test_a_flood_within_one_step_is_queued_only_so_far():
     records = [{"v": 1.001, "t": START + n / 1000} for n in range(3000)]
     result = replay(stepped(time="t", evidence="each"), [("in/a", records, 3)], finish=False)
@@ -161,6 +188,27 @@ def test_downtime_without_own_times_counts_as_missing(steps):
     logs = np.vstack([gaussian_logs([2] * 3, 2, 1.5) / 2, np.zeros((steps, 2)), gaussian_logs([0], 2, 1.5) / 2])
     assert probabilities(result.last("e/a")) == approx(oracles.filtered(PRIOR, slow, logs)[-1])
     assert len(path_of(result.on("e/a/segments"))) == steps + 4 and len(result.on("e/a")) < 10
+
+
+@pytest.mark.parametrize("size", [2, 5, 40])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_path_across_a_downtime_is_the_best_one(seed, size):
+    rng = np.random.default_rng(seed)
+    leave, steps = rng.uniform(0.001, 0.05, (size, 1)), int(rng.choice([3 * size + 6, 500, 25_000]))
+    exits = np.roll(np.eye(size), 1, axis=1) + (rng.random((size, size)) < 1 / size) * (1 - np.eye(size))
+    matrix, prior = np.diag(1 - leave[:, 0]) + leave * exits / exits.sum(axis=1)[:, None], np.full(size, 1 / size)
+    before, after = 2 * rng.integers(size, size=2) + 0.1
+    feed, backlog = [("in/a", float(before), time) for time in (0, 30)], [("in/a", float(after), 0)]
+    result = restarted(stepped(prior, matrix), feed, backlog, 30 + 10 * steps)
+    ends = gaussian_logs([before] * 3 + [after], size, 1.5) / 2
+    logs, segments = np.vstack([ends[:3], np.zeros((steps, size)), ends[3:]]), result.on("e/a/segments")
+    assert probabilities(result.last("e/a")) == approx(oracles.filtered(prior, matrix, logs)[-1])
+    result = restarted(stepped(prior, matrix, window=10**6), feed, backlog, 30 + 10 * steps)
+    best = oracles.score(prior, matrix, logs, oracles.best_path(prior, matrix, logs))
+    assert oracles.score(prior, matrix, logs, path_of(result.on("e/a/segments"))) == approx(best)
+    assert all(each["exact"] for each in result.on("e/a/segments"))
+    found = oracles.score(prior, matrix, logs, path_of(segments))
+    assert found == approx(best) or (found > -np.inf and not all(each["exact"] for each in segments))
 
 
 @pytest.mark.parametrize("publish", ["changes", "every"])

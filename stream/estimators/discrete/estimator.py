@@ -37,7 +37,7 @@ class DiscreteEstimator(Estimator):
         self._store = Store(model, self._drain)
         self._payloads = Payloads(self._states, self._inputs.names, bool(self._rules["moving"]))
         self._archive = Archive(self._store, self._states, self._inputs)
-        self._has_availability = any(source.availability for source in sources.values())
+        self._minds_retained = any(each.availability or (each.time and each.hold) for each in sources.values())
         self._slots: dict[str, int] = {}
         self._awaited: dict[str, int] = {}
         """Those that have had no reading yet, but are known to be offline."""
@@ -62,7 +62,7 @@ class DiscreteEstimator(Estimator):
                 [strangers[name] if name in strangers else self._slots[name] for name in readings.entities]
             )
         retained = NONE_RETAINED
-        if self._has_availability:
+        if self._minds_retained:
             retained = np.array([message.retained for message in readings.messages], np.bool_)
         self._out = out
         said = evidence.status, evidence.values, evidence.log_likelihoods

@@ -21,7 +21,8 @@ def build_model(config: DiscreteConfig, inputs: Inputs) -> Model:
         owner, spread, *moves = expand(prior, config.matrix(), lengths)
         model = plain_model(prior, listed_moves(len(owner), *moves), size)._replace(prior=spread, owner=owner)  # type: ignore[arg-type]
     else:
-        model = plain_model(prior, matrix_moves(config.matrix()), size)
+        model = plain_model(prior, matrix_moves(matrix := config.matrix()), size)
+        model.rules["lingers"] = (matrix.diagonal() >= matrix.max(axis=1)).all()
     set_timing(model, config, inputs.columns)
     rules = model.rules[0]
     rules["every"], rules["hysteresis"] = config.publish == "every", config.hysteresis

@@ -1,46 +1,20 @@
 """Estimates and segments as JSON, a column at a time."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.estimators.discrete.forms import Blank, Form
 from stream.inference.arrays import Floats
 from stream.inference.online.memory import MISSING, OFFLINE, QUIET, Records
-from stream.readings.times import iso_times
+from stream.readings.times import as_moments, iso_times
 
 _NAMED_STATUSES = {"offline": OFFLINE, "quiet": QUIET, "missing": MISSING}
+_TIMES, _COUNTS, _NUMBERS = range(3)
 _encode = msgspec.json.Encoder().encode
-
-
-class _Estimate(msgspec.Struct, gc=False, omit_defaults=True):
-    time: str
-    readings: int
-    revision: int
-    epoch: int
-    state: str
-    probability: float
-    probabilities: Any
-    since: str
-    evidence: Any
-    surprise: float
-
-
-class _Posterior(_Estimate, gc=False):
-    decision: str | None
-    offline: list[str] | None = None
-    quiet: list[str] | None = None
-    missing: list[str] | None = None
-
-
-class _Hmm(_Estimate, gc=False):
-    decoded: str
-    offline: list[str] | None = None
-    quiet: list[str] | None = None
-    missing: list[str] | None = None
 
 
 class _Segment(msgspec.Struct, gc=False, omit_defaults=True, rename={"broken": "break"}):
@@ -54,49 +28,58 @@ class _Segment(msgspec.Struct, gc=False, omit_defaults=True, rename={"broken": "
     broken: bool = False
 
 
-@lru_cache(maxsize=256)
-def _object_with(keys: tuple[str, ...]) -> Callable[..., Any]:
-    """Makes a JSON object from its values. A struct is several times quicker than a dict, but refuses some keys."""
-    fields = [f"field{index}" for index in range(len(keys))]
-    try:
-        return msgspec.defstruct("Object", fields, rename=dict(zip(fields, keys, strict=True)), gc=False)
-    except ValueError:
-        return lambda *values: dict(zip(keys, values, strict=True))
+def _members(opening: bytes, keys: Sequence[str]) -> Iterator[Blank]:
+    return (Blank([(b"," if index else opening) + _encode(key) + b":"], _NUMBERS) for index, key in enumerate(keys))
 
 
 class Payloads:
     def __init__(self, states: Sequence[str], inputs: Sequence[str], moving: bool) -> None:
-        self._states, self._inputs, self._moving = [*states, None], inputs, moving
-        self._probabilities, self._evidence = _object_with(tuple(states)), _object_with(tuple(inputs))
+        self._states, self._inputs, self._verdict = states, inputs, "decoded" if moving else "decision"
+
+    @cached_property
+    def _form(self) -> Form:
+        names = [_encode(name) for name in self._states]
+        return Form(
+            [
+                Blank([b'{"time":'], _TIMES),
+                Blank([b',"readings":'], _COUNTS),
+                Blank([b',"revision":'], _COUNTS),
+                Blank([b',"epoch":'], _COUNTS),
+                Blank([b',"state":%b,"probability":' % name for name in names], _NUMBERS, chooser=0),
+                *_members(b',"probabilities":{', self._states),
+                Blank([b'},"since":'], _TIMES),
+                *_members(b',"evidence":{', self._inputs),
+                Blank([b'},"surprise":'], _NUMBERS),
+                Blank([b",%b:%b}" % (_encode(self._verdict), name) for name in (b"null", *names)], chooser=1),
+            ]
+        )
 
     def estimates(self, estimates: Records, figures: Floats, statuses: NDArray[np.int8]) -> list[bytes]:
-        size, name = len(self._states) - 1, self._states.__getitem__
-        states, columns = estimates["state"], figures.T.tolist()
-        times = iso_times(np.concatenate((estimates["time"], estimates["since"])))
-        built: list[Any] = list(
-            map(
-                _Hmm if self._moving else _Posterior,
-                times,
-                estimates["readings"].tolist(),
-                estimates["revision"].tolist(),
-                estimates["epoch"].tolist(),
-                map(name, states.tolist()),
-                figures[np.arange(len(states)), states].tolist(),
-                map(self._probabilities, *columns[:size]),
-                times[len(states) :],
-                map(self._evidence, *columns[size:]),
-                (np.maximum(np.rint(estimates["surprise"] * 1000), 0.0) / 1000).tolist(),
-                map(name, estimates["decoded" if self._moving else "decision"].tolist()),
-            )
-        )
+        size, states = len(estimates), estimates["state"]
+        times, numbers = np.empty((size, 2)), np.empty((size, figures.shape[1] + 2))
+        counts, choices = np.empty((size, 3), np.int64), np.empty((size, 2), np.int64)
+        times[:, 0], times[:, 1] = estimates["time"], estimates["since"]
+        counts[:, 0], counts[:, 1], counts[:, 2] = estimates["readings"], estimates["revision"], estimates["epoch"]
+        numbers[:, 0], numbers[:, 1:-1] = figures[np.arange(size), states], figures
+        numbers[:, -1] = np.maximum(np.rint(estimates["surprise"] * 1000), 0.0) / 1000
+        choices[:, 0], choices[:, 1] = states, estimates[self._verdict] + 1
+        payloads = self._form.fill((as_moments(times), counts, numbers), choices)
+
+        endings: dict[bytes, bytes] = {}
         for row in estimates["unwell"].nonzero()[0].tolist():
-            own = statuses[row].tolist()
-            for key, status in _NAMED_STATUSES.items():
-                if status in own:
-                    setattr(
-                        built[row], key, [name for name, has in zip(self._inputs, own, strict=True) if has == status]
-                    )
-        return list(map(_encode, built))
+            if (own := statuses[row].tobytes()) not in endings:
+                endings[own] = self._ending(own)
+            payloads[row] = payloads[row][:-1] + endings[own]
+        return payloads
+
+    def _ending(self, statuses: bytes) -> bytes:
+        """Names the inputs that are offline, quiet or missing, and closes the object."""
+        unwell = {
+            key: [name for name, has in zip(self._inputs, statuses, strict=True) if has == status]
+            for key, status in _NAMED_STATUSES.items()
+            if status in statuses
+        }
+        return b"," + _encode(unwell)[1:] if unwell else b"}"
 
     def segments(self, segments: Records) -> list[bytes]:
         built = map(

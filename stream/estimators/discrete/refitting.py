@@ -66,7 +66,7 @@ def _retime(arrays: dict[str, Records], new: Shape) -> None:
     entities["queued"], tracks = 0, arrays["tracks"]
     tracks["stride"], tracks["idle"], tracks["calm"] = 1, 0, 0
     if new.step:
-        tracks["cursor"] = np.maximum(tracks["cursor"], entities["clock"][:, None])
+        tracks["cursor"] = np.maximum(tracks["cursor"], entities["clock"][:, None]) * tracks["started"]
         tracks["index"] = np.floor(tracks["cursor"] / new.step)
         tracks["offset"] = np.clip(tracks["cursor"] - tracks["index"] * new.step, 0, new.step)
 
@@ -133,7 +133,7 @@ def _match_inputs(arrays: dict[str, Records], old: Shape, new: Shape, model: Mem
         ("said", 2, 0.0),
         ("entry_statuses", 1, ABSENT),
         ("entry_logs", 1, 0.0),
-        ("holds", 2, np.array((-math.inf, math.inf, 0, UNHEARD), arrays["holds"].dtype)),
+        ("holds", 2, np.array((-math.inf, 0, math.inf, 0, UNHEARD), arrays["holds"].dtype)),
     ):
         arrays[name] = arrays[name].take(was, axis)
         np.moveaxis(arrays[name], axis, 0)[added] = empty

@@ -1,4 +1,7 @@
-"""An entity's state as bytes: the rows of its arrays, with the shape of the model that wrote them."""
+"""An entity's state as bytes: the rows of its arrays, with the shape of the model that wrote them.
+
+docs/saved-state.md describes the format.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,6 +19,9 @@ from stream.inference.arrays import Ints
 from stream.inference.online.memory import LAYOUT, Records
 from stream.inference.online.snapshots import BY_ENTRY, BY_SLOT, Snapshot, put_snapshot, take_snapshot
 from stream.inference.online.store import Store
+
+FORMAT = 1
+_HEADER = 9
 
 
 class _Saved(msgspec.Struct, array_like=True, gc=False):
@@ -73,24 +79,23 @@ class Archive:
             map(self._inputs.save, entities),
             repeat(self._store.memory.rules[["deaf_from", "deaf_until"]][0].item()),
         )
-        return list(map(_encode, saved))
+        return [_header(body) + body for body in map(_encode, saved)]
 
     def open(self, saved: Mapping[str, bytes]) -> tuple[list[Group], dict[str, str]]:
         """Sorts out what fits this config, and says why the rest does not."""
         by_shape: defaultdict[bytes, dict[str, _Saved]] = defaultdict(dict)
         groups, misfits = [], {}
         for entity, state in saved.items():
-            try:
-                one = _decode(state)
+            # The kernels trust the numbers of runs and states that they are given, so nothing unchecked may reach them.
+            if state[:_HEADER] == _header(body := state[_HEADER:]):
+                one = _decode(body)
                 by_shape[one.shape][entity] = one
-            except msgspec.DecodeError as error:
-                misfits[entity] = f"its saved state cannot be read: {error}"
+            else:
+                misfits[entity] = f"its saved state is damaged, or is not in format {FORMAT}"
         for written, members in by_shape.items():
             shape = msgspec.msgpack.decode(written, type=Shape)
             if reason := why_unfit(shape, self._shape):
                 misfits |= dict.fromkeys(members, reason)
-            elif {len(one.row) for one in members.values()} != {_row_type(shape, BY_SLOT).itemsize}:
-                misfits |= dict.fromkeys(members, "its saved state has the wrong size")
             else:
                 groups.append(Group(shape, list(members), list(members.values())))
         return groups, misfits
@@ -114,7 +119,11 @@ class Archive:
                 self._inputs.restore(entity, one.rates)
 
 
-def _row_type(shape: Shape, names: Sequence[str]) -> np.dtype[np.void]:
+def _header(body: bytes) -> bytes:
+    return b"%c%b" % (FORMAT, xxhash.xxh3_64_digest(body))
+
+
+def row_type(shape: Shape, names: Sequence[str]) -> np.dtype[np.void]:
     """Packed and little-endian, so that it means the same on every machine."""
     fields = []
     for name in names:
@@ -127,7 +136,7 @@ def _row_type(shape: Shape, names: Sequence[str]) -> np.dtype[np.void]:
 
 
 def _cut(snapshot: Snapshot, shape: Shape, names: Sequence[str], counts: Ints) -> list[bytes]:
-    rows = np.empty(len(snapshot.arrays[names[0]]), _row_type(shape, names))
+    rows = np.empty(len(snapshot.arrays[names[0]]), row_type(shape, names))
     for name in names:
         rows[name] = snapshot.arrays[name]
     whole, ends = rows.tobytes(), np.cumsum(counts) * rows.itemsize
@@ -135,5 +144,5 @@ def _cut(snapshot: Snapshot, shape: Shape, names: Sequence[str], counts: Ints) -
 
 
 def _join(pieces: list[bytes], shape: Shape, names: Sequence[str]) -> dict[str, Records]:
-    rows = np.frombuffer(b"".join(pieces), _row_type(shape, names))
+    rows = np.frombuffer(b"".join(pieces), row_type(shape, names))
     return {name: rows[name].astype(LAYOUT[name][0]) for name in names}

@@ -9,11 +9,20 @@ from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.compiled import fused, lean, part
 from stream.inference.online.estimates import OTHER, READING, TIMER, merge_due, send, show
 from stream.inference.online.evidence import EACH, add_standing, expire, is_deaf, is_possible, note, take, weigh
-from stream.inference.online.lateness import advance_closed_track, closed_track_due, enqueue, place, rebuild_head
+from stream.inference.online.lateness import (
+    advance_closed_track,
+    closed_track_due,
+    enqueue,
+    overtakes,
+    place,
+    pull_back,
+    rebuild_head,
+)
 from stream.inference.online.memory import (
     ABSENT,
     OFFLINE,
     UNHEARD,
+    VALUE,
     WENT_OFFLINE,
     Memory,
     Rows,
@@ -38,7 +47,6 @@ from stream.inference.pinning import Bytes
 
 READ, TICK, FINISH, RESET = range(4)
 REJECTED = -1
-_SKEW = 10.0
 RUNS_BY_STATE = 6
 """A timer, reading or ending takes at most three steps, and each opens at most a run for each state and a root."""
 
@@ -127,7 +135,7 @@ def _clear(m: Memory, slot: int) -> None:
     tracks = m.rules[0].tracks
     for track in range(slot * tracks, (slot + 1) * tracks):
         state = m.tracks[track]
-        state.steps, state.started, state.touched = 0, False, False
+        state.steps, state.cursor, state.started, state.touched = 0, 0.0, False, False
         stir(m, track)
         clear_gathered(m, track)
         for substate in range(len(m.prior)):
@@ -181,21 +189,22 @@ def _read(m: Memory, slot: int, clock: float) -> bool:
     if rules.tracks == 2 and time > clock and not (_run_timers(m, slot, clock, time, False) and _has_room(m, slot)):
         return False
     entity.clock, entity.changed = clock, True
-    reading.stamp = time
+    reading.stamp, reading.arrival = time, clock
     counts, late = False, False
     for source in range(len(m.inputs)):
         if ABSENT < m.entry_statuses[0, source] < WENT_OFFLINE:
             counts = True
             if m.inputs[source].own_time and not rules.step:
                 hold = m.holds[head, source]
-                if hold.stamp > clock + _SKEW >= time:
-                    hold.stamp = time  # the device's clock was ahead and has been set right, so this value is not old
-                late |= time < hold.stamp
+                if overtakes(m, hold.stamp, hold.arrival):
+                    hold.stamp = time
+                lapsed = m.entry_statuses[0, source] == VALUE and time + m.inputs[source].hold <= clock
+                late |= time < hold.stamp or (lapsed and not reading.retained)
     if rules.tracing and not rules.moving:
         counts |= _is_blank(m)  # training may ask what is held at a moment when no input spoke
     if rules.step:
         earliest = step_index(clock - rules.lateness, rules.step) * rules.step if rules.tracks == 2 else clock
-        reading.time = max(time, earliest, m.tracks[closed].cursor if started else earliest)
+        reading.time = max(time, earliest, m.tracks[closed].cursor)
         late = counts and rules.tracks == 2 and reading.time > time
     if counts:
         if not started:
@@ -226,27 +235,25 @@ def _is_blank(m: Memory) -> bool:
 
 @fused
 def _begin(m: Memory, slot: int, clock: float) -> None:
-    rules, time = m.rules[0], m.entries[0].time
+    """A closed track starts only when it is given its first reading, since an earlier one may yet come."""
     if not m.estimates[slot].epoch:
         m.estimates[slot].epoch = max(1, math.floor(clock * 1000))
-    start_track(m, slot * rules.tracks, time)
-    if rules.tracks == 2:
-        # An earlier reading may yet come, so the first step is open from its beginning.
-        start_track(m, 2 * slot + 1, step_index(time, rules.step) * rules.step)
+    start_track(m, slot * m.rules[0].tracks, m.entries[0].time)
 
 
 @fused
 def _place_reading(m: Memory, slot: int, clock: float) -> None:
     head = slot * m.rules[0].tracks
-    reached = m.tracks[head].cursor
+    out_of_order = m.entries[0].time < m.tracks[head].cursor
     if m.rules[0].tracks == 2:
+        out_of_order |= pull_back(m, slot)
         enqueue(m, slot)
-    if m.entries[0].time < reached:
+    if out_of_order:
         rebuild_head(m, slot)
     else:
         follow(m, head, m.entries[0].time)
         place(m, head, 0)
-    follow(m, head, max(clock, reached))
+    follow(m, head, max(clock, m.tracks[head].cursor))
 
 
 @fused

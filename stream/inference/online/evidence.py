@@ -62,9 +62,11 @@ def take(m: Memory, track: int, entry: int) -> bool:
             if status == VALUE:
                 news |= _take_value(m, track, entry, source)
             if current:
-                hold.stamp, hold.row = reading.stamp, reading.row
+                hold.stamp, hold.arrival, hold.row = reading.stamp, reading.arrival, reading.row
                 hold.status = HELD if status == VALUE else MISSING
-                hold.until = reading.time + rule.hold if status == VALUE else math.inf
+                # A late reading is held from where it counts, but the broker's memory only from when it was true.
+                since = reading.stamp if reading.retained else reading.time
+                hold.until = since + rule.hold if status == VALUE else math.inf
     return news
 
 
@@ -98,6 +100,12 @@ def expire(m: Memory, track: int, now: float) -> bool:
 @fused
 def is_deaf(m: Memory, track: int) -> bool:
     return bool(m.rules[0].deaf_from <= m.tracks[track].cursor < m.rules[0].deaf_until)
+
+
+@fused
+def is_leaping(m: Memory, track: int) -> bool:
+    """Whether it is in a downtime that no reading will fill, and can cross the middle of that in one stride."""
+    return bool(m.rules[0].lingers and m.rules[0].tracks == 1 and is_deaf(m, track))
 
 
 @part

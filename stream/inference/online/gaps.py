@@ -1,9 +1,10 @@
-"""Many steps of the filter at once, when the evidence is the same in each."""
+"""Many steps at once, when the evidence is the same in each."""
 
 import math
 
+from stream.inference.arrays import Floats
 from stream.inference.compiled import fused, part
-from stream.inference.filtering import add_logs, largest, log_of, normalise_logs
+from stream.inference.filtering import larger, largest, log_of, normalise_logs
 from stream.inference.moves import move, moves_into
 from stream.inference.online.evidence import weigh
 from stream.inference.online.memory import Memory
@@ -11,7 +12,7 @@ from stream.inference.online.survivors import copy
 
 MOST_FOR_POWERS = 32
 """With more substates than this, squaring the matrix costs more than stepping until nothing changes."""
-_MOST_REPEATS = 20_000
+MOST_REPEATS = 20_000
 
 
 @part
@@ -21,7 +22,7 @@ def repeat_step(m: Memory, track: int, steps: int) -> None:
     if len(belief) <= MOST_FOR_POWERS and steps > len(belief) ** 2:
         _by_powers(m, track, steps)
         return
-    for _ in range(min(steps, _MOST_REPEATS)):
+    for _ in range(min(steps, MOST_REPEATS)):
         moved = False
         for state in range(len(belief)):
             old, new = belief[state], m.fresh[state]
@@ -29,6 +30,31 @@ def repeat_step(m: Memory, track: int, steps: int) -> None:
             belief[state] = new
         if not (moved and weigh(m, track)):
             return
+
+
+@part
+def log_stay(m: Memory, substate: int) -> float:
+    first, last = moves_into(m.moves, substate)
+    for number in range(first, last):
+        source, log_chance = move(m.moves, substate, number)
+        if source == substate:
+            return log_chance
+    return -math.inf
+
+
+@part
+def linger(m: Memory, scores: Floats, steps: int) -> float:
+    """Lets each path stay where it is, under the step just weighed. Returns the maximum that it took off.
+
+    In a chain that lingers, the best path through unchanging evidence goes straight to one state, stays, and leaves at
+    the last moment. So this is exact if there are as many real steps as states on either side.
+    """
+    for state in range(len(scores)):
+        scores[state] += steps * (log_stay(m, state) + m.logs[state])
+    top = largest(scores)
+    for state in range(len(scores)):
+        scores[state] -= top
+    return top
 
 
 @fused
@@ -47,10 +73,12 @@ def _by_powers(m: Memory, track: int, steps: int) -> None:
         top = -math.inf
         for source in range(size + steps % 2):
             for target in range(size):
-                total = -math.inf
+                most, total = -math.inf, 0.0
                 for middle in range(size):
-                    total = add_logs(total, power[source, middle] + power[middle, target])
-                product[source, target] = total
+                    most = larger(power[source, middle] + power[middle, target], most)
+                for middle in range(size if most > -math.inf else 0):
+                    total += math.exp(power[source, middle] + power[middle, target] - most)
+                product[source, target] = most + math.log(total)
             if source < size:
                 top = max(top, largest(product[source]))
         for source in range(size + steps % 2):

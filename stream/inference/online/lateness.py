@@ -5,16 +5,42 @@ import math
 from stream.inference.compiled import fused, part
 from stream.inference.online.evidence import take
 from stream.inference.online.memory import Memory
-from stream.inference.online.stepping import follow, move_to, next_timer, step_index, stir
+from stream.inference.online.stepping import follow, move_to, next_timer, start_track, step_index, stir
 from stream.inference.online.survivors import copy
 
 MOST_QUEUED = 1024
 """Beyond this many readings, an entity's oldest are passed on early, so that a flood cannot fill the memory."""
+_SKEW = 2.0
+"""How far a clock that is right may seem to be ahead or behind, since times are often cut to whole seconds."""
+
+
+@fused
+def overtakes(m: Memory, stamp: float, arrival: float) -> bool:
+    """Whether the reading in hand is newer than one stamped later, by a clock that was ahead and has been set right."""
+    reading = m.entries[0]
+    was_ahead = stamp > max(arrival + _SKEW, reading.stamp) and arrival < reading.arrival
+    return bool(was_ahead and arrival - _SKEW <= reading.stamp <= reading.arrival + _SKEW)
+
+
+@fused
+def pull_back(m: Memory, slot: int) -> bool:
+    """Moves the readings that the one in hand overtakes to when they arrived. Returns whether there were any."""
+    entity, stamp, pulled = m.entities[slot], m.entries[0].stamp, False
+    entry, earliest = entity.front, m.tracks[2 * slot + 1].cursor
+    while entry and m.entries[entity.back].time > stamp:
+        queued = m.entries[entry]
+        if overtakes(m, queued.stamp, queued.arrival):
+            queued.stamp = min(queued.arrival, stamp)
+            queued.time, pulled = max(queued.stamp, earliest), True
+        entry, earliest = queued.next, queued.time
+    return pulled
 
 
 @part
 def place(m: Memory, track: int, entry: int) -> None:
     """Applies a reading to a stepped track, at its time. Earlier timers must have run."""
+    if not m.tracks[track].started:
+        start_track(m, track, m.entries[entry].time)
     move_to(m, track, m.entries[entry].time)
     take(m, track, entry)
     stir(m, track)

@@ -1,4 +1,7 @@
-"""Everything that the online kernels read and write, as arrays. A slot is an entity's row in them."""
+"""Everything that the online kernels read and write, as arrays. A slot is an entity's row in them.
+
+What belongs to an entity is saved field by field, so a change to those fields is a new format: see docs/saved-state.md.
+"""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -28,11 +31,12 @@ def _record(**kinds: str) -> np.dtype[Any]:
 RULES = _record(
     f8="step lateness confidence decide_at threshold hysteresis deaf_from deaf_until",
     i8="window tracks first_state",
-    b1="moving every tracing",
+    b1="moving every tracing lingers",
 )
 """`step` is 0 for a model that steps at each reading. Nobody was listening between `deaf_from` and `deaf_until`.
 
 `first_state` is the one that a threshold must be overcome to leave at the first reading, or -1.
+A chain `lingers` if every substate is at least as likely to stay as to make any one move.
 """
 
 INPUT = _record(f8="hold independent_after", i8="first_column end_column", b1="latest own_time has_silence")
@@ -66,12 +70,12 @@ TRACK = _record(
 is `stride` steps on. `touched` says that the open step has a reading. `ended` is when the last closed step did.
 """
 
-HOLD = _record(f8="stamp until", i8="row status")
+HOLD = _record(f8="stamp arrival until", i8="row status")
 
 RUN = _record(f8="start before", i8="first child_sum", i4="state parent references")
 """A stretch of one state on a surviving path. `before` is when the step before its `first` ended."""
 
-ENTRY = _record(f8="time stamp", i8="row next", b1="retained")
+ENTRY = _record(f8="time stamp arrival", i8="row next", b1="retained")
 """A reading in the queue, at the `time` where it counts. `stamp` says which of two values is the newer."""
 
 SEGMENT = _record(f8="start end clock", i8="first last epoch", i4="slot state", b1="exact broken")

@@ -10,18 +10,18 @@ import math
 
 from stream.inference.compiled import fused, part
 from stream.inference.filtering import log_of
-from stream.inference.moves import move, moves_into
 from stream.inference.online.evidence import (
     LATEST,
     add_standing,
     expire,
     is_closed_track,
     is_deaf,
+    is_leaping,
     is_moving,
     note,
     weigh_open_step,
 )
-from stream.inference.online.gaps import repeat_step
+from stream.inference.online.gaps import MOST_FOR_POWERS, MOST_REPEATS, linger, log_stay, repeat_step
 from stream.inference.online.memory import NEVER, UNHEARD, Memory
 from stream.inference.online.survivors import NO_STATE, advance_scores, copy, decode, narrow, same, slide
 from stream.inference.viterbi import best_of
@@ -106,10 +106,22 @@ def close_step(m: Memory, track: int) -> None:
     state.idle += 1
     if state.belief_steady and state.path_steady and (unheeded or not rules.every):
         state.stride = NEVER
+    elif is_leaping(m, track):
+        state.stride = _leap(m, track)
     elif unheeded:
         state.stride = 1 if state.idle < _PATIENCE_IN_DOWNTIME else state.idle
     else:
         state.stride = 1 if state.idle < PATIENCE else state.idle // 32
+
+
+@fused
+def _leap(m: Memory, track: int) -> int:
+    """Leaves real steps at both ends of the downtime: for `linger`, and to notice a path that is steady."""
+    state, rules, size = m.tracks[track], m.rules[0], len(m.owner)
+    if state.idle < 2 * size + 4:
+        return 1
+    middle = max(1, step_index(rules.deaf_until, rules.step) - state.index - size)
+    return int(middle if size <= MOST_FOR_POWERS else min(middle, max(state.idle, MOST_REPEATS)))
 
 
 @part
@@ -147,29 +159,42 @@ def clear_gathered(m: Memory, track: int) -> None:
 
 @part
 def _skip(m: Memory, track: int, steps: int) -> None:
-    """Passes over whole steps of unchanged evidence. The decoder spends them in its open segment."""
-    state, rules, slot = m.tracks[track], m.rules[0], track >> (m.rules[0].tracks - 1)
+    """Passes over whole steps of unchanged evidence."""
+    state, rules = m.tracks[track], m.rules[0]
     add_standing(m, track, m.gathered[track, LATEST], rules.step - state.offset, True)
     note(m, track, -1, -1, float(steps), state.index * rules.step, (state.index + steps) * rules.step)
+    weigh_open_step(m, track, 0.0)
     if not state.belief_steady:
-        weigh_open_step(m, track, 0.0)
         repeat_step(m, track, steps)
         _match_scores(m, track)
     clear_gathered(m, track)
-    if is_closed_track(m, track):
-        entity = m.entities[slot]
-        if not state.path_steady:
-            # There must be an open segment, and it must reach into the silence.
-            narrow(m, slot, state.steps, 0 if m.runs[entity.root].state == NO_STATE else state.idle // 2)
-            entity.doubt = max(entity.doubt, state.steps + steps + 1)
-            if not _can_stay(m, m.runs[entity.root].state):
-                entity.broken = m.runs[entity.root].first
-        slide(m, slot, steps)
+    _skip_paths(m, track, steps)
     state.steps += steps
     state.index += steps
     state.idle += steps
     state.calm += steps if state.path_steady else 0
     state.offset, state.ended = 0.0, state.index * rules.step
+
+
+@fused
+def _skip_paths(m: Memory, track: int, steps: int) -> None:
+    """Paths that are still changing each stay where they are, if they can. Others spend it in the open segment."""
+    state, slot = m.tracks[track], track >> (m.rules[0].tracks - 1)
+    entity, lingering = m.entities[slot], m.rules[0].lingers and not state.path_steady
+    gain = linger(m, m.scores[track], steps) if lingering else 0.0
+    if not is_closed_track(m, track):
+        return
+    if not (state.path_steady or is_leaping(m, track)):
+        entity.doubt = max(entity.doubt, state.steps + steps + 1)
+    if lingering:
+        entity.lag += gain - linger(m, m.kept[slot], steps)
+        return
+    if not state.path_steady:
+        # There must be an open segment, and it must reach into the silence.
+        narrow(m, slot, state.steps, 0 if m.runs[entity.root].state == NO_STATE else state.idle // 2)
+        if not _can_stay(m, m.runs[entity.root].state):
+            entity.broken = m.runs[entity.root].first
+    slide(m, slot, steps)
 
 
 @fused
@@ -188,14 +213,10 @@ def _match_scores(m: Memory, track: int) -> None:
 
 @fused
 def _can_stay(m: Memory, state: int) -> bool:
-    for target in range(len(m.owner)):
-        if m.owner[target] == state:
-            first, last = moves_into(m.moves, target)
-            for number in range(first, last):
-                source, log_chance = move(m.moves, target, number)
-                if source == target and log_chance > -math.inf:
-                    return True
-    return False
+    can = False
+    for substate in range(len(m.owner)):
+        can |= m.owner[substate] == state and log_stay(m, substate) > -math.inf
+    return can
 
 
 @part

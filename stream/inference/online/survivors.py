@@ -18,6 +18,7 @@ from stream.inference.arrays import Floats
 from stream.inference.compiled import fused, part
 from stream.inference.filtering import largest
 from stream.inference.moves import move, moves_into
+from stream.inference.online.evidence import is_leaping
 from stream.inference.online.memory import NEVER, Memory
 from stream.inference.viterbi import best_moves, best_of
 
@@ -80,7 +81,7 @@ def decode(m: Memory, slot: int, track: int, start: float, gain: float) -> bool:
         for state in range(len(kept)):
             m.origins[state] = 0
     _grow(m, slot, step, start, before)
-    if step - entity.oldest >= m.rules[0].window:
+    if step - entity.oldest >= m.rules[0].window and not is_leaping(m, track):
         narrow(m, slot, step, m.rules[0].window)
     return unchanged
 
