@@ -1,6 +1,7 @@
 """Turns readings into evidence: each input's value, and how likely it is in each state."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,6 +36,8 @@ class Evidence:
     """Rows by columns, NaN unless the status is `VALUE`. A symbol is a code that no config changes."""
     log_likelihoods: Floats
     """Rows by inputs by states, weighted, and 0 unless the status is `VALUE`."""
+    rules_out: bool = False
+    """Whether any reading, kept or not, was impossible in some state."""
 
 
 class _Weigher:
@@ -62,6 +65,9 @@ class _Weigher:
         everything: Floats = np.full((len(self.measures), 1), np.inf)
         self.likelihood = config.likelihood(states) if states else None
         self.lows, self.highs = self.likelihood.plausible() if self.likelihood else (-everything, everything)
+        if config.family == "lognormal" and config.rate:
+            # So that a fall counts as a jump, after which the rate recovers, and not as impossible for ever.
+            self.lows = np.maximum(self.lows, math.ulp(0))
         self.readers = [
             NumberReader(name, measure, lows, highs, config.bins is not None)
             for measure, lows, highs in zip(self.measures, self.lows, self.highs, strict=True)
@@ -94,6 +100,16 @@ def _table_of_codes(table: Mapping[str, list[float]], states: int) -> Table:
     codes = np.array([code_of(word) for word in words])
     # Without "*", other codes come only from values saved under another config.
     return Table(codes, codes, np.array([*(table[word] for word in words), table.get(OTHERS, [1.0] * states)]))
+
+
+def _runs_without_repeats(entities: Sequence[str]) -> Iterator[range]:
+    start, seen = 0, set[str]()
+    for row, entity in enumerate(entities):
+        if entity in seen:
+            yield range(start, row)
+            start, seen = row, set()
+        seen.add(entity)
+    yield range(start, len(entities))
 
 
 class Inputs:
@@ -155,7 +171,29 @@ class Inputs:
             out.reject(readings.messages[row], faults[row].code, str(faults[row]), self._estimator)
         if kept.all():
             return found
-        return Evidence(found.rows[kept], found.status[kept], found.values[kept], found.log_likelihoods[kept])
+        logs = found.log_likelihoods[kept]
+        return Evidence(found.rows[kept], found.status[kept], found.values[kept], logs, found.rules_out)
+
+    def read_in_turn(self, readings: Readings, out: Output) -> Iterator[tuple[Readings, Evidence]]:
+        """As `read`, in pieces, so that the caller may reject readings of each and `take_back` what they did to rates.
+
+        Only a reading that rules out a state can be rejected so late. Without one, the batch is a single piece.
+        """
+        rejected = len(out.rejections)
+        found = self.read(readings, out)
+        if not (self._rates and found.rules_out):
+            yield readings, found
+            return
+        del out.rejections[rejected:]
+        self._rates.take_back(set(readings.entities))
+        for piece in map(readings.take, _runs_without_repeats(readings.entities)):
+            found = self.read(piece, out)
+            self._rates.take_back(set(piece.entities) - {piece.entities[row] for row in found.rows.tolist()})
+            yield piece, found
+
+    def take_back(self, entity: str) -> None:
+        if self._rates:
+            self._rates.take_back([entity])
 
     def log_likelihoods(self, input: int, values: Floats) -> Floats:
         """For rows of the input's own columns. A row of NaN says nothing."""
@@ -235,7 +273,7 @@ class Inputs:
             found.status[rows, index] = VALUE
             found.log_likelihoods[rows, index] = one.log_likelihoods(found.values[rows, columns])
         if found.log_likelihoods.size and found.log_likelihoods.min() == -np.inf:
-            ruled_out = found.log_likelihoods == -np.inf
+            found.rules_out, ruled_out = True, found.log_likelihoods == -np.inf
             for row in np.flatnonzero(ruled_out.any(axis=1).all(axis=1)).tolist():
                 causes = (
                     f"{self.names[index]} = {self.shown(index, found.values[row, self.columns[index]])}"

@@ -1,6 +1,6 @@
 """What each entity remembers so that its inputs can be rates of change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from xxhash import xxh3_64_digest
@@ -23,12 +23,14 @@ class Rates:
         self._fresh = np.full((len(measures), 3), np.nan).tobytes()
         self._meaning = xxh3_64_digest(repr([(m.field, m.scale, m.offset, m.rate) for m in measures]).encode())
         self._memory: dict[str, bytes] = {}
+        self._before: dict[str, bytes] = {}
 
     def follow(self, entities: Sequence[str], times: Floats, values: Floats, present: Bools) -> Ints:
         """See `follow_rates`."""
         slot_of = {entity: slot for slot, entity in enumerate(dict.fromkeys(entities))}
         slots = np.fromiter(map(slot_of.__getitem__, entities), np.int64, len(entities))
-        packed = bytearray().join([self._memory.get(entity, self._fresh) for entity in slot_of])
+        self._before = {entity: self._memory.get(entity, self._fresh) for entity in slot_of}
+        packed = bytearray().join(self._before.values())
         memory = np.frombuffer(packed).reshape(len(slot_of), -1, 3)
         refused = follow_rates(
             memory, slots, times, values, present, self._over, self._per, self._lows, self._highs, self._strict
@@ -38,6 +40,14 @@ class Rates:
             if (own := moved[slot * size : (slot + 1) * size]) != self._fresh:
                 self._memory[entity] = own
         return refused
+
+    def take_back(self, entities: Iterable[str]) -> None:
+        """Undoes the last `follow` for these of its entities."""
+        for entity in entities:
+            if (before := self._before[entity]) == self._fresh:
+                self.forget(entity)
+            else:
+                self._memory[entity] = before
 
     def save(self, entity: str) -> bytes:
         return self._meaning + self._memory[entity] if entity in self._memory else b""

@@ -11,6 +11,7 @@ from stream.errors import ConfigError
 from stream.estimators.inputs import ABSENT, MISSING, OFFLINE, ONLINE, VALUE, Inputs
 from stream.estimators.output import Output
 from stream.readings.messages import Match, Message, Readings
+from tests.support import replay
 
 STATES = ["a", "b"]
 GAUSSIAN = {"gaussian": {"a": {"mean": 0, "sd": 1}, "b": {"mean": 1000, "sd": 2}}}
@@ -194,3 +195,27 @@ def test_batch_cuts_and_restarts_change_nothing():
 def test_mistakes_are_named(keys, cause):
     with pytest.raises((ValidationError, Problem, ConfigError), match=cause):
         build(v=keys)
+
+
+@pytest.mark.parametrize("batch", [1, 2, None])
+@pytest.mark.parametrize("ruled_out_by", ["the belief", "its own rate"])
+def test_a_rejected_reading_leaves_the_rates_as_they_were(batch, ruled_out_by):
+    signs = {"a": {"< 5": 0.7, ">= 5": 0.3}, "b": {"< 5": 1}}
+    door = {"a": {"open": 0.5, "shut": 0.5}, "b": {"shut": 0.5, "gone": 0.5}}
+    slope = WIDE if ruled_out_by == "the belief" else {"bins": signs}
+    inputs = {"x": slope | {"rate": {}}, "again": WIDE | {"field": "x", "rate": {}}, "door": {"categorical": door}}
+    keys = {"kind": "posterior", "topic": "t/{entity}", "evidence": "each", "states": STATES, "inputs": inputs}
+    first = "open" if ruled_out_by == "the belief" else "shut"
+    sound = [("t/e", {"x": x, "door": "shut" if x else first}, 60 * x) for x in range(4)]
+    feeds = sound, [*sound[:2], ("t/e", {"x": 20, "door": "gone"}, 90), *sound[2:]]
+    clean, spoiled = (replay({"estimators": {"p": keys}}, feed, batch) for feed in feeds)
+    assert [one.code for one in spoiled.rejections] == ["impossible"]
+    assert spoiled.last("p/e") == clean.last("p/e") and spoiled.engine.take_changes() == clean.engine.take_changes()
+
+
+def test_a_rate_that_must_be_positive_recovers_from_a_fall():
+    keys = {"lognormal": {state: {"median": 1, "sigma": 1} for state in STATES}, "rate": {}}
+    model = {"kind": "posterior", "topic": "t", "evidence": "latest", "states": STATES, "inputs": {"x": keys}}
+    levels = [30, 31, 32, *range(10)]
+    result = replay({"estimators": {"p": model}}, [("t", level, 60 * n) for n, level in enumerate(levels)])
+    assert len(result.rejections) == 2

@@ -14,7 +14,7 @@ from stream.estimators.discrete.detail import describe
 from stream.estimators.discrete.model import build_model
 from stream.estimators.discrete.payloads import Payloads
 from stream.estimators.discrete.saving import Archive
-from stream.estimators.inputs import Inputs
+from stream.estimators.inputs import Evidence, Inputs
 from stream.estimators.output import Output, Publication
 from stream.inference.arrays import Floats, Ints
 from stream.inference.online.driver import FINISH, REJECTED, RESET, TICK
@@ -51,7 +51,10 @@ class DiscreteEstimator(Estimator):
         return self._slots.keys()
 
     def update(self, readings: Readings, out: Output) -> None:
-        evidence = self._inputs.read(readings, out)
+        for piece, evidence in self._inputs.read_in_turn(readings, out):
+            self._weigh(piece, evidence, out)
+
+    def _weigh(self, readings: Readings, evidence: Evidence, out: Output) -> None:
         if len(evidence.rows) < len(readings):
             readings = readings.take(evidence.rows.tolist())
         try:
@@ -71,6 +74,7 @@ class DiscreteEstimator(Estimator):
             self._store.tally["rejected"] = 0
             for row in np.flatnonzero(slots == REJECTED).tolist():
                 out.reject(readings.messages[row], "impossible", self._why_not(evidence.values[row]), self.place.name)
+                self._inputs.take_back(readings.entities[row])
         self._drain()
         del self._out
         if strangers:
