@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
 def _counts(evaluation: Evaluation) -> dict[str, int]:
     steps = evaluation.history.steps
     labelled = round(steps.importance[steps.labels >= 0].sum())
-    return {"entities": len(steps.bounds) - 1, "steps": round(steps.importance.sum()), "labelled": labelled}
+    return {"entities": len(set(steps.entity.tolist())), "steps": round(steps.importance.sum()), "labelled": labelled}
 
 
 def _as_json(evaluation: Evaluation) -> dict[str, Any]:
@@ -74,13 +74,9 @@ def _report(name: str, evaluation: Evaluation) -> Iterator[str]:
     counts, states = _counts(evaluation), evaluation.history.config.names
 
     def delay(length: float | None) -> str:
-        return (
-            "-"
-            if length is None
-            else format_duration(length)
-            if evaluation.unit == "seconds"
-            else f"{length:.3g} steps"
-        )
+        if length is None:
+            return "-"
+        return format_duration(length) if evaluation.unit == "seconds" else f"{length:.3g} steps"
 
     measures: dict[str, Callable[[Scores], str]] = {
         "accuracy": lambda scores: f"{scores.accuracy:.2%}",

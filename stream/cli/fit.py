@@ -18,7 +18,7 @@ from stream.config.loading import load_config, parse_config, read_text
 from stream.errors import BeliefstreamError
 from stream.estimators.output import Output
 from stream.learning.collecting import Collected, choose_estimators, collect, nothing_read
-from stream.learning.editing import Keys, as_written, rewritten
+from stream.learning.editing import Keys, as_written, renamed, rewritten, variables
 from stream.learning.features import levels
 from stream.learning.fitting import STARTS, fit_estimator, usable_history
 from stream.learning.supervised import Progress
@@ -53,11 +53,15 @@ def run(args: argparse.Namespace) -> None:
             _suggest_states(collected, args)
         return
     wanted, comments = as_written(text), dict[Keys, str]()
+    written_names = dict(zip(config.estimators, wanted["estimators"], strict=True))
     for collected in heard:
+        name = written_names[collected.name]
+        read_as = variables(written := wanted["estimators"][name])
         with _progress(collected.name) as progress:
-            fitted = fit_estimator(collected, wanted["estimators"][collected.name], progress, args.starts, args.seed)
-        wanted["estimators"] = wanted["estimators"] | {collected.name: fitted.estimator}
-        comments |= {("estimators", collected.name, *keys): comment for keys, comment in fitted.comments.items()}
+            fitted = fit_estimator(collected, renamed(written, read_as), progress, args.starts, args.seed)
+        learned = renamed(fitted.estimator, {read: variable for variable, read in read_as.items()})
+        wanted["estimators"] = wanted["estimators"] | {name: learned}
+        comments |= {("estimators", name, *keys): comment for keys, comment in fitted.comments.items()}
         _say(*fitted.notes)
     text = rewritten(text, wanted, comments)
     parse_config(text, config.folder, name="the fitted config")

@@ -28,7 +28,7 @@ def _scalar(value: Any) -> str:
     if isinstance(value, str):
         if (_PLAIN.fullmatch(value) and value.lower() not in _TYPED_WORDS) or re.fullmatch(r"0|[1-9]\d{0,14}", value):
             return value
-        return orjson.dumps(value).decode()
+        return "".join(one if one.isprintable() else f"\\U{ord(one):08x}" for one in orjson.dumps(value).decode())
     # An exponent with no point is text to YAML 1.1, which other tools read.
     return re.sub(r"^(-?\d+)e", r"\1.0e", orjson.dumps(value).decode())
 
@@ -65,6 +65,24 @@ def block(value: Any, indent: int = 0, notes: Mapping[Keys, str] | None = None, 
 def as_written(text: str) -> Any:
     """A config's values with each ${NAME} left as it is, so that no secret is ever written out."""
     return Document(text.replace("${", "$${"), "config").data
+
+
+def variables(written: Any) -> dict[str, str]:
+    """The names in a part of a config that come from the environment, as written and as read."""
+    if not isinstance(written, dict | list):
+        return {}
+    names = [one for one in written if isinstance(one, str) and "${" in one]
+    found = {name: str(Document(_scalar(name), "config").data) for name in names}
+    for child in written.values() if isinstance(written, dict) else written:
+        found |= variables(child)
+    return found
+
+
+def renamed(value: Any, names: Mapping[str, str]) -> Any:
+    """With other keys, at every depth."""
+    if not isinstance(value, dict):
+        return value
+    return {names.get(key, key): renamed(child, names) for key, child in value.items()}
 
 
 def rewritten(text: str, wanted: Mapping[str, Any], notes: Mapping[Keys, str]) -> str:

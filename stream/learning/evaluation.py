@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
 
@@ -22,16 +22,19 @@ from stream.inference.calibration import belief_logs, tempered
 from stream.inference.smoothing import run_smoother
 from stream.learning.collecting import Collector
 from stream.learning.history import History, build_history, follows_the_present
-from stream.learning.labels import LabelSource
+from stream.learning.labels import UNLABELLED, LabelSource
 from stream.learning.scores import Scores, score
 from stream.readings.messages import Message
 
 _ROUNDING = 2e-6
 """Published times are whole microseconds."""
+_TIME, _EPOCH, _READINGS, _STATE, _PROBABILITIES = range(5)
+_EXPIRED = -1
 
 
 class _Estimate(msgspec.Struct, gc=False):
     time: datetime
+    epoch: int
     readings: int
     state: str
     probabilities: dict[str, float]
@@ -39,7 +42,9 @@ class _Estimate(msgspec.Struct, gc=False):
 
 class _Segment(msgspec.Struct, gc=False):
     state: str
+    first: int
     last: int
+    end: datetime
 
 
 _estimate, _segment = msgspec.json.Decoder(_Estimate).decode, msgspec.json.Decoder(_Segment).decode
@@ -70,14 +75,13 @@ class _Published:
     """One entity's publications, flat."""
 
     estimates: "array[float]" = field(default_factory=lambda: array("d"))
-    segments: "array[int]" = field(default_factory=lambda: array("q"))
+    segments: "array[float]" = field(default_factory=lambda: array("d"))
 
 
 class Evaluator:
     def __init__(self, config: Config, names: Sequence[str], source: LabelSource) -> None:
         written = config.portable()
-        # An entity that expired would start again and number its steps afresh, which a history does not.
-        estimators = {name: written["estimators"][name] | {"publish": "every", "expire": None} for name in names}
+        estimators = {name: written["estimators"][name] | {"publish": "every"} for name in names}
         self.engine = Engine(parse_config(written | {"estimators": estimators}, config.folder))
         self._collectors = {name: Collector(config, name, source, weighs=True) for name in names}
         self._states = {name: one.config.names for name, one in self._collectors.items()}
@@ -85,8 +89,7 @@ class Evaluator:
         self._published: defaultdict[tuple[str, str], _Published] = defaultdict(_Published)
 
     def process(self, messages: Sequence[Message]) -> Output:
-        commands = f"{self.engine.config.prefix}/_command/"
-        out = self.engine.process([message for message in messages if not message.topic.startswith(commands)])
+        out = self.engine.process(messages)
         for collector in self._collectors.values():
             assert collector.labels
             collector.labels.hear(messages)
@@ -106,13 +109,17 @@ class Evaluator:
             own, codes = self._published[one.estimator, one.entity], self._codes[one.estimator]
             if one.kind == "segment":
                 segment = _segment(one.payload)
-                own.segments.extend((segment.last, codes[segment.state]))
-            else:
+                own.segments.extend((segment.end.timestamp(), segment.last - segment.first + 1, codes[segment.state]))
+            elif one.payload:
                 sent = _estimate(one.payload)
-                own.estimates.extend((sent.time.timestamp(), sent.readings, codes[sent.state]))
+                own.estimates.extend((sent.time.timestamp(), sent.epoch, sent.readings, codes[sent.state]))
                 own.estimates.extend(sent.probabilities.values())
+            else:
+                own.estimates.extend((one.time, _EXPIRED, 0, _EXPIRED, *[0] * len(codes)))
 
     def _evaluate(self, history: History) -> Evaluation:
+        live, path = self._lined_up(history)
+        history = _cut_into_epochs(history, live[:, _EPOCH])
         name, steps, labels = history.collected.name, history.steps, history.collected.labels
         assert labels
         notes = labels.check(every_state=False)
@@ -120,10 +127,12 @@ class Evaluator:
             raise BeliefstreamError(f"{name}: no step has a label; do their times and entities match the readings'?")
         timed = steps.end.max() > steps.end.min()
         moments = steps.end if timed else np.arange(float(len(steps)))
-        live, path = self._lined_up(history)
-        found = {"live": (live[:, 2].astype(np.int64), live[:, 3:])}
+        found = {"live": (live[:, _STATE].astype(np.int64), live[:, _PROBABILITIES:])}
         if isinstance(history.config, HmmConfig):
-            found["hindsight"] = path, _smoothed(history, history.config)
+            found["hindsight"] = (
+                np.where(live[:, _EPOCH] == _EXPIRED, _EXPIRED, path),
+                _smoothed(history, history.config),
+            )
         elif not follows_the_present(history.config):
             last = np.repeat(steps.bounds[1:] - 1, np.diff(steps.bounds))
             found["hindsight"] = found["live"][0][last], found["live"][1][last]
@@ -132,7 +141,7 @@ class Evaluator:
 
     def _lined_up(self, history: History) -> tuple[Floats, Ints]:
         """For each step, the estimate that stood as it ended, and the state of the segment that covers it."""
-        steps, collected, width = history.steps, history.collected, 3 + len(history.config.names)
+        steps, collected, width = history.steps, history.collected, _PROBABILITIES + len(history.config.names)
         counted, ordinals = defaultdict[str, int](int), np.zeros(len(collected.entities))
         for row in np.flatnonzero(np.isin(collected.status, (VALUE, MISSING)).any(axis=1)).tolist():
             counted[collected.entities[row]] += 1
@@ -144,19 +153,37 @@ class Evaluator:
             estimates = np.frombuffer(published.estimates).reshape(-1, width)
             if not len(estimates):
                 raise BeliefstreamError(f"{collected.name}: the service would reject every reading of {entity!r}")
-            times, readings = estimates[:, 0], estimates[:, 1]
+            times, ends = estimates[:, _TIME], steps.end[own]
             if history.step:
-                chosen = times.searchsorted(steps.end[own] - _ROUNDING)
+                chosen = times.searchsorted(ends - _ROUNDING)
+                chosen -= estimates[np.maximum(chosen - 1, 0), _EPOCH] == _EXPIRED
             else:
-                chosen = np.maximum(times.searchsorted(steps.end[own] + _ROUNDING, "right") - 1, 0)
+                chosen = np.maximum(times.searchsorted(ends + _ROUNDING, "right") - 1, 0)
+                # The count starts again with each epoch.
+                readings = np.cumsum(np.maximum(np.diff(estimates[:, _READINGS], prepend=0), 0))
                 if readings[-1] == counted[entity]:
                     # Readings can share a time, so where none was rejected, they are matched by number.
                     chosen = np.where(steps.row[own] >= 0, readings.searchsorted(ordinals[steps.row[own]]), chosen)
             live[own] = estimates.take(chosen, axis=0, mode="clip")
-            if len(segments := np.frombuffer(published.segments, np.int64).reshape(-1, 2)):
-                numbers = np.cumsum(steps.importance[own])
-                path[own] = segments[:, 1].take(segments[:, 0].searchsorted(numbers), mode="clip")
+            if published.segments:
+                path[own] = _covering(np.frombuffer(published.segments).reshape(-1, 3), ends)
         return live, path
+
+
+def _covering(segments: Floats, ends: Floats) -> Floats:
+    """Each step's state. Only times stay in line past a rejected reading or an expiry, but readings can share one."""
+    until, lengths, states = segments.T
+    if (np.diff(ends) > 2 * _ROUNDING).all():
+        return np.asarray(states.take(until.searchsorted(ends - _ROUNDING), mode="clip"))
+    return np.asarray(states.take(np.cumsum(lengths).searchsorted(np.arange(len(ends)), "right"), mode="clip"))
+
+
+def _cut_into_epochs(history: History, epochs: Floats) -> History:
+    """A reset or an expiry begins a new sequence. While an entity is gone, there is no estimate to score."""
+    steps = history.steps
+    first = steps.first | (np.diff(epochs, prepend=0) != 0)
+    labels = np.where(epochs == _EXPIRED, UNLABELLED, steps.labels)
+    return replace(history, steps=replace(steps, first=first, labels=labels))
 
 
 def _smoothed(history: History, config: HmmConfig) -> Floats:

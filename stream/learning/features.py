@@ -30,10 +30,11 @@ from stream.learning.history import History, Series
 from stream.learning.rounding import figures
 from stream.readings.fields import symbol
 
-_MOST_SYMBOLS = 100
+_LONGEST_SYMBOL = 100
 _FEW_NUMBERS = 12
 _MOST_JOINED = 8
 _ERROR_CODES = 3
+_OF_A_STATE = 0.2
 _SPANS = ("100ms", "300ms", "1s", "3s", "10s", "30s", "1min", "3min", "10min", "30min", "1h", "3h", "12h", "1d", "3d")
 _SHARED_KEYS = Source.model_fields.keys() - {"field", "range"} | {"independent_after"}
 _MEASURE_KEYS = ("field", "scale", "offset", "range")
@@ -79,42 +80,48 @@ def learn(feature: Feature, family: Family, beliefs: Floats) -> Learned:
 def levels(history: History, notes: list[str]) -> list[Feature]:
     """The config's own inputs."""
     collected, states, features = history.collected, len(history.config.names), []
-    for index, (name, source) in enumerate(history.config.sources().items()):
+    for name, source in history.config.sources().items():
         series, separating = history.series[name], list[Family]()
         if not len(series.rows):
             place = f"no field {source.value_paths(name)[0]!r} on {source.topic} held one"
             raise BeliefstreamError(f"{collected.name}: the input {name!r} has no values to learn from: {place}")
         if name in collected.symbolic:
-            describing: list[Family] = [_symbols(history, index, series, source)]
+            describing: list[Family] = [_symbols(history.symbols(name), source)]
         elif source.fields:
             describing = [JointFamily(shared=False)]
             separating = [JointFamily(shared=True)]
         else:
             if not (source.range or source.rate or source.bins):
-                series = _without_error_codes(f"{collected.name}: {name}", series, notes)
+                series = _without_error_codes(history, name, notes)
             describing, separating = _numeric_families(source, series, history.config.names)
-            if not describing[0].supports(series.values).any():
-                raise BeliefstreamError(f"{collected.name}: {source.family} cannot describe the values of {name!r}")
+            _check_support(f"{collected.name}: {name}", describing[0], series.values, notes)
             if source.family is None:
                 separating = _separating(states)
         features.append(Feature(name, series, describing, separating, source.silence is not None))
     return features
 
 
+def _check_support(place: str, family: Family, values: Floats, notes: list[str]) -> None:
+    values = values[~np.isnan(values)]
+    if len(barred := values[~family.supports(values)]):
+        cause = f"{place}: {family.name} rules out {len(barred):,} of its {len(values):,} values, such as {barred[0]:g}"
+        if 2 * len(barred) > len(values):
+            raise BeliefstreamError(f"{cause}; write the input as {{}} to have a family chosen")
+        notes.append(f"{cause}, and the service will reject such readings")
+
+
 def _separating(states: int) -> list[Family]:
     return [SharedSpread(), ChosenBins(2 * states), ChosenBins(4 * states)]
 
 
-def _symbols(history: History, index: int, series: Series, source: Input) -> Family:
+def _symbols(common: Sequence[str], source: Input) -> Family:
     if source.family is None and not source.is_outline:
         return FixedTable("", {})
-    codes, counts = np.unique(series.values, return_counts=True)
-    common = codes[np.argsort(-counts, kind="stable")[:_MOST_SYMBOLS]]
-    seen = sorted(history.collected.inputs.shown(index, np.array([code])) for code in common)
+    # A payload must not put a reference to the environment into the config, nor a key that is too long for YAML.
+    seen = sorted(word for word in common if "${" not in word and len(word) <= _LONGEST_SYMBOL)
     written = [*(text for row in (source.categorical or {}).values() for text in row), *source.ignore]
     spellings = {symbol(text): text for text in written}
-    # A payload must not put a reference to the environment into the config.
-    spellings |= {word: word for word in seen if word not in spellings and "${" not in word and OTHERS not in written}
+    spellings |= {word: word for word in seen if word not in spellings and OTHERS not in written}
     outcomes = {text: (code_of(word),) * 2 for word, text in spellings.items() if word and text != OTHERS}
     return FixedTable("categorical", outcomes, OTHERS in written or not source.categorical, source.ignore)
 
@@ -149,18 +156,25 @@ def _numeric_families(source: Input, series: Series, states: Sequence[str]) -> t
     return families + mixtures, []
 
 
-def _without_error_codes(place: str, series: Series, notes: list[str]) -> Series:
+def _without_error_codes(history: History, name: str, notes: list[str]) -> Series:
     """Leaves out the few values, such as 65535, that the service would reject under any model of the rest."""
+    series, steps = history.series[name], history.steps
     distinct = np.unique(series.values)
-    if len(distinct) < 20 + 2 * _ERROR_CODES:
+    # Labels can show that a rare value is a state's own, so with them it takes fewer others to call it an error.
+    if len(distinct) < (4 if history.collected.labels else 20) + 2 * _ERROR_CODES:
         return series
     sound = distinct[_ERROR_CODES:-_ERROR_CODES]
     reach = PLAUSIBLE_DEVIATIONS * sound.std()
     wild = (series.values < sound[0] - reach) | (series.values > sound[-1] + reach)
-    if not 0 < wild.mean() < 0.05:
+    if not (reach and 0 < wild.mean() < 0.05):
+        return series
+    by_state = series.weights(steps.truth(len(history.config.names)))
+    if (wild @ by_state > _OF_A_STATE * by_state.sum(axis=0)).any():
         return series
     listed = ", ".join(f"{value:g}" for value in np.unique(series.values[wild]))
-    notes.append(f"{place}: left out {wild.sum():,} values that look like error codes: {listed}")
+    notes.append(
+        f"{history.collected.name}: {name}: left out {wild.sum():,} values that look like error codes: {listed}"
+    )
     ends = [figures(end, 2, of=reach) for end in (sound[0] - 0.9 * reach, sound[-1] + 0.9 * reach)]
     return replace(series, values=np.where(wild, math.nan, series.values), sound=ends)
 

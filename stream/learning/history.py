@@ -16,6 +16,10 @@ from stream.inference.likelihoods.base import Likelihood, log
 from stream.learning.collecting import NOT_CARRIED, Collected
 from stream.learning.labels import UNLABELLED
 
+_MOST_SYMBOLS = 100
+_MOST_WEIGHT = 250
+_LEAST_SD = 1e-140  # Its square is still a float.
+
 
 @dataclass(frozen=True)
 class Series:
@@ -58,6 +62,14 @@ class Series:
         result: Floats = logs if self._one_a_step else self.exposure @ logs
         return result if silent is None else result + np.outer(self.quiet, silent)
 
+    def full_weights(self) -> tuple[float, float]:
+        """The weights at which a held value would count once a step, and once for each time that it was sent."""
+        if not self.exposure.sum():
+            return 1, 1
+        per_step = np.median(self.exposure.sum(axis=1)[np.diff(self.exposure.indptr) > 0])
+        by_step, by_message = np.clip([1 / per_step, len(self.values) / self.exposure.sum()], 1, _MOST_WEIGHT).tolist()
+        return by_step, by_message
+
     @cached_property
     def _one_a_step(self) -> bool:
         exposure, (steps, values) = self.exposure, self.exposure.shape
@@ -73,7 +85,7 @@ class Series:
             if len(distinct) < 2:
                 floors.append(max(1.0, 0.05 * np.abs(distinct).sum()))
             else:
-                floors.append(max(0.4 * min(np.diff(distinct).min(), 1), 1e-3 * np.nanstd(column)))
+                floors.append(max(0.4 * min(np.diff(distinct).min(), 1), 1e-3 * np.nanstd(column), _LEAST_SD))
         return np.array(floors).reshape(self.values.shape[1:])
 
 
@@ -138,6 +150,13 @@ class History:
     @property
     def step(self) -> float | None:
         return self.config.step if isinstance(self.config, HmmConfig) else None
+
+    def symbols(self, name: str) -> list[str]:
+        """Those that an input sent, commonest first."""
+        inputs = self.collected.inputs
+        codes, counts = np.unique(self.series[name].values, return_counts=True)
+        common = codes[np.argsort(-counts, kind="stable")[:_MOST_SYMBOLS]]
+        return [inputs.shown(inputs.names.index(name), np.array([code])) for code in common]
 
     def weighed(self) -> list[Floats]:
         """Each input's log likelihoods by step, under the config's own numbers."""

@@ -24,10 +24,11 @@ def page(evaluations: Mapping[str, Evaluation]) -> str:
     for name, evaluation in evaluations.items():
         steps, live = evaluation.history.steps, evaluation.tracks["live"]
         mistakes = np.bincount(steps.entity, steps.importance * (steps.labels >= 0) * (live.states != steps.labels))
-        worst = [one for one in np.argsort(-mistakes, kind="stable") if one in steps.entity][:_MOST_ENTITIES]
+        entities = np.unique(steps.entity)
+        worst = entities[np.argsort(-mistakes[entities], kind="stable")[:_MOST_ENTITIES]]
         parts.append(f"<h1>{escape(name)}</h1>")
-        if len(mistakes) > len(worst):
-            parts.append(f"<p>Of {len(mistakes):,} entities, these {len(worst)} have the most mistakes.</p>")
+        if len(entities) > len(worst):
+            parts.append(f"<p>Of {len(entities):,} entities, these {len(worst)} have the most mistakes.</p>")
         for figure in [*(_timeline(evaluation, int(entity)) for entity in worst), _calibration(evaluation)]:
             parts.append(io.to_html(figure, {"displaylogo": False}, include_plotlyjs=script, full_html=False))
             script = False

@@ -98,11 +98,7 @@ def _candidates(history: History, validation: Validation, feature: Feature) -> l
         if pair[0] is not pairs[0][0] and pair[0].name == "gaussian"
     ]
     pairs += [(family, validation.held_out(narrowed, family)) for family in feature.separating]
-    most = 1.0
-    if history.step and series.exposure.nnz:
-        # A held value may deserve to count once a step, or once for each time that it was sent.
-        per_step = np.median(series.exposure.sum(axis=1)[np.diff(series.exposure.indptr) > 0])
-        most = float(np.clip(max(1 / per_step, len(series.values) / series.exposure.sum()), 1, 1000))
+    most = max(series.full_weights()) if history.step else 1.0
     return [
         _Candidate(feature, family, _prepared(validation.steps, evidence, series.cumulative), most)
         for family, evidence in pairs

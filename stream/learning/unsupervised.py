@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stream.config.inputs import Input
+from stream.estimators.columns import code_of
 from stream.estimators.inputs import Inputs
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.baum_welch import Iteration, baum_welch, converged, likeliest_matrix
@@ -20,6 +22,7 @@ _TRIAL_ITERATIONS = 25
 _MOST_ITERATIONS = 500
 _FINALISTS = 3
 _ENOUGH_OF_THE_GAIN = 0.98
+_BRIEF_STAY = 600.0
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,19 @@ def _problem(history: History, features: Sequence[Feature], possible: Bools, all
     if follows_the_present(history.config):
         steps = replace(steps, first=np.ones(len(steps), np.bool_))
     features = [_without_mixtures(one) for one in features]
-    weights = [source.weight for source in history.config.sources().values()]
+    sources = history.config.sources()
+    weights = [_learning_weight(history, one, sources[one.name]) for one in features]
     if not history.moving:
         # A held value counts once in a posterior, however many steps it stands through.
         features = [one if one.series.cumulative or steps.first.all() else _at_ends(one, steps) for one in features]
     return _Problem(steps, features, weights, possible, allowed)
+
+
+def _learning_weight(history: History, feature: Feature, source: Input) -> float:
+    """By default a held value counts once a minute, which is so faint that brief states would merge into one."""
+    if not history.step or source.model_fields_set & {"weight", "independent_after"}:
+        return source.weight
+    return min(feature.series.full_weights())
 
 
 def _without_mixtures(feature: Feature) -> Feature:
@@ -94,19 +105,21 @@ def _at_ends(feature: Feature, steps: Steps) -> Feature:
     return replace(feature, series=replace(series, exposure=exposure, quiet=series.quiet * last))
 
 
-def _columns(values: Floats, symbolic: bool) -> Floats:
+def _columns(history: History, name: str, values: Floats) -> Floats:
     """Values by columns: each field, or whether it differs from each of the commonest symbols."""
     columns = values.reshape(len(values), -1)
-    if symbolic:
-        codes, counts = np.unique(columns, return_counts=True)
-        columns = (columns != codes[np.argsort(-counts, kind="stable")[:20]]).astype(float)
-    return columns
+    if name not in history.collected.symbolic:
+        return columns
+    common = history.symbols(name)
+    # The first column names the states: off before on, and false before true, whichever is commoner in these files.
+    words = sorted(common[:2]) + common[2:20]
+    return np.asarray(columns != [code_of(word) for word in words], np.float64)
 
 
-def _step_means(feature: Feature, symbolic: bool) -> Floats:
+def _step_means(history: History, feature: Feature) -> Floats:
     """Steps by columns, with NaN where nothing was weighed."""
     series = feature.series
-    columns = _columns(series.values, symbolic)
+    columns = _columns(history, feature.name, series.values)
     known = ~np.isnan(columns)
     with np.errstate(invalid="ignore"):
         means: Floats = series.exposure @ np.where(known, columns, 0) / (series.exposure @ known.astype(float))
@@ -145,7 +158,7 @@ class _Learner:
         """Standardised, with the first numeric input first."""
         symbolic = self._history.collected.symbolic
         features = sorted(problem.features, key=lambda one: one.name in symbolic)
-        points = np.ma.masked_invalid(np.hstack([_step_means(one, one.name in symbolic) for one in features]))
+        points = np.ma.masked_invalid(np.hstack([_step_means(self._history, one) for one in features]))
         filled: Floats = ((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)).filled(0)
         return filled
 
@@ -209,7 +222,7 @@ def _ranks(history: History) -> Ints:
         logs = np.maximum(inputs.log_likelihoods(0, series.values), -1e6)
         owed = np.exp(logs - logs.max(axis=1, keepdims=True)) + 1e-12
         owed /= owed.sum(axis=1, keepdims=True)
-        first = np.nan_to_num(_columns(series.values, name in symbolic)[:, 0])
+        first = np.nan_to_num(_columns(history, name, series.values)[:, 0])
         means = np.round(first @ owed / owed.sum(axis=0) / (first.std() or 1), 6)
     return np.argsort(np.argsort(means, kind="stable"))
 
@@ -226,7 +239,11 @@ def fit_unlabelled(history: History, features: Sequence[Feature], starts: int, s
     notes = [f"log likelihood: {run.result.log_likelihood / len(whole.steps):.4f} a step"]
     if not in_order:
         notes.append("the allowed moves do not let the states be named in rising order; check which is which")
-    return Model(prior, run.result.matrix, run.result.smoothed.argmax(axis=1), run.inputs, notes=notes)
+    weights = dict(zip(config.inputs, whole.weights, strict=True))
+    # The cautious default is kept, unless some state would be over before it was noticed.
+    is_brief = history.step and history.step < _BRIEF_STAY * (1 - run.result.matrix.diagonal().min())
+    path = run.result.smoothed.argmax(axis=1)
+    return Model(prior, run.result.matrix, path, run.inputs, weights if is_brief else None, config.confidence, notes)
 
 
 def compare_state_counts(

@@ -1,12 +1,16 @@
 import os
+import re
+from pathlib import Path
 
 import numpy as np
 import orjson
 import pytest
+from sklearn import metrics
 
 import stream
+from stream.learning.editing import block
 from stream.readings.times import iso_time
-from tests.support import START, run_command
+from tests.support import START, replay, run_command
 
 PLUG = """\
 # my plug
@@ -173,3 +177,73 @@ def test_the_number_of_states_is_suggested():
 def test_what_cannot_be_learned_is_explained(config, size, arguments, cause):
     write(config, sorted(plug_feed()[1], key=lambda message: message[2])[:size])
     assert cause in run_command(arguments[0], "config.yaml", "feed.jsonl", *arguments[1:], status=2).stderr
+
+
+TELLING = {"categorical": {"a": {"a": 0.8, "b": 0.2}, "b": {"a": 0.2, "b": 0.8}}}
+STICKY = {"kind": "hmm", "transitions": {"a": {"a": 0.999, "b": 0.001}, "b": {"a": 0.001, "b": 0.999}}}
+
+
+@pytest.mark.parametrize("ended_by", ["reset", "expire"])
+@pytest.mark.parametrize(
+    "keys",
+    [{"kind": "posterior"}, STICKY, STICKY | {"step": "10s"}],
+    ids=["posterior", "hmm", "stepped"],
+)
+def test_a_reset_or_an_expiry_starts_the_estimate_afresh(keys, ended_by):
+    lots = [(0, "a"), (1000, "b"), (2000, "a")]
+    messages = [("t", {"v": lot, "truth": lot}, start + 10 * n + 5) for start, lot in lots for n in range(4)]
+    if ended_by == "reset":
+        messages = [(topic, payload, time - 960 * (time // 1000)) for topic, payload, time in messages]
+        messages += [("beliefs/_command/e/main/reset", "", time) for time in (41, 81)]
+    common = {"topic": "t", "evidence": "each", "states": ["a", "b"], "inputs": {"v": TELLING}, "expire": "15s"}
+    write(keys | common, messages)
+    scores = evaluate("config.yaml", "--label", "truth", "--plot", "plots.html")
+    assert scores["entities"] == 1 and 11 <= scores["labelled"] <= 14
+    assert scores["live"]["accuracy"] == scores["hindsight"]["accuracy"] == 1
+    assert scores["hindsight"]["log_loss"] == pytest.approx(np.log1p(0.25**4), abs=0.006)
+
+
+def test_hindsight_stays_in_line_past_a_rejected_reading():
+    rows = {"a": {"a": 0.9, "early": 0.1}, "b": {"b": 0.9, "c": 0.1}, "c": {"c": 1}}
+    moves = {"a": {"a": 0.5, "b": 0.5}, "b": {"b": 0.5, "c": 0.5}, "c": {"c": 1}}
+    keys = {"kind": "hmm", "topic": "t", "states": [*"abc"], "transitions": moves}
+    pairs = zip(["a", "b", "early", "early", "b", "b", "c", "c"], "abbbbbcc", strict=True)
+    messages = [("t", {"v": v, "truth": truth}, n) for n, (v, truth) in enumerate(pairs)]
+    write(keys | {"inputs": {"v": {"categorical": rows}}}, messages)
+    assert evaluate("config.yaml", "--label", "truth")["hindsight"]["accuracy"] == 1
+
+
+def test_scores_are_those_of_scikit_learn():
+    rng = np.random.default_rng(3)
+    path = np.cumsum(rng.random(400) < 0.1) % 3
+    messages = [("t", {"v": rng.normal(state), "truth": state}, n) for n, state in enumerate(path.tolist())]
+    write({"kind": "hmm", "topic": "t", "states": [0, 1, 2], "publish": "every", "inputs": {"v": {}}}, messages)
+    fit("--label", "truth")
+    estimates = replay(stream.load_config("fitted.yaml"), messages).on("e/main")
+    states, chances = [int(one["state"]) for one in estimates], [[*one["probabilities"].values()] for one in estimates]
+    live = evaluate("fitted.yaml", "--label", "truth")["live"]
+    assert [[*row.values()] for row in live["confusion"].values()] == metrics.confusion_matrix(path, states).tolist()
+    assert live["log_loss"] == pytest.approx(metrics.log_loss(path, chances))
+    assert live["brier"] == pytest.approx(metrics.brier_score_loss(path, chances, scale_by_half=True))
+
+
+def test_names_from_the_environment_are_not_written_out(monkeypatch):
+    for name, value in {"NAME": "plug", "STATE": "running", "INPUT": "badge", "CODE": "sesame"}.items():
+        monkeypatch.setenv(name, value)
+    rows = {state: {"${CODE}": 0.5, "*": 0.5} for state in ("off", "${STATE}")}
+    keys = {"kind": "hmm", "topic": "t", "states": ["off", "${STATE}"], "inputs": {"${INPUT}": {"categorical": rows}}}
+    payloads = [{"badge": "x", "truth": "off"}] * 20 + [{"badge": "sesame", "truth": "running"}] * 20
+    write(block({"estimators": {"${NAME}": keys}}), [("t", payload, n) for n, payload in enumerate(payloads * 3)])
+    assert fit("--label", "truth").inputs["badge"].categorical["running"]["sesame"] > 0.98
+    assert not re.search("plug|running|badge|sesame", Path("fitted.yaml").read_text())
+
+
+def test_odd_symbols_and_names_stay_text():
+    words = ["a: b", "#x", "*", "${HOME}", '"', "a\u2028b", "~", "1e3", "\x7f", "a\x85b", "<<", "007", "x" * 2000]
+    markup = "<img src=x onerror=alert(1)>"
+    messages = [(f"t/{markup}", {"v": word, "truth": markup}, n) for n, word in enumerate(words * 2)]
+    messages += [(f"t/{markup}", {"v": "plain", "truth": "b"}, 100 + n) for n in range(20)]
+    write({"kind": "hmm", "topic": "t/{entity}", "states": [markup, "b"], "inputs": {"v": {}}}, messages)
+    assert set(fit("--label", "truth").inputs["v"].categorical["b"]) == {*words, "plain"} - {"${HOME}", "x" * 2000}
+    evaluate("fitted.yaml", "--label", "truth", "--plot", "plots.html")
+    assert markup not in Path("plots.html").read_text()

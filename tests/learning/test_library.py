@@ -54,21 +54,28 @@ def test_labels_give_back_the_model_that_made_them():
     assert model["transitions"]["a"]["b"] == pytest.approx(0.05, abs=0.015) and "confidence" not in model
 
 
-def test_errors_that_persist_do_not_make_it_overconfident():
+def gaps_by_band(model, data, path):
+    """How far the published probability is above the share that came true, from 50%, 70%, 85% and 95% up."""
+    feed = [("readings/a", x) for x in data.tolist()]
+    estimates = replay({"estimators": {"h": model | {"publish": "every"}}}, feed).on("h/a")
+    stated = np.array([estimate["probability"] for estimate in estimates])
+    right = np.array([int(estimate["state"]) for estimate in estimates]) == path
+    bands = np.digitize(stated, [0.7, 0.85, 0.95])
+    return np.bincount(bands, stated - right) / np.bincount(bands)
+
+
+@pytest.mark.parametrize("lasting", [1, 30])
+def test_ninety_percent_means_ninety_percent_on_later_data(lasting):
     rng = np.random.default_rng(3)
-    path = chain(rng, 2, 24_000, leave=0.02)
-    data = 1.5 * path + np.convolve(rng.normal(size=24_029), np.ones(30) / 30**0.5, "valid")
-    model = stream.fit(data[:8000], 2, labels=path[:8000], inputs={"x": {"gaussian": {}}})
-    naive = model | {"confidence": 1, "inputs": {"x": model["inputs"]["x"] | {"weight": 1}}}
-    gaps = []
-    for one in model, naive:
-        estimates = replay(
-            {"estimators": {"h": one | {"publish": "every"}}}, [("readings/a", x) for x in data[8000:].tolist()]
-        ).on("h/a")
-        stated = np.array([estimate["probability"] for estimate in estimates])
-        right = np.array([int(estimate["state"]) for estimate in estimates]) == path[8000:]
-        gaps.append(stated.mean() - right.mean())
-    assert abs(gaps[0]) < 0.04 and gaps[1] > 0.12
+    path = chain(rng, 2, 50_000, leave=0.02)
+    errors = np.convolve(rng.normal(size=49_999 + lasting), np.ones(lasting) / lasting**0.5, "valid")
+    data = 2 * path + errors
+    model = stream.fit(data[:16_000], 2, labels=path[:16_000], inputs={"x": {"gaussian": {}}})
+    gaps = gaps_by_band(model, data[16_000:], path[16_000:])
+    assert (np.abs(gaps) < [0.06, 0.06, 0.03, 0.02]).all(), gaps
+    if lasting > 1:
+        naive = model | {"confidence": 1, "inputs": {"x": model["inputs"]["x"] | {"weight": 1}}}
+        assert gaps_by_band(naive, data[16_000:], path[16_000:])[2] > 0.15
 
 
 def test_a_rate_is_added_where_the_level_drifts():
@@ -158,3 +165,45 @@ def test_a_chosen_family_copes_with_values_beyond_those_seen():
     for one in model, stream.fit({"skewed": skewed, "clumped": clumped}, 2, labels=path, inputs=model["inputs"]):
         _, _, logs = stream.model_arrays(one, {"skewed": [0, None], "clumped": [None, 40]})
         assert logs[0, 0] > logs[0, 1] and logs[1, 0] == pytest.approx(logs[1, 1])
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e-30, 1e140])
+@pytest.mark.parametrize("labelled", [True, False])
+def test_values_of_any_size_give_a_config_that_reads_them(size, labelled):
+    rng = np.random.default_rng(13)
+    path = chain(rng, 2, 200, leave=0.1)
+    data = size * (5 * path + rng.normal(size=200))
+    model = stream.fit(data, 2, labels=path if labelled else None, times=np.arange(200.0), starts=2)
+    found = stream.viterbi(*stream.model_arrays(model, data, times=np.arange(200.0)))[0]
+    assert len(found) == 200 and (size < 1e-140 or np.mean(found == path) > 0.97)
+
+
+def test_labels_tell_a_rare_state_from_an_error_code():
+    rng = np.random.default_rng(14)
+    heating = np.arange(1000) % 200 < 6
+    model = stream.fit(np.where(heating, 2000, rng.normal(2, 0.3, 1000)), 2, labels=heating.astype(int))
+    assert decoded(model, [2, 2, 2000, 2000]).tolist() == [0, 0, 1, 1]
+    path = chain(rng, 2, 400)
+    coarse = np.where(np.arange(400) % 50 == 7, 65535, np.round(5 * path + rng.normal(size=400)))
+    assert stream.fit(coarse, 2, labels=path)["inputs"]["x"]["range"][1] < 1000
+
+
+def test_a_family_that_rules_out_most_values_is_refused():
+    with pytest.raises(stream.BeliefstreamError, match=r"poisson rules out 30 of its 40 values, such as 0\.25"):
+        stream.fit(np.arange(40) / 4, 2, inputs={"x": {"poisson": {}}})
+
+
+@pytest.mark.parametrize("share_on", [0.2, 0.8])
+def test_without_labels_off_comes_before_on_whichever_is_commoner(share_on):
+    on = np.arange(600) % 100 < 100 * share_on
+    rows = stream.fit(np.where(on, "on", "off"), ["idle", "busy"], starts=2)["inputs"]["x"]["categorical"]
+    assert rows["busy"]["on"] > 0.95 and rows["idle"]["off"] > 0.95
+
+
+@pytest.mark.parametrize("steps_a_stay, weight", [(8, 6), (300, None)])
+def test_without_labels_a_stepped_model_finds_states_of_any_length(steps_a_stay, weight):
+    path, times = np.arange(1800) // steps_a_stay % 2, 10.0 * np.arange(1800)
+    data = 4 * path + np.random.default_rng(15).normal(size=1800)
+    model = stream.fit(data, 2, times=times, step="10s", starts=2)
+    found = stream.viterbi(*stream.model_arrays(model, data, times=times))[0]
+    assert np.mean(found == path[: len(found)]) > 0.98 and model["inputs"]["x"].get("weight") == weight
