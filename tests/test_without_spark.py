@@ -29,6 +29,7 @@ def test_it_says_what_to_install(config, monkeypatch, command):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
+        (["--spark", "lokal"], "is not a master"),
         (["--parquet", "out"], "--parquet needs --spark"),
         (["--spark", "local", "--shards", "0"], "from 1 to 65,536"),
         (["--spark", "local", "--conf", "memory"], "not a setting such as"),
