@@ -15,7 +15,7 @@ from stream.cli.replay_output import Summary
 from stream.config.base import format_duration
 from stream.config.loading import load_config
 from stream.errors import BeliefstreamError
-from stream.learning.collecting import choose_estimators, nothing_read
+from stream.learning.collecting import choose_estimators, usable
 from stream.learning.evaluation import Evaluation, Evaluator
 from stream.learning.scores import Scores
 
@@ -38,17 +38,16 @@ def run(args: argparse.Namespace) -> None:
         summary.add(evaluator.process(batch))
     for line in summary.lines(evaluator.engine.unheard()):
         print(line, file=sys.stderr)
-    found = evaluator.finish()
-    evaluations = {name: one for name, one in found.items() if one}
-    for name in (name for name in found if name not in evaluations and (args.estimator or not evaluations)):
-        raise nothing_read(name, names[name])
-    for note in (note for one in evaluations.values() for note in one.notes):
+    heard, notes = usable(config, evaluator.finish(), bool(args.estimator))
+    evaluations = {one.name: evaluator.evaluate(one) for one in heard}
+    for note in notes + [note for one in evaluations.values() for note in one.notes]:
         print(note, file=sys.stderr)
     if args.json:
         plain = {name: _as_json(one) for name, one in evaluations.items()}
-        print(orjson.dumps(plain, option=orjson.OPT_INDENT_2).decode())
+        printed = orjson.dumps(plain, option=orjson.OPT_INDENT_2)
     else:
-        print("\n\n".join("\n".join(_report(name, one)) for name, one in evaluations.items()))
+        printed = "\n\n".join("\n".join(_report(name, one)) for name, one in evaluations.items()).encode()
+    sys.stdout.buffer.write(printed + b"\n")
     if args.plot:
         from stream.learning.plots import page
 

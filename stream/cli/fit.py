@@ -17,7 +17,7 @@ from stream.cli.replay_output import Summary
 from stream.config.loading import load_config, parse_config, read_text
 from stream.errors import BeliefstreamError
 from stream.estimators.output import Output
-from stream.learning.collecting import Collected, choose_estimators, collect, nothing_read
+from stream.learning.collecting import Collected, choose_estimators, collect, usable
 from stream.learning.editing import Keys, as_written, renamed, rewritten, variables
 from stream.learning.features import levels
 from stream.learning.fitting import STARTS, fit_estimator, usable_history
@@ -43,11 +43,8 @@ def run(args: argparse.Namespace) -> None:
     summary = Summary()
     summary.add(out)
     _say(*summary.lines([]))
-    heard = [one for one in found.values() if one]
-    for name in (name for name, one in found.items() if one is None):
-        if args.estimator or not heard:
-            raise nothing_read(name, names[name])
-        _say(f"{name}: no readings, so it is left as it is")
+    heard, notes = usable(config, found, bool(args.estimator))
+    _say(*notes)
     if args.suggest_states:
         for collected in heard:
             _suggest_states(collected, args)

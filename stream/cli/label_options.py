@@ -39,6 +39,8 @@ def label_source(args: argparse.Namespace, config: Config) -> LabelSource | None
             raise BeliefstreamError("--labels takes the place of --label and --label-topic; give one kind of label")
         intervals = read_intervals(args.labels, read_options(args), config.timezone)
         return LabelSource(intervals=intervals, otherwise=args.otherwise)
+    if args.label and Path(args.label).suffix.lower() in (".csv", ".tsv"):
+        raise BeliefstreamError(f"--label names a field; for a file of intervals, use --labels {args.label}")
     if args.label or args.label_topic:
         return LabelSource(args.label, args.label_topic, otherwise=args.otherwise)
     if args.otherwise:

@@ -1,7 +1,7 @@
 """Gathers an estimator's values from a feed, through the router and the inputs that the service uses."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -161,6 +161,20 @@ def collect(
     return {name: collector.finish(out) for name, collector in collectors.items()}
 
 
-def nothing_read(name: str, config: DiscreteConfig) -> BeliefstreamError:
-    wanted = ", ".join(f"{one.value_paths(key)[0]} on {one.topic}" for key, one in list(config.sources().items())[:5])
-    return BeliefstreamError(f"{name}: too little data: the files hold no readings for it; it reads {wanted}")
+def usable(
+    config: Config, found: Mapping[str, Collected | None], all_wanted: bool
+) -> tuple[list[Collected], list[str]]:
+    """Those that have readings, and labels if any were given, with a note on each of the others."""
+    kept, causes = [], []
+    for name, one in found.items():
+        if one is None:
+            sources = list(config.estimators[name].sources().items())[:5]
+            wanted = ", ".join(f"{source.value_paths(key)[0]} on {source.topic}" for key, source in sources)
+            causes.append(f"{name}: too little data: the files hold no readings for it; it reads {wanted}")
+        elif one.labels and (cause := one.labels.lacking(set(one.entities), one.time)):
+            causes.append(f"{name}: {cause}")
+        else:
+            kept.append(one)
+    if causes and (all_wanted or not kept):
+        raise BeliefstreamError("\n".join(causes))
+    return kept, [f"passed over {cause}" for cause in causes]

@@ -20,7 +20,7 @@ from stream.estimators.output import Output, Publication
 from stream.inference.arrays import Floats, Ints
 from stream.inference.calibration import belief_logs, tempered
 from stream.inference.smoothing import run_smoother
-from stream.learning.collecting import Collector
+from stream.learning.collecting import Collected, Collector
 from stream.learning.history import History, build_history, follows_the_present
 from stream.learning.labels import UNLABELLED, LabelSource
 from stream.learning.scores import Scores, score
@@ -98,11 +98,10 @@ class Evaluator:
         self._keep(out.publications)
         return out
 
-    def finish(self) -> dict[str, Evaluation | None]:
+    def finish(self) -> dict[str, Collected | None]:
         """None for an estimator that had no readings."""
         self._keep(self.engine.finish().publications)
-        found = {name: collector.finish(Output()) for name, collector in self._collectors.items()}
-        return {name: self._evaluate(build_history(one)) if one else None for name, one in found.items()}
+        return {name: collector.finish(Output()) for name, collector in self._collectors.items()}
 
     def _keep(self, publications: Iterable[Publication]) -> None:
         for one in publications:
@@ -117,12 +116,13 @@ class Evaluator:
             else:
                 own.estimates.extend((one.time, _EXPIRED, 0, _EXPIRED, *[0] * len(codes)))
 
-    def _evaluate(self, history: History) -> Evaluation:
+    def evaluate(self, collected: Collected) -> Evaluation:
+        history = build_history(collected)
         live, path = self._lined_up(history)
         history = _cut_into_epochs(history, live[:, _EPOCH])
-        name, steps, labels = history.collected.name, history.steps, history.collected.labels
+        name, steps, labels = collected.name, history.steps, collected.labels
         assert labels
-        notes = labels.check(every_state=False)
+        notes = labels.check(set(collected.entities), every_state=False)
         if not steps.importance[steps.labels >= 0].any():
             raise BeliefstreamError(f"{name}: no step has a label; do their times and entities match the readings'?")
         timed = steps.end.max() > steps.end.min()

@@ -36,7 +36,7 @@ def usable_history(collected: Collected) -> tuple[History, list[str]]:
     name, states = collected.name, len(collected.config.names)
     if states > _MOST_STATES:
         raise BeliefstreamError(f"{name}: it has {states:,} states, and fit learns at most {_MOST_STATES}")
-    notes = collected.labels.check() if collected.labels else []
+    notes = collected.labels.check(set(collected.entities)) if collected.labels else []
     history, least = build_history(collected), max(_LEAST_STEPS, 2 * states)
     counts = {"readings": len(collected.time), "steps": len(history.steps)}
     if collected.labels:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from stream.readings.fields import ABSENT, Field, symbol, text
 from stream.readings.messages import Message
 from stream.readings.payloads import parse_payload
 from stream.readings.sources import EntityTemplate, Selector
-from stream.readings.times import parse_time
+from stream.readings.times import iso_time, parse_time
 from stream.readings.topics import TopicPattern
 
 UNLABELLED = -1
@@ -43,13 +43,22 @@ class LabelSource:
     """The state wherever there is no label."""
 
 
+def _listed(entities: Iterable[str | None]) -> str:
+    names = sorted(map(repr, entities))
+    return ", ".join(names[:5]) + (", ..." if names[5:] else "")
+
+
+def _span(start: float, end: float) -> str:
+    return f"from {iso_time(start)}" + (f" to {iso_time(end)}" if end < math.inf else " on")
+
+
 class Labels:
     """One estimator's labels. Each holds until the next."""
 
     def __init__(self, config: Config, name: str, states: Sequence[str], source: LabelSource) -> None:
         self._config, self._name, self._states, self._source = config, name, states, source
         self._codes = {symbol(state) or state.casefold(): code for code, state in enumerate(states)}
-        self._counts: Counter[int | str] = Counter()
+        self._counts: defaultdict[str | None, Counter[int | str]] = defaultdict(Counter)
         self._changes: defaultdict[str | None, list[tuple[float, int]]] = defaultdict(list)
         self._field = Field(source.field) if source.field else None
         self._pattern = TopicPattern(source.topic) if source.topic else None
@@ -73,7 +82,7 @@ class Labels:
                 if (value := self._field.get(record)) is not ABSENT:
                     self._carriers.add(message.topic)
                 if message.topic in self._carriers:
-                    found[row] = code = self._code(value)
+                    found[row] = code = self._code(entities[row], value)
                     self._changes[entities[row]].append((time, code))
         return found
 
@@ -86,11 +95,13 @@ class Labels:
                 try:
                     self._hear_one(message, captures)
                 except UnreadableError as error:
-                    self._counts[str(error)] += 1
+                    self._counts[None][str(error)] += 1
 
     def _hear_one(self, message: Message, captures: dict[str, str]) -> None:
         parsed = parse_payload(message.payload, self._config.limits)
-        template = EntityTemplate(self._selector.source.entity_template(), captures)
+        source = self._selector.source
+        named = "entity" in captures and not source.entity
+        template = EntityTemplate("{entity}" if named else source.entity_template(), captures)
         for record in parsed if isinstance(parsed, list) else [parsed]:
             value = (self._field or Field("state")).column([record])[0]
             if value is ABSENT:
@@ -103,13 +114,13 @@ class Labels:
                 entity = None
             own = self._selector.written_time(record)
             time = message.time if own is None else parse_time(own, self._config.timezone, message.time)
-            self._changes[entity].append((time, self._code(value)))
+            self._changes[entity].append((time, self._code(entity, value)))
 
     def _add_intervals(self, intervals: Sequence[Interval]) -> None:
         """One that lies within another interrupts it."""
         by_entity = defaultdict(list)
         for interval in sorted(intervals, key=lambda interval: (interval.start, -interval.end)):
-            by_entity[interval.entity].append((interval, self._code(interval.state)))
+            by_entity[interval.entity].append((interval, self._code(interval.entity, interval.state)))
         for entity, own in by_entity.items():
             if entity is not None and None in by_entity:
                 own = sorted(own + by_entity[None], key=lambda pair: (pair[0].start, -pair[0].end))
@@ -122,40 +133,52 @@ class Labels:
                     open_.pop()
                 self._changes[entity].append((time, open_[-1][1] if open_ else self._otherwise))
 
-    def _code(self, value: Any) -> int:
+    def _code(self, entity: str | None, value: Any) -> int:
         if value is ABSENT or value is None:
             return self._otherwise
         if isinstance(value, dict | list):
             value = str(value)[:60]
         word = symbol(value)
         if (code := self._codes.get(word or text(value).strip().casefold())) is not None:
-            self._counts[code] += 1
+            self._counts[entity][code] += 1
             return code
         if word is None:
             return self._otherwise
-        self._counts[text(value)[:60]] += 1
+        self._counts[entity][text(value)[:60]] += 1
         return UNLABELLED
 
-    def check(self, every_state: bool = True) -> list[str]:
-        """Raises if the labels cannot be used, and returns notes on a few stray ones.
+    def lacking(self, entities: Set[str], times: Floats) -> str | None:
+        """Why none of the labels concerns these readings, if that is so."""
+        source = self._source
+        if not self._counts:
+            place = f"on {source.topic}" if source.topic else f"in a field {source.field!r} of its readings"
+            return f"there are no labels {'in the file' if source.intervals is not None else place}"
+        if not self._counts.keys() & {None, *entities}:
+            return f"the labels are for {_listed(self._counts)}, and the readings are for {_listed(entities)}"
+        if source.intervals:
+            start, end = min(one.start for one in source.intervals), max(one.end for one in source.intervals)
+            if start > times.max() or end <= times.min():
+                return f"the labels run {_span(start, end)}, and the readings {_span(times.min(), times.max())}"
+        return None
+
+    def check(self, entities: Set[str], every_state: bool = True) -> list[str]:
+        """Raises if these entities' labels cannot be used, and returns notes on a few stray ones.
 
         Where `every_state` is expected and one has no label, a stray is probably that one, misspelled.
         """
-        strays = {label: count for label, count in self._counts.most_common() if isinstance(label, str)}
-        if not self._counts:
-            source = self._source
-            place = f"on {source.topic}" if source.topic else f"in a field {source.field!r} of its readings"
-            raise BeliefstreamError(
-                f"{self._name}: there are no labels {'in the file' if source.intervals is not None else place}"
-            )
-        if not strays:
-            return []
+        counts, notes = Counter[int | str](), []
+        for entity in self._counts:
+            counts.update(self._counts[entity] if entity is None or entity in entities else ())
+        if others := self._counts.keys() - {None, *entities}:
+            notes.append(f"{self._name}: there are labels but no readings for {_listed(others)}")
+        if not (strays := {label: count for label, count in counts.most_common() if isinstance(label, str)}):
+            return notes
         listed = ", ".join(f"{label!r} ({count:,})" for label, count in list(strays.items())[:5])
         cause = f"{self._name}: these labels match no state: {listed}; the states are {', '.join(self._states[:20])}"
-        unseen = every_state and len(self._counts) - len(strays) < len(self._states)
-        if unseen or sum(strays.values()) > _STRAY_SHARE * self._counts.total():
+        unseen = every_state and len(counts) - len(strays) < len(self._states)
+        if unseen or sum(strays.values()) > _STRAY_SHARE * counts.total():
             raise BeliefstreamError(cause)
-        return [f"{cause}. They count as unlabelled"]
+        return [*notes, f"{cause}. They count as unlabelled"]
 
     def changes(self, entity: str) -> tuple[Floats, Ints]:
         """When the label changed, and to what, from the beginning of time."""

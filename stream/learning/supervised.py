@@ -55,7 +55,8 @@ def fit_labelled(history: History, features: Sequence[Feature], progress: Progre
     truth, beliefs = steps.truth(size), steps.truth(size, only_pure=True)
     beliefs = np.where(beliefs.any(axis=0), beliefs, truth)
     for name in np.array(config.names)[~truth.any(axis=0)]:
-        notes.append(f"no step is labelled {str(name)!r}, so its likelihoods are those of all the values together")
+        cure = f"; if it is the state wherever there is no label, add --otherwise {name}" * bool(steps.labels.min() < 0)
+        notes.append(f"no step is labelled {str(name)!r}, so it takes the likelihoods of all the values{cure}")
     prior = likeliest_prior(config, truth, steps.bounds, follows_the_present(config))
     validation = Validation(steps, beliefs)
     options = []
@@ -70,7 +71,7 @@ def fit_labelled(history: History, features: Sequence[Feature], progress: Progre
 
     chosen, result = plain, trial.score(_stacked(plain), np.ones(len(plain)))
     naive = result.loss
-    if np.count_nonzero(truth.any(axis=0)) > 1:
+    if tells_apart := np.count_nonzero(truth.any(axis=0)) > 1:
         alone = [_best_alone(trial, own, progress, 0.5 + 0.3 * n / len(options)) for n, own in enumerate(options)]
         given = [one for one, _ in alone if one.feature.source is None]
         # Each must clearly beat the one before: the textbook model, the config's inputs with weights, a free choice.
@@ -81,7 +82,8 @@ def fit_labelled(history: History, features: Sequence[Feature], progress: Progre
     learned |= {one.feature.name: learn(one.feature, one.family, beliefs) for one in chosen}
     weights = {one.feature.name: float(weight) for one, weight in zip(chosen, result.weights, strict=True)}
     comparison = f", against {naive:.3f} with every input at full weight" if result.loss < naive else ""
-    notes.append(f"log loss in cross-validation: {result.loss:.3f}{comparison}")
+    if tells_apart:
+        notes.append(f"log loss in cross-validation: {result.loss:.3f}{comparison}")
     return Model(prior, matrix, steps.labels, list(learned.values()), weights, result.confidence, notes)
 
 

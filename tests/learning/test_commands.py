@@ -169,10 +169,11 @@ def test_the_number_of_states_is_suggested():
         (PLUG, 99, ["fit", "--estimator", "plugg"], "did you mean 'plug'"),
         (PLUG, 99, ["fit", "--labels", "feed.jsonl"], "feed.jsonl"),
         (PLUG, 99, ["fit", "--labels", os.devnull], "it is empty"),
+        (PLUG, 99, ["fit", "--label", "labels.csv"], "use --labels labels.csv"),
         (PLUG, 99, ["evaluate"], "needs the true states"),
         (PLUG, 99, ["evaluate", "--label", "truth"], "beliefstream fit"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_cannot_be_learned_is_explained(config, size, arguments, cause):
     write(config, sorted(plug_feed()[1], key=lambda message: message[2])[:size])
@@ -247,3 +248,31 @@ def test_odd_symbols_and_names_stay_text():
     assert set(fit("--label", "truth").inputs["v"].categorical["b"]) == {*words, "plain"} - {"${HOME}", "x" * 2000}
     evaluate("fitted.yaml", "--label", "truth", "--plot", "plots.html")
     assert markup not in Path("plots.html").read_text()
+
+
+@pytest.mark.parametrize("command", ["fit", "evaluate"])
+@pytest.mark.parametrize(
+    "entity, shift, cause",
+    [("washer", 0, "labels are for 'washer', and the readings are for 'main'"), ("main", -4e7, "labels run from 2025")],
+)
+def test_labels_for_another_entity_or_year_are_refused(command, entity, shift, cause):
+    write(STICKY | {"topic": "t", "states": ["a", "b"], "inputs": {"v": TELLING}}, [("t", "a", n) for n in range(40)])
+    start = START + shift
+    Path("labels.csv").write_text(f"start,end,state,entity\n{iso_time(start)},{iso_time(start + 20)},b,{entity}\n")
+    arguments = "config.yaml", "feed.jsonl", "--labels", "labels.csv", "--otherwise", "a"
+    assert cause in run_command(command, *arguments, status=2).stderr
+
+
+def test_an_estimator_with_no_labels_of_its_own_is_passed_over():
+    _, messages = plug_feed()
+    others = [("truth/a", payload["truth"], time) for _, payload, time in messages] + [("motion", "on", 5)]
+    write(PLUG + ROOM.removeprefix("estimators:\n"), messages + others)
+    done = run_command("fit", "config.yaml", "feed.jsonl", "--label-topic", "truth/{entity}")
+    assert "passed over room: the labels are for 'a'" in done.stderr
+    assert "dwell" in done.stdout and done.stdout.endswith("      motion: {}\n")
+
+
+def test_labels_for_one_state_alone_bring_a_hint():
+    _, messages = plug_feed()
+    write(PLUG, [(topic, payload if payload["truth"] == "on" else {"power": 2}, t) for topic, payload, t in messages])
+    assert "add --otherwise off" in run_command("fit", "config.yaml", "feed.jsonl", "--label", "truth").stderr
