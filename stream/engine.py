@@ -67,7 +67,7 @@ class Engine:
     def process(self, messages: Sequence[Message], tick: float | None = None) -> Output:
         """Takes in a batch and runs the timers up to its last arrival. A `tick` runs them on, and ends a backlog."""
         out, start = Output(), 0
-        for position in [n for n, message in enumerate(messages) if message.topic.startswith(self._commands)]:
+        for position in self._command_positions(messages):
             self._feed(messages[start:position], out)
             self._obey(messages[position], out)
             start = position + 1
@@ -150,6 +150,12 @@ class Engine:
                 reasons = dict.fromkeys(entities, f"the config has no estimator {name}")
             misfits += [Misfit(name, entity, reason) for entity, reason in reasons.items()]
         return misfits
+
+    def _command_positions(self, messages: Sequence[Message]) -> list[int]:
+        topics = [message.topic for message in messages]
+        if self._commands not in "".join(topics):
+            return []
+        return [position for position, topic in enumerate(topics) if topic.startswith(self._commands)]
 
     def _note_due(self, name: str) -> None:
         self._due[name] = self.estimators[name].next_due()

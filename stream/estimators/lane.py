@@ -2,7 +2,8 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 
 import msgspec
 
@@ -13,6 +14,7 @@ from stream.estimators.kinds import build_estimator
 from stream.estimators.output import Output
 from stream.readings.messages import Readings
 from stream.readings.repeats import Memory, Repeats
+from stream.readings.router import latest_arrival
 from stream.readings.sources import Selector
 
 STATE_FORMAT = 1
@@ -45,8 +47,15 @@ class Lane:
         entities = self.estimator.entities
         names = set(readings.entities)
         strangers = [name for name in names if name not in entities]
-        if len(entities) + len(strangers) > self._most_entities:
-            readings = self._within_limit(readings, out)
+        if len(entities) + len(strangers) <= self._most_entities:
+            self._update(readings, names, strangers, out)
+            return
+        for part in self._within_limit(readings, out):
+            names = set(part.entities)
+            self._update(part, names, [name for name in names if name not in entities], out)
+
+    def _update(self, readings: Readings, names: set[str], strangers: list[str], out: Output) -> None:
+        entities = self.estimator.entities
         fresh = self._repeats.drop(readings)
         out.count(self._name, "duplicates", len(readings) - len(fresh))
         if fresh:
@@ -58,21 +67,28 @@ class Lane:
                 self._repeats.memories.pop(name, None)
         self._changed |= names
         if self.expire:
-            for name, clock in zip(fresh.entities, fresh.clock.tolist(), strict=True):
-                if name in names:
-                    self._heard_at[name] = max(clock, self._heard_at.pop(name, 0))
+            newest = dict(zip(fresh.entities, count(), strict=False))
+            for row in sorted(newest.values()):
+                if (name := fresh.entities[row]) in names:
+                    # By arrival, even in a backlog, or the longest idle would not stay first.
+                    self._heard_at.pop(name, None)
+                    self._heard_at[name] = latest_arrival([fresh.messages[row]], float(fresh.clock[row]))
 
-    def _within_limit(self, readings: Readings, out: Output) -> Readings:
-        entities, admitted, rows = self.estimator.entities, set[str](), []
+    def _within_limit(self, readings: Readings, out: Output) -> Iterator[Readings]:
+        """Parts to take in one after another, since a stranger whose reading is rejected leaves its place free."""
+        entities, admitted, rows = self.estimator.entities, set[str](), list[int]()
         reason = f"{self._name} has as many entities as limits.entities allows, {self._most_entities:,}"
         for row, name in enumerate(readings.entities):
-            if name not in entities and len(entities) + len(admitted) < self._most_entities:
+            if name not in entities and name not in admitted:
+                if admitted and len(entities) + len(admitted) >= self._most_entities:
+                    yield readings.take(rows)
+                    admitted, rows = set(), []
+                if len(entities) >= self._most_entities:
+                    out.reject(readings.messages[row], "too_many_entities", reason, self._name)
+                    continue
                 admitted.add(name)
-            if name in entities or name in admitted:
-                rows.append(row)
-            else:
-                out.reject(readings.messages[row], "too_many_entities", reason, self._name)
-        return readings.take(rows)
+            rows.append(row)
+        yield readings.take(rows)
 
     def next_expiry(self) -> float:
         if not (self.expire and self._heard_at):

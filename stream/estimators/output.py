@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
-import orjson
 
 from stream.readings.messages import Message, Readings
 
@@ -64,7 +63,7 @@ class Output:
     def reject(self, message: Message, code: str, reason: str, estimator: str | None = None) -> None:
         payload = message.payload
         if not isinstance(payload, bytes | str):
-            payload = orjson.dumps(payload, default=str)
+            payload = msgspec.json.encode(payload, enc_hook=str)
         start = payload[:_PAYLOAD_SHOWN]
         shown = (start if isinstance(start, bytes) else start.encode(errors="replace")).decode(errors="replace")
         self.rejections.append(Rejection(message.topic, reason, code, shown, message.time, estimator))

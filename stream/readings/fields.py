@@ -24,7 +24,7 @@ class Field:
         self._inner: dict[str, Field] = {}
 
     def get(self, record: Any) -> Any:
-        value = _child(record, self.path)
+        value = record.get(self.path, ABSENT) if type(record) is dict else _child(record, self.path)
         for key, rest in self._splits:
             if value is ABSENT and (child := _child(record, key)) is not ABSENT:
                 inner = self._inner.get(rest) or self._inner.setdefault(rest, Field(rest))

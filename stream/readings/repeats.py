@@ -5,22 +5,32 @@ and they must count. So an entity's ids are forgotten when its counter is seen t
 back with other content, or 0 or 1 comes back after higher ones and more than `RESTART_AFTER` after it first came.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import count
 from typing import Any
 
 import msgspec
 from xxhash import xxh3_64_digest
 
+from stream.config.source import captures_of
 from stream.readings.fields import ABSENT, is_missing
 from stream.readings.messages import Match, Message, Readings
 from stream.readings.sources import Selector
 
 RESTART_AFTER = 60.0
-_TOPICS_PER_ENTITY = 256
+TOPICS_PER_ENTITY = 16_384
+_LONGEST_TOPIC = 256
 _DIGEST = 8
 _ENTRY = 2 * _DIGEST
 
-_pack = msgspec.msgpack.Encoder(enc_hook=str, order="deterministic").encode
+_as_msgpack = msgspec.msgpack.Encoder(enc_hook=str, order="deterministic").encode
+
+
+def _pack(value: Any) -> bytes:
+    try:
+        return _as_msgpack(value)
+    except OverflowError:  # a whole number beyond 64 bits, in a payload that came already parsed
+        return msgspec.json.encode(value, enc_hook=str, order="deterministic")
 
 
 class RecentIds(msgspec.Struct, array_like=True, gc=False):
@@ -33,24 +43,29 @@ class RecentIds(msgspec.Struct, array_like=True, gc=False):
         """Remembers the reading if it is new."""
         counter = _as_counter(identity)
         key = xxh3_64_digest(_pack(identity if counter is None else counter))
-        known = key in self.entries
+        known = (counter is None or counter <= self.highest) and key in self.entries
         repeat = known and key + content in self.entries
         went_back = known and counter is not None and counter < self.highest
         if went_back and (not repeat or (counter in (0, 1) and clock - self.began > RESTART_AFTER)):
             self.entries.clear()
             self.highest, repeat = 0, False
         if not repeat:
-            self.began = self.began if self.entries else clock
+            # The earlier 0 or 1 may be beyond the horizon, so that the restart itself went unseen.
+            if not self.entries or counter in (0, 1):
+                self.began = clock
             self.entries += key + content
-            self.highest = max(self.highest, counter or 0)
+            if counter and counter > self.highest:
+                self.highest = counter
         return repeat
 
 
 def _as_counter(identity: Any) -> int | None:
+    """Numbers from a billion up are times or random, and those do not start again."""
+    if type(identity) is int:
+        return identity if 0 <= identity < 1_000_000_000 else None
     if type(identity) is str and len(identity) < 10 and identity.isdecimal():
         return int(identity)
-    # Larger numbers are times or random, and those do not start again.
-    if type(identity) in (int, float) and 0 <= identity < 1e9 and identity == int(identity):
+    if type(identity) is float and 0 <= identity < 1e9 and identity == int(identity):
         return int(identity)
     return None
 
@@ -71,6 +86,17 @@ def _digest(message: Message) -> bytes:
     return xxh3_64_digest(payload if type(payload) is bytes else _pack(payload))
 
 
+def _topic_key(topic: str) -> str:
+    return topic if len(topic) <= _LONGEST_TOPIC else xxh3_64_digest(topic.encode(errors="surrogatepass")).hex()
+
+
+def _topics_may_share(selectors: Sequence[Selector]) -> bool:
+    """Whether one topic can be about several entities, as when the payload names them."""
+    first = selectors[0].source
+    plans = {(each.source.topic, each.source.availability, each.source.entity_template()) for each in selectors}
+    return len(plans) > 1 or not set(captures_of(first.entity_template())) <= set(captures_of(first.topic or ""))
+
+
 class Repeats:
     """One estimator's memory of its entities' messages."""
 
@@ -78,42 +104,51 @@ class Repeats:
         self._selectors = selectors
         self._recent_ids = recent_ids
         self._has_ids = any(selector.id for selector in selectors)
+        self._several_entities_a_topic = _topics_may_share(selectors)
         self._counter_names: dict[tuple[int, ...], str] = {}
         self.memories: dict[str, Memory] = {}
 
     def drop(self, readings: Readings) -> Readings:
         """The readings that have not been counted before."""
-        any_retained = True in [message.retained for message in readings.messages]
-        kept = self._without_retained_repeats(readings) if any_retained else readings
-        self._note_payloads(readings)
-        return self._without_retries(kept) if self._has_ids else kept
+        if any([message.retained for message in readings.messages]):  # noqa: C419 - a generator is slower
+            readings = self._without_retained_repeats(readings)
+        else:
+            self._note_newest(readings)
+        return self._without_retries(readings) if self._has_ids else readings
 
-    def _note_payloads(self, readings: Readings) -> None:
-        topics = [message.topic for message in readings.messages]
-        newest = dict(zip(zip(readings.entities, topics, strict=True), readings.messages, strict=True))
-        for (entity, topic), message in newest.items():
-            memory = self.memories.get(entity)
-            if memory is None:
-                memory = self.memories[entity] = Memory()
-            memory.last_payloads[topic] = _digest(message)
-            if len(memory.last_payloads) > _TOPICS_PER_ENTITY:
-                del memory.last_payloads[next(iter(memory.last_payloads))]
+    def _note_newest(self, readings: Readings) -> None:
+        entities, messages = readings.entities, readings.messages
+        keys: Iterable[Any] = [message.topic for message in messages]
+        if self._several_entities_a_topic:
+            keys = zip(entities, keys, strict=True)
+        for row in dict(zip(keys, count(), strict=False)).values():
+            self._note(entities[row], messages[row].topic, _digest(messages[row]))
+
+    def _note(self, entity: str, topic: str, digest: bytes) -> bytes | None:
+        """Returns the digest before this one: None on a new topic, and empty where there is no room to know."""
+        memory = self.memories.get(entity)
+        if memory is None:
+            memory = self.memories[entity] = Memory()
+        before = memory.last_payloads.get(key := _topic_key(topic))
+        if before is None and len(memory.last_payloads) >= TOPICS_PER_ENTITY:
+            return b""
+        memory.last_payloads[key] = digest
+        return before
 
     def _without_retained_repeats(self, readings: Readings) -> Readings:
         """On a topic heard before, a retained copy can only be news to a `latest` input, and only if it differs."""
-        rows, earlier = [], dict[tuple[str, str], tuple[Message, Message | None]]()
+        rows, current, digest, before = [], None, b"", dict[str, bytes | None]()
         for row, (entity, message) in enumerate(zip(readings.entities, readings.messages, strict=True)):
-            current, before = earlier.get((entity, message.topic), (None, None))
-            before = before if current is message else current
-            earlier[entity, message.topic] = message, before
+            if message is not current:
+                current, digest, before = message, _digest(message), {}
+            if entity not in before:
+                before[entity] = self._note(entity, message.topic, digest)
             match = readings.matches[row]
-            if message.retained and not match.availability:
-                stored = self.memories[entity].last_payloads if entity in self.memories else {}
-                if last := _digest(before) if before else stored.get(message.topic):
-                    latest = tuple(p for p in match.sources if self._selectors[p].source.evidence == "latest")
-                    if not latest or last == _digest(message):
-                        continue
-                    readings.matches[row] = Match(latest, match.captures)
+            if message.retained and not match.availability and before[entity] is not None:
+                latest = tuple(p for p in match.sources if self._selectors[p].source.evidence == "latest")
+                if not latest or before[entity] == digest:
+                    continue
+                readings.matches[row] = Match(latest, match.captures)
             rows.append(row)
         return readings.take(rows)
 
@@ -126,7 +161,9 @@ class Repeats:
             identity = first.id.get(record) if first.id else ABSENT
             if identity is not ABSENT and not is_missing(identity):
                 recent = self._recent(entity, match.sources)
-                content = [self._selectors[position].content(record) for position in match.sources]
+                content = []
+                for position in match.sources:
+                    content.append(self._selectors[position].content(record))
                 digest = xxh3_64_digest(_pack([content, first.written_time(record)]))
                 if recent.is_repeat(identity, digest, clock):
                     continue

@@ -14,6 +14,7 @@ import numpy as np
 
 from stream.config.root import Config
 from stream.errors import UnreadableError
+from stream.inference.arrays import Floats
 from stream.readings.messages import Match, Message, Readings
 from stream.readings.payloads import is_online, parse_payload
 from stream.readings.sources import EntityTemplate, Selector
@@ -32,7 +33,7 @@ _STRAY_TOPICS = 256
 class Reporter(Protocol):
     def reject(self, message: Message, code: str, reason: str, estimator: str | None = None) -> None: ...
 
-    def count(self, estimator: str, event: str) -> None: ...
+    def count(self, estimator: str, event: str, times: int = 1) -> None: ...
 
 
 class Route(msgspec.Struct, gc=False):
@@ -52,7 +53,8 @@ class _Rows:
     matches: list[Match] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     arrivals: list[float] = field(default_factory=list)
-    own_times: dict[int, float] = field(default_factory=dict)
+    timed_rows: list[int] = field(default_factory=list)
+    own_times: list[float] = field(default_factory=list)
 
     def add(self, entity: str, records: list[Any], match: Match, message: Message, arrival: float) -> None:
         self.records += records
@@ -61,22 +63,33 @@ class _Rows:
         self.messages += [message] * len(records)
         self.arrivals += [arrival] * len(records)
 
-    def as_readings(self, backlog: bool) -> Readings:
-        clock = time = np.array(self.arrivals, dtype=np.float64)
+    def as_readings(self, estimator: str, backlog: bool, out: Reporter) -> Readings:
+        clock = time = np.fromiter(self.arrivals, np.float64, len(self.arrivals))
         if self.own_times:
-            time = clock.copy()
-            time[list(self.own_times)] = list(self.own_times.values())
+            time = self._times(clock, estimator, out)
             clock = np.minimum(time, clock) if backlog else clock
         return Readings(self.entities, self.records, self.matches, self.messages, time, clock)
 
+    def _times(self, arrivals: Floats, estimator: str, out: Reporter) -> Floats:
+        times = arrivals.copy()
+        times[self.timed_rows] = self.own_times
+        wrong = (times > arrivals + CLOCK_AHEAD) | (times < np.maximum(arrivals - CLOCK_BEHIND, 0))
+        if wrong.any():
+            times[wrong] = arrivals[wrong]
+            out.count(estimator, "bad_clock", int(wrong.sum()))
+        return times
+
 
 def latest_arrival(messages: Sequence[Message], clock: float) -> float:
-    return max([clock, *[message.time for message in messages if clock < message.time < LAST_TIME]])
+    for message in messages:
+        if message.time > clock and message.time < LAST_TIME:
+            clock = message.time
+    return clock
 
 
 class Router:
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self._config, self._zone, self._longest_name = config, config.timezone, config.limits.entity_name
         self.selectors = {
             name: [Selector(*named) for named in estimator.sources().items()]
             for name, estimator in config.estimators.items()
@@ -121,7 +134,7 @@ class Router:
                 if not route.plain:
                     for record in parsed if type(parsed) is list else (parsed,):
                         try:
-                            self._add(rows, route, record, message, clock, out)
+                            self._add(rows, route, record, message, clock)
                         except UnreadableError as error:
                             out.reject(message, error.code, str(error), route.estimator)
                 elif type(parsed) is list:
@@ -132,7 +145,7 @@ class Router:
                     rows.matches.append(route.match)
                     rows.messages.append(message)
                     rows.arrivals.append(clock)
-        return {name: rows.as_readings(backlog) for name, rows in found.items() if rows.records}
+        return {name: rows.as_readings(name, backlog, out) for name, rows in found.items() if rows.records}
 
     def own_time(self, message: Message) -> float | None:
         """The latest own time among a message's readings, to stand in for an arrival that was not recorded."""
@@ -179,7 +192,7 @@ class Router:
         routes = []
         for (name, availability, _, time_paths, _), (positions, captures, template) in groups.items():
             entity = template.constant or ""
-            named = 0 < len(entity) <= self._config.limits.entity_name
+            named = 0 < len(entity) <= self._longest_name
             plain = named and not (availability or time_paths or any(self.selectors[name][p].where for p in positions))
             match = Match(self._share(positions), captures, availability)
             routes.append(Route(name, match, entity, None if named else template, plain))
@@ -188,7 +201,7 @@ class Router:
     def _share(self, positions: list[int]) -> tuple[int, ...]:
         return self._shared.setdefault(tuple(positions), tuple(positions))
 
-    def _add(self, rows: _Rows, route: Route, record: Any, message: Message, arrival: float, out: Reporter) -> None:
+    def _add(self, rows: _Rows, route: Route, record: Any, message: Message, arrival: float) -> None:
         selectors, match = self.selectors[route.estimator], route.match
         if not match.availability:
             for position in match.sources:
@@ -199,8 +212,9 @@ class Router:
                 return
         try:
             entity = self._name_entity(route.template, record) if route.template else route.entity
-            written = None if match.availability else selectors[match.sources[0]].written_time(record)
-            own_time = None if written is None else parse_time(written, self._config.timezone, arrival)
+            first = selectors[match.sources[0]]
+            written = first.written_time(record) if first.times and not match.availability else None
+            own_time = None if written is None else parse_time(written, self._zone, arrival)
         except UnreadableError:
             self._pass_over(route.estimator, match, record)
             # Other kinds of device may share the topic, and their records are no mistake.
@@ -210,18 +224,20 @@ class Router:
         if match.availability and (record := is_online(record)) is None:
             return
         if own_time is not None:
-            if max(arrival - CLOCK_BEHIND, 0) <= own_time <= arrival + CLOCK_AHEAD:
-                rows.own_times[len(rows.records)] = own_time
-            else:
-                out.count(route.estimator, "bad_clock")
-        rows.add(entity, [record], match, message, arrival)
+            rows.timed_rows.append(len(rows.records))
+            rows.own_times.append(own_time)
+        rows.entities.append(entity)
+        rows.records.append(record)
+        rows.matches.append(match)
+        rows.messages.append(message)
+        rows.arrivals.append(arrival)
 
     def _pass_over(self, estimator: str, match: Match, record: Any) -> None:
         if not match.availability:
             self.passed_over.update({(estimator, position): record for position in match.sources})
 
     def _name_entity(self, template: EntityTemplate, record: Any) -> str:
-        entity, longest = template.fill(record), self._config.limits.entity_name
+        entity, longest = template.fill(record), self._longest_name
         if not entity:
             raise UnreadableError("bad_entity", "the entity's name is empty")
         if len(entity) > longest:

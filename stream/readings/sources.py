@@ -24,6 +24,8 @@ class Selector:
         """The first field of `where` that this record does not satisfy."""
         for field, wanted in self.where:
             value = field.get(record)
+            if type(value) is str and value in wanted:
+                continue
             if value is ABSENT or type(value) in (dict, list) or symbol(value) not in wanted:
                 return field
         return None
@@ -39,7 +41,11 @@ class Selector:
         """The paths and values that it would read, leaving out the absent ones. A whole record has no path."""
         if not self.values or (type(record) is not dict and self.source.field is None):
             return [("", record)]
-        return [(field.path, value) for field in self.values if (value := field.get(record)) is not ABSENT]
+        found = []
+        for field in self.values:
+            if (value := field.get(record)) is not ABSENT:
+                found.append((field.path, value))
+        return found
 
 
 class EntityTemplate:
@@ -47,18 +53,24 @@ class EntityTemplate:
 
     def __init__(self, template: str, captures: Mapping[str, str]) -> None:
         self._parts = [
-            captures.get(part, Field(part)) if position % 2 else part
+            (captures[part] if part in captures else Field(part)) if position % 2 else part
             for position, part in enumerate(PLACEHOLDER.split(template))
+            if part
         ]
         self.key = tuple(part if isinstance(part, str) else (part.path,) for part in self._parts if part)
         self.constant = None if any(isinstance(part, Field) for part in self._parts) else self.fill(None)
 
     def fill(self, record: Any) -> str:
-        return "".join([part if isinstance(part, str) else _name_part(part, record) for part in self._parts])
+        name = ""
+        for part in self._parts:
+            name += part if isinstance(part, str) else _name_part(part, record)
+        return name
 
 
 def _name_part(field: Field, record: Any) -> str:
     value = field.get(record)
+    if type(value) is str:
+        return value
     if value is ABSENT or value is None or type(value) in (dict, list):
         raise UnreadableError("bad_entity", f"the entity needs {{{field.path}}}, which neither topic nor payload has")
     return text(value)

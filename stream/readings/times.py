@@ -24,6 +24,8 @@ def parse_time(value: Any, zone: tzinfo, near: float | None = None) -> float:
 
     A local time in the hour that repeats when the clocks go back is taken as the one closer to `near`.
     """
+    if type(value) is float and 0 <= value < LAST_TIME:
+        return value
     try:
         if isinstance(value, str) and (":" in value or value.count("-") > 1 or "T" in value):
             return _from_iso(value.strip().upper(), zone, near)

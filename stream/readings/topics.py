@@ -90,7 +90,7 @@ def disjoint_filters(filters: Iterable[str]) -> list[str]:
 
 
 def _cover(first: str, second: str) -> str:
-    levels = []
+    levels: list[str] = []
     for ours, theirs in zip_longest(first.split("/"), second.split("/"), fillvalue="#"):
         if "#" in (ours, theirs):
             return "/".join([*levels, "#"])

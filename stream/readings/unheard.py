@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from itertools import islice
 from typing import Any
 
+from stream.config.base import format_duration
 from stream.errors import UnreadableError, suggestion
 from stream.readings.fields import ABSENT, paths_in
 from stream.readings.messages import Readings
@@ -32,14 +33,21 @@ class Listener:
 
     def note(self, estimator: str, readings: Readings) -> None:
         waiting = self._waiting[estimator]
-        for position in list(waiting):
+        if not waiting:
+            return
+        concerned = set[int]().union(*{match.sources for match in readings.matches if not match.availability})
+        for position in concerned & waiting.keys():
             selector = self._router.selectors[estimator][position]
-            for record, match in zip(readings.records, readings.matches, strict=True):
-                if position in match.sources and not match.availability:
-                    if selector.content(record):
+            rows = [row for row, match in enumerate(readings.matches) if position in match.sources]
+            rows = [row for row in rows if not readings.matches[row].availability]
+            waiting[position] = readings.records[rows[-1]]
+            hold = selector.source.evidence == "latest" and selector.source.hold
+            for row in rows:
+                if selector.content(readings.records[row]):
+                    if not hold or (age := readings.clock[row] - readings.time[row]) < hold:
                         del waiting[position]
                         break
-                    waiting[position] = record
+                    waiting[position] = UnreadableError("late", _too_old(age, hold))
 
     def unheard(self) -> Iterator[Unheard]:
         for estimator, waiting in self._waiting.items():
@@ -59,6 +67,13 @@ class Listener:
         wanted = TopicPattern(pattern).levels
         likeness = {seen: _likeness(wanted, seen) for seen in sorted(self._router.stray_topics)}
         return max((seen for seen in likeness if likeness[seen] > 0.7), key=likeness.__getitem__, default=None)
+
+
+def _too_old(age: float, hold: float) -> str:
+    return (
+        f"its readings are {format_duration(age)} old when they arrive, and `hold` is {format_duration(hold)}; "
+        "check the device's clock and `timezone`, or leave out `time`"
+    )
 
 
 def _likeness(wanted: list[str], topic: str) -> float:

@@ -76,3 +76,19 @@ def test_a_retained_copy_is_each_evidence_only_on_a_topic_never_heard():
 def test_a_retained_copy_is_a_latest_value_only_if_it_is_news(copy, expected):
     result = replay(config_of(ROOM), [("room/a", '{"motion": "on"}'), retained("room/a", copy, 60)])
     assert result.last("e/a")["probabilities"]["in"] == approx(expected)
+
+
+def test_a_retry_just_after_a_restart_beyond_the_horizon_is_dropped():
+    config = config_of(LOT | {"id": "n"}, limits={"recent_ids": 4})
+    before = [part(n, "ok", n) for n in range(10)]
+    assert counted([*before, *(part(n, "ok", 500) for n in (0, 0, 1, 1, 2, 1))], config) == 13
+
+
+def test_retained_copies_on_many_topics_of_one_entity_count_once():
+    config = config_of(LOT | {"topic": "lot/{entity}/+"})
+    assert counted([retained(f"lot/a/{n}", "ok", at) for at in (0, 60) for n in range(300)], config) == 300
+
+
+def test_a_parsed_payload_may_hold_a_huge_number():
+    feed = [Message("lot/a", {"n": 10**30, "part": word}, START) for word in ("ok", "ok", "what")]
+    assert counted(feed) == 1

@@ -31,6 +31,8 @@ def respelled(header: Iterable[str], known: Iterable[str]) -> list[str]:
 
 def find_layout(lines: Sequence[str], file: File, options: ReadOptions, known: Collection[str]) -> Layout:
     """`lines` are the start of the file, and `known` the names that a header may hold."""
+    if not lines:
+        raise file.error("it is empty")
     separators = [options.separator] if options.separator else _SEPARATORS
     tables = {separator: [_cells(line, separator) for line in lines] for separator in separators}
     if options.columns:

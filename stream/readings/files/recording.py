@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TextIO
 
 import msgspec
 
@@ -16,7 +16,7 @@ from stream.readings.messages import Message
 from stream.readings.router import Router
 from stream.readings.times import LAST_TIME, parse_time
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 18
 
 
 class _Line(msgspec.Struct, gc=False):
@@ -46,7 +46,10 @@ class Recording:
     def batches(self, content: Content) -> Iterator[list[Message]]:
         """In the file's order. A time that is not known is NaN."""
         # mosquitto_sub copies a binary payload into its line as it is.
-        text = content.text(errors="surrogateescape")
+        with content.text(errors="surrogateescape") as text:
+            yield from self._blocks(text, content)
+
+    def _blocks(self, text: TextIO, content: Content) -> Iterator[list[Message]]:
         while block := text.read(_BLOCK):
             block += (rest := text.readline(self._longest))
             if len(rest) == self._longest:

@@ -81,6 +81,12 @@ def _kept(names: list[str], known: Collection[str]) -> list[str]:
     return [name if name in known or index < _SPARE_COLUMNS else "" for index, name in enumerate(names)]
 
 
+def _trimmed(cell: str) -> str:
+    """`trim` looks up every character in Unicode's tables, so it is spared a cell of ASCII that needs none."""
+    tidy = f"strlen({cell}) = length({cell}) AND NOT prefix({cell}, ' ') AND NOT suffix({cell}, ' ')"
+    return f"CASE WHEN {tidy} AND {cell} <> '' THEN {cell} ELSE nullif(trim({cell}), '') END"
+
+
 def _load_parquet(
     database: duckdb.DuckDBPyConnection,
     content: Content,
@@ -106,16 +112,15 @@ def _load_text(
     options: ReadOptions,
     known: Collection[str],
 ) -> tuple[list[str], str]:
-    text = content.text()
-    head = list(islice(iter(lambda: text.readline(_LONGEST_LINE), ""), _HEAD_LINES))
-    layout = find_layout(head, file, options, known)
-    with copy.open("w", encoding="utf-8", newline="") as plain:
+    with content.text() as text, copy.open("w", encoding="utf-8", newline="") as plain:
+        head = list(islice(iter(lambda: text.readline(_LONGEST_LINE), ""), _HEAD_LINES))
+        layout = find_layout(head, file, options, known)
         plain.writelines(head[layout.skip :])
         shutil.copyfileobj(text, plain)
     names = _kept(layout.columns, known)
     in_file = [f"c{index}" for index in range(len(names))]
     cells = [cell for cell, name in zip(in_file, names, strict=True) if name]
-    trimmed = ", ".join(f"nullif(trim({cell}), '') AS {cell}" for cell in [*cells, "extra"])
+    trimmed = ", ".join(f"{_trimmed(cell)} AS {cell}" for cell in [*cells, "extra"])
     database.execute(
         f"""
         CREATE TABLE cells AS

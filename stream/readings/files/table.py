@@ -1,7 +1,6 @@
 """Tables: a message for each row, sorted by time, whether the file is newest first or grouped by entity."""
 
-from collections.abc import Iterator, Sequence
-from itertools import repeat
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from stream.readings.files.source import Content, File
 from stream.readings.messages import Message
 from stream.readings.times import LAST_TIME
 
-_BATCH = 16_384
+_BATCH = 4096
 _TIME_NAMES = ("timestamp", "datetime", "date_time", "time", "last_changed", "tst", "ts", "_time", "date")
 _HISTORY_EXPORT = ("entity_id", "state", "last_changed")
 _RECORDING = ("topic", "payload")
@@ -61,14 +60,17 @@ def read_table(content: Content, file: File, config: Config, options: ReadOption
         while rows := result.fetchmany(_BATCH):
             done += len(rows)
             file.progress = done / total
-            payloads = [row[0] for row in rows] if bare else _records(list(values), rows, options.sparse)
-            yield [Message(row[-3], payload, row[-2], row[-1]) for row, payload in zip(rows, payloads, strict=True)]
+            *cells, topics, arrivals, retains = zip(*rows, strict=True)
+            payloads = cells[0] if bare else _records(dict(zip(values, cells, strict=True)), options.sparse)
+            yield list(map(Message, topics, payloads, arrivals, retains))
 
 
-def _records(names: Sequence[str], rows: list[tuple[Any, ...]], sparse: bool) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = list(map(dict, map(zip, repeat(names), rows)))
-    if sparse:
-        return [{name: value for name, value in record.items() if value is not None} for record in records]
+def _records(columns: Mapping[str, Sequence[Any]], sparse: bool) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = [{} for _ in next(iter(columns.values()))]
+    for name, cells in columns.items():
+        for record, cell in zip(records, cells, strict=True):
+            if cell is not None or not sparse:
+                record[name] = cell
     return records
 
 
