@@ -27,6 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    # A batch makes many short-lived lists and no cycles. Looking for cycles as often as usual costs a third more.
+    gc.set_threshold(200_000)
     config = load_config(args.config)
     on_first_compile(say_compiling)
     if args.views:
@@ -41,8 +43,7 @@ def run(args: argparse.Namespace) -> None:
     batches = with_progress(open_feed(args, config), show_bar=not sys.stdout.isatty())
     engine, summary = Engine(config), Summary()
     views: dict[str, Job] = {}
-    # A batch makes many short-lived lists and no cycles. Looking for cycles as often as usual costs a third more.
-    gc.set_threshold(200_000)
+    gc.freeze()
     for output in replayed(engine, batches):
         sys.stdout.buffer.write(as_lines(output.publications))
         summary.add(output)

@@ -1,18 +1,19 @@
 """The one way to compile a kernel: cached on disk, free of the GIL, and safe with infinities.
 
-Two things here reach beneath numba's public interface, `_ForLinking` and the cache's stamp, so its version is bounded.
+`_ForLinking`, `_load` and the cache's stamp reach beneath numba's public interface, so its version is bounded.
 """
 
 import hashlib
 import re
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import compiler, event
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -112,7 +113,15 @@ def _cached(function: Function, **options: Any) -> Function:
     if not numba.config.DISABLE_JIT:
         # numba stamps a kernel with its own file alone, and would go on using an old copy of a callee from another.
         compiled._cache._cache_file._source_stamp = _stamp(function.__module__)
+        compiled._cache.load_overload = partial(_load, compiled._cache)
     return cast(Function, compiled)
+
+
+def _load(stored: Any, signature: Any, context: Any) -> Any:
+    """numba would first import everything that it can compile, and scipy. Machine code needs only its runtime."""
+    rtsys.initialize(context)
+    with stored._guard_against_spurious_io_errors():
+        return stored._load_overload(signature, context)
 
 
 @cache
