@@ -22,6 +22,7 @@ def run(args: argparse.Namespace) -> int:
     from stream.estimators.search import SearchEstimator
     from stream.explain.description import describe
     from stream.explain.searches import describe_prior, search_warnings
+    from stream.explain.sources import source_warnings
     from stream.explain.warnings import left_to_fit, warnings_for
 
     if (args.topic is None) != (args.payload is None):
@@ -45,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
                 prior = built.snapshot("")
                 lines.append(f"  {describe_prior(prior)}")
                 warnings = list(search_warnings(built.config, prior, time.time()))
+        warnings += source_warnings(estimator)
         count += len(warnings)
         print(*lines, *(f"  Warning: {warning}." for warning in warnings), "", sep="\n")
     print(f"{args.config} is valid, with {count or 'no'} warning{'' if count == 1 else 's'}.")

@@ -7,6 +7,11 @@ from typing import Any
 
 from stream.errors import BeliefstreamError
 
+_HINTS = """\
+# broker: mqtt://user:password@host:1883    # Home Assistant's broker; the default is localhost
+# home_assistant: true                      # announces the estimates to it
+"""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", choices=["home-assistant"], help="what to convert from")
@@ -27,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
     estimators = {sensor.name: sensor.estimator for sensor in sensors if sensor.estimator}
     if not estimators:
         raise BeliefstreamError(f"{args.file}: it has no bayesian sensor{' that can be converted' if sensors else ''}")
-    written = "".join(f"# {' '.join(note.split())}\n" for note in notes) + _as_yaml({"estimators": estimators})
+    written = "".join(f"# {' '.join(note.split())}\n" for note in notes) + _HINTS + _as_yaml({"estimators": estimators})
     parse_config(written, name="the converted config")
     print(written, end="")
 

@@ -4,6 +4,7 @@ A subcommand's module has `configure(parser)` and `run(args)`. Only the chosen o
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -47,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             module.configure(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(arguments or ["--help"])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # what is printed may be saved as a config, which is read as UTF-8
     try:
         status: int | None = args.run(args)
         sys.stdout.flush()

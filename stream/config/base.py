@@ -19,6 +19,8 @@ from pydantic import (
 
 from stream.errors import suggestion
 
+_OTHER_NAMES = {"normal": "gaussian"}
+
 
 class Problem(ValueError):
     """Raised by a validator. `keys` lead from the model being validated to the culprit, so that its line is shown."""
@@ -38,8 +40,18 @@ class Model(BaseModel):
             known = [field.alias or name for name, field in cls.model_fields.items()]
             for key in data:
                 if key not in known:
-                    raise Problem(f"unknown key {key!r}; {suggestion(str(key), known)}", key)
+                    raise Problem(f"unknown key {key!r}; {_advice(str(key), data[key], known)}", key)
         return data
+
+
+def _advice(key: str, value: Any, known: list[str]) -> str:
+    if _OTHER_NAMES.get(key) in known:
+        return f"did you mean {_OTHER_NAMES[key]!r}?"
+    if "broker" in known and key in ("username", "user", "password", "host", "port", "url", "tls"):
+        return "it belongs under `broker`, as in `broker: mqtt://user:password@host:1883`"
+    if isinstance(value, Mapping) and value.keys() & {"mean", "sd", "median", "df"}:
+        return "if it is a state, indent it under the likelihood's name"
+    return suggestion(key, known)
 
 
 def first_problem(error: ValidationError) -> str:
@@ -69,6 +81,8 @@ def _quantity(what: str, units: Mapping[str, float]) -> Callable[[Any], float]:
     def parse(value: Any) -> float:
         text = str(value).strip().lower()
         terms = re.findall(_TERM, text)
+        if re.search(r"\d,\d", text):
+            raise Problem(f"{value!r} is not {what}: write a decimal point, and no commas")
         if not terms or re.sub(_TERM, "", text) or (len(terms) > 1 and not all(unit for _, unit in terms)):
             raise Problem(f"{value!r} is not {what}")
         for _, unit in terms:
@@ -85,9 +99,14 @@ parse_distance = _quantity("a distance such as 40m or 4km", _METRES)
 parse_speed = _quantity("a speed such as 3m/s, 10km/h or 2kn", _METRES_A_SECOND)
 
 
+def _reads_well(count: float) -> bool:
+    return count >= 2 or math.isclose(count, 1)
+
+
 def format_duration(seconds: float) -> str:
     """A duration as a person would write it in the config, to three or four figures."""
-    unit = next((unit for unit in ("d", "h", "min") if seconds >= 2 * _SECONDS[unit]), "s")
+    fitting = (unit for unit in ("d", "h", "min") if _reads_well(seconds / _SECONDS[unit]))
+    unit = next(fitting, "s")
     return f"{seconds / _SECONDS[unit]:.4g}{unit}"
 
 

@@ -3,10 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from itertools import accumulate
+from typing import Any, cast
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import MappingEndEvent, MappingStartEvent, SequenceEndEvent, SequenceStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from stream.config.base import as_name
@@ -15,6 +18,8 @@ from stream.errors import ConfigError
 MAX_VALUES = 20_000_000
 MAX_DEPTH = 32
 
+_LONG_TEXT = 20_000
+_DEPTH_CHANGES = {MappingStartEvent: 1, SequenceStartEvent: 1, MappingEndEvent: -1, SequenceEndEvent: -1}
 _TAG = "tag:yaml.org,2002:"
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)(?::-([^}]*))?\}")
 
@@ -25,6 +30,8 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> str:
     written = "".join(text.split("\n")[line : line + 1])
     if "\t" in written:
         hint = "; indent with spaces, not tabs"
+    elif any("\xa0" in near for near in text.split("\n")[max(line - 1, 0) : line + 1]):
+        hint = "; there is a no-break space here or on the line above: type an ordinary one"
     elif re.search(r": \{\w+\}\S|[{\[].*[/$]\{\w+\}", written):
         hint = "; put quotes around text with {braces} here"
     else:
@@ -35,10 +42,10 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> str:
 class Document:
     def __init__(self, text: str, name: str) -> None:
         self._name = name
-        self._yaml = YAML(typ="safe")
+        self._yaml = YAML(typ="safe", pure=True)
         self._converted: dict[int, tuple[Any, int]] = {}
         try:
-            self._root: Node | None = self._yaml.compose(text)
+            self._root = self._compose(text)
         except MarkedYAMLError as error:
             raise ConfigError(f"{name}:{_syntax_error(error, text)}") from None
         except YAMLError:
@@ -46,6 +53,15 @@ class Document:
         except RecursionError:
             raise ConfigError(f"{name}: nested more than {MAX_DEPTH} deep") from None
         self.data = self._convert(self._root, 0)[0] if self._root else None
+
+    def _compose(self, text: str) -> Node | None:
+        # libyaml is ten times as quick, but has no limit on depth, reads less of YAML 1.2 and says less about mistakes.
+        if len(text) > _LONG_TEXT:
+            with suppress(YAMLError):
+                depths = accumulate(_DEPTH_CHANGES.get(type(event), 0) for event in YAML(typ="safe").parse(text))
+                if all(depth <= MAX_DEPTH for depth in depths):
+                    return cast(Node | None, YAML(typ="safe").compose(text))
+        return cast(Node | None, self._yaml.compose(text))
 
     def line(self, keys: Sequence[str | int]) -> int:
         """Where these keys lead, as far as they are written."""
@@ -91,11 +107,20 @@ class Document:
             elif (name := as_name(self._scalar(key)) or key.value) in own:
                 raise self._error(key, f"{name!r} is already given on line {own[name][0].start_mark.line + 1}")
             else:
+                if node.flow_style and value.tag == _TAG + "null" and not value.value:
+                    self._refuse_slip(key, [before for _, before in own.values()])
                 own[name] = key, value
         return merged | own
 
+    def _refuse_slip(self, key: ScalarNode, earlier: list[Node]) -> None:
+        """Between braces, `a: 1,5` and `a:1` each make a key that has no value."""
+        if earlier and key.value[:1].isdigit() and earlier[-1].end_mark.index + 1 == key.start_mark.index:
+            raise self._error(key, "a comma ends a value here; write a number with a decimal point")
+        if re.fullmatch(r"\w+:[-.\d]+", key.value):
+            raise self._error(key, "put a space after the colon")
+
     def _scalar(self, node: ScalarNode) -> Any:
-        kind = node.tag.removeprefix(_TAG)
+        kind = str(node.tag).removeprefix(_TAG)
         # A number with a leading zero is an id. A date stays text, to be read in the config's time zone.
         if kind in ("str", "timestamp", "value") or (kind == "int" and re.fullmatch(r"0\d+", node.value)):
             return _VARIABLE.sub(lambda found: self._variable(node, found), node.value)

@@ -80,6 +80,9 @@ def _describe(details: ErrorDetails, written: Any) -> tuple[tuple[str | int, ...
     given = details["input"]
     if details["type"] == "string_type" and isinstance(given, dict) and list(given.values()) == [None]:
         return keys, f'YAML reads braces as a mapping, so write it in quotes: "{{{next(iter(given))}}}"'
+    if details["type"] == "float_parsing":
+        hint = "; write 90% as 0.9" if "%" in given else "; write a decimal point" if "," in given else ""
+        return keys, f"should be a number, not {reprlib.repr(given)}{hint}"
     return keys, f"{cause}, not {'empty' if given is None else reprlib.repr(given)}"
 
 

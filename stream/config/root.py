@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import tzinfo
+from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -23,11 +24,12 @@ _KINDS = {
     "hmm": ("stream.config.discrete", "HmmConfig"),
     "search": ("stream.config.search", "SearchConfig"),
 }
+_ZONE_EXAMPLE = "name a place, such as Europe/Berlin or America/New_York"
 _AFFECTING_RESULTS = ("prefix", "timezone", "limits", "estimators")
 
 
 def _estimator(data: Any, info: ValidationInfo) -> Any:
-    if not isinstance(data, Mapping) or "kind" not in data:
+    if not isinstance(data, Mapping) or data.get("kind") is None:
         raise Problem(f"an estimator needs a `kind`; {suggestion('', _KINDS)}")
     if (kind := str(data["kind"])) not in _KINDS:
         raise Problem(f"unknown kind {kind!r}; {suggestion(kind, _KINDS)}", "kind")
@@ -39,7 +41,11 @@ def _zone(name: Any) -> ZoneInfo:
     try:
         return ZoneInfo(str(name))
     except (KeyError, ValueError, OSError):
-        raise Problem(f"unknown time zone {name!r}; {suggestion(str(name), sorted(available_timezones()))}") from None
+        places = {zone.rpartition("/")[2].casefold(): zone for zone in sorted(available_timezones()) if "/" in zone}
+        # The nearest spelling of an abbreviation is another zone, hours away.
+        near = get_close_matches(str(name).rpartition("/")[2].casefold(), places, n=1, cutoff=0.8)
+        hint = f"did you mean {places[near[0]]!r}?" if near and not str(name).isupper() else _ZONE_EXAMPLE
+        raise Problem(f"unknown time zone {name!r}; {hint}") from None
 
 
 def _switch(model: type[Model]) -> PlainValidator:

@@ -72,7 +72,7 @@ def _moves(config: HmmConfig) -> Iterator[str]:
         length = (config.dwell or {}).get(state)
         spread = f", give or take {format_duration(length.sd)}" if isinstance(length, Length) else " on average"
         targets = [(config.names[to], chance / leave) for to, chance in enumerate(row) if chance and to != index]
-        goes = _listed((f"{name} ({_percent(share)})" if share < 1 else name for name, share in targets), "or")
+        goes = _listed((f"{name} ({_percent(share)})" if len(targets) > 1 else name for name, share in targets), "or")
         yield f"  {state} lasts {lasts}{spread}, then {goes}."
 
 
