@@ -19,6 +19,9 @@ from stream.readings.topics import decode_level, encode_level
 
 Retained = tuple[str, bytes]
 
+_SILENCES = ("offline", "quiet")
+_ATTRIBUTES = "{{ {'offline': value_json.get('offline', []), 'quiet': value_json.get('quiet', [])} | tojson }}"
+
 
 class Discovery:
     """Works out what to publish, all of it retained. It does no I/O."""
@@ -29,7 +32,7 @@ class Discovery:
         self._estimators = set(settings.estimators or config.estimators)
         self._state_topics = f"{config.prefix}/_home_assistant/"
         self._origin = {"name": "beliefstream", "sw_version": version("beliefstream")}
-        self._sent: dict[tuple[str, str], tuple[str | None, float]] = {}
+        self._sent: dict[tuple[str, str], tuple[dict[str, Any], float]] = {}
         self.birth_topic = f"{settings.discovery_prefix}/status"
         self.announcements = f"{settings.discovery_prefix}/device/+/config"
 
@@ -63,16 +66,16 @@ class Discovery:
 
     def _update(self, key: tuple[str, str], estimate: dict[str, Any]) -> list[Retained]:
         states = list(estimate.get("probabilities", ()))
-        state = estimate.get("state")
+        words = {"state": estimate.get("state")} | {key: estimate[key] for key in _SILENCES if key in estimate}
         if not states:
             probability = estimate["success"]
         else:
             probability = estimate["probabilities"]["on"] if _is_binary(states) else estimate["probability"]
         sent = self._sent.get(key)
-        if sent and sent[0] == state and abs(sent[1] - probability) <= self._settings.deadband:
+        if sent and sent[0] == words and abs(sent[1] - probability) <= self._settings.deadband:
             return []
-        self._sent[key] = state, probability
-        update = self._state_topic(*key), orjson.dumps({"state": state, "probability": round(100 * probability)})
+        self._sent[key] = words, probability
+        update = self._state_topic(*key), orjson.dumps(words | {"probability": round(100 * probability)})
         return [update] if sent else [(self._config_topic(*key), orjson.dumps(self._device(*key, states))), update]
 
     def _device(self, estimator: str, entity: str, states: list[str]) -> dict[str, Any]:
@@ -88,6 +91,9 @@ class Discovery:
             components["state"] = {"platform": "binary_sensor", "name": None, "payload_on": "on", "payload_off": "off"}
         elif states:
             components["state"] = {"platform": "sensor", "name": None, "device_class": "enum", "options": states}
+        if states:
+            components["state"]["json_attributes_topic"] = self._state_topic(estimator, entity)
+            components["state"]["json_attributes_template"] = _ATTRIBUTES
         identifier = self._identifier(estimator, entity)
         for name, component in components.items():
             component |= {"unique_id": f"{identifier}_{name}", "value_template": f"{{{{ value_json.{name} }}}}"}

@@ -51,8 +51,10 @@ def _parse_loosely(payload: bytes | str, limits: Limits) -> Any:
 
 
 def _check_nesting(payload: Any, parsed: Any, limit: int) -> None:
-    opening = (b"[", b"{") if type(payload) is bytes else ("[", "{")
-    containers = payload.count(opening[0]) + payload.count(opening[1])
+    square, curly = (b"[", b"{") if type(payload) is bytes else ("[", "{")
+    containers = payload.count(curly) + payload.count(square)
+    if containers <= limit:
+        return
     level = [parsed]
     for depth in range(limit + 1):
         level = [value for value in level if type(value) in (dict, list)]

@@ -43,9 +43,8 @@ class RecentIds(msgspec.Struct, array_like=True, gc=False):
         """Remembers the reading if it is new."""
         counter = _as_counter(identity)
         key = xxh3_64_digest(_pack(identity if counter is None else counter))
-        known = (counter is None or counter <= self.highest) and key in self.entries
-        repeat = known and key + content in self.entries
-        went_back = known and counter is not None and counter < self.highest
+        repeat = (counter is None or counter <= self.highest) and key + content in self.entries
+        went_back = counter is not None and counter < self.highest and (repeat or key in self.entries)
         if went_back and (not repeat or (counter in (0, 1) and clock - self.began > RESTART_AFTER)):
             self.entries.clear()
             self.highest, repeat = 0, False

@@ -38,9 +38,12 @@ class Listener:
         concerned = set[int]().union(*{match.sources for match in readings.matches if not match.availability})
         for position in concerned & waiting.keys():
             selector = self._router.selectors[estimator][position]
-            rows = [row for row, match in enumerate(readings.matches) if position in match.sources]
-            rows = [row for row in rows if not readings.matches[row].availability]
+            matches = enumerate(readings.matches)
+            rows = [row for row, match in matches if position in match.sources and not match.availability]
             waiting[position] = readings.records[rows[-1]]
+            columns = (field.column(readings.records) for field in selector.values)
+            if selector.values and all(column.count(ABSENT) == len(column) for column in columns):
+                continue
             hold = selector.source.evidence == "latest" and selector.source.hold
             for row in rows:
                 if selector.content(readings.records[row]):

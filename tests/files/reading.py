@@ -1,7 +1,9 @@
 """A small config, and a way to read text with it."""
 
 from stream import parse_config
+from stream.config.limits import Limits
 from stream.readings.files import Feed, ReadOptions
+from stream.readings.payloads import parse_payload
 
 T0 = 1_710_410_400  # 2024-03-14 10:00 UTC
 
@@ -24,4 +26,4 @@ def messages(feed):
 
 
 def timeline(feed):
-    return [(round(message.time - T0, 3), message.payload["power"]) for message in messages(feed)]
+    return [(round(each.time - T0, 3), parse_payload(each.payload, Limits())["power"]) for each in messages(feed)]

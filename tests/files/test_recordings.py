@@ -22,7 +22,7 @@ def test_the_forms_that_mosquitto_sub_and_record_write(tmp_path):
         b'{"tst":"2024-03-14T05:00:01.000000-0500","topic":"b","retain":0,"payload":{"power":3}}\r\n\n'
         b'{"tst":1710410402000,"topic":"c","payloadlen":0,"payload":null}\n'
     )
-    expected = [Message("a", "on", T0 + 0.5, True), Message("b", {"power": 3}, T0 + 1), Message("c", None, T0 + 2)]
+    expected = [Message("a", "on", T0 + 0.5, True), Message("b", b'{"power":3}', T0 + 1), Message("c", b"null", T0 + 2)]
     assert messages(feed_of(tmp_path, text)) == expected
     assert messages(feed_of(tmp_path, text.decode().encode("utf-16"))) == expected
 

@@ -6,7 +6,7 @@ import pytest
 
 from simulators.base import CONFIGS
 from stream import Message, load_config
-from tests.files.reading import T0, plant
+from tests.files.reading import T0, feed_of, messages, plant
 from tests.support import replay, run_command
 
 SEARCH = """
@@ -89,3 +89,12 @@ def test_a_table_on_standard_input(tmp_path):
     command = [sys.executable, "-m", "stream", "replay", written(tmp_path / "c.yaml", plant()), "-"]
     run = subprocess.run(command, input="power\n1000\n900\n", capture_output=True, text=True, check=True)
     assert printed(run)[-1][1]["readings"] == 2
+
+
+def test_a_payload_recorded_as_json_meets_the_limits_that_it_would_live(tmp_path):
+    config = plant() | {"limits": {"payload_bytes": 100, "nesting": 4}}
+    payloads = ['{"power":1,"a":[[[[[1]]]]]}', f'{{"power":1,"a":"{"x" * 100}"}}', '{"power":1}', '"1"']
+    text = "".join(f'{{"tst":{T0},"topic":"plant","payload":{payload}}}\n' for payload in payloads)
+    result = replay(config, messages(feed_of(tmp_path, text, config=config)))
+    assert [each.code for each in result.rejections] == ["too_deep", "too_large"]
+    assert result.last("plant/main")["readings"] == 2

@@ -33,6 +33,12 @@ def test_an_hmm_is_a_device_with_an_enum_sensor_and_a_probability():
     assert state == {"state": "run", "probability": 75}
 
 
+def test_an_input_that_goes_offline_is_named_though_the_estimate_hardly_moves():
+    lamp = LAMP | {"evidence": "latest", "availability": "lot/{entity}/status"}
+    *_, (_, before), (_, after) = discovered(lamp, [("lot/a", "yes"), ("lot/a/status", "offline")])
+    assert ("offline" in before, after["offline"]) == (False, ["glow"])
+
+
 def test_names_with_one_slug_are_different_devices():
     assert len({topic for topic, _ in discovered(PRESS, [("press/a b", 6), ("press/A-B", 6)])}) == 4
 

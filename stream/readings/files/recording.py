@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 import msgspec
@@ -17,6 +17,7 @@ from stream.readings.router import Router
 from stream.readings.times import LAST_TIME, parse_time
 
 _BLOCK = 1 << 18
+_QUOTE = ord('"')
 
 
 class _Line(msgspec.Struct, gc=False):
@@ -31,7 +32,28 @@ class _BinaryLine(_Line, gc=False):
     payload_base64: bytes | None = None
 
 
-_decode_lines = msgspec.json.Decoder(_Line).decode_lines
+class _TextLine(_Line, gc=False):
+    payload: str
+
+
+class _JsonLine(_Line, gc=False):
+    payload: msgspec.Raw
+
+
+_decode_text_lines = msgspec.json.Decoder(_TextLine).decode_lines
+_decode_json_lines = msgspec.json.Decoder(_JsonLine).decode_lines
+
+
+def _decode_lines(text: str) -> Sequence[_Line]:
+    """A payload that is written as JSON is left unparsed, so that the engine's limits apply as they do live."""
+    try:
+        return _decode_text_lines(text)
+    except msgspec.ValidationError:
+        lines: Sequence[_Line] = _decode_json_lines(text)
+    for line in lines:
+        written = bytes(line.payload)
+        line.payload = msgspec.json.decode(written) if written[0] == _QUOTE else written
+    return lines
 
 
 class Recording:
@@ -64,7 +86,7 @@ class Recording:
             if messages:
                 yield messages
 
-    def _messages(self, lines: list[_Line]) -> list[Message]:
+    def _messages(self, lines: Sequence[_Line]) -> list[Message]:
         messages = []
         for line in lines:
             time = line.tst
@@ -96,7 +118,7 @@ class Recording:
                 self._first_skipped = self._first_skipped or f"line {number}, {'cut short' if torn else cause}"
                 self._file.note("lines skipped", self._skipped, self._first_skipped)
 
-    def _one_line(self, text: str) -> list[_Line]:
+    def _one_line(self, text: str) -> Sequence[_Line]:
         try:
             return _decode_lines(text)
         except ValueError:
