@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import msgspec
 import numpy as np
 from xxhash import xxh3_64_digest
 
@@ -21,7 +22,9 @@ class Rates:
         parts = max(len(lows) for lows, _ in plausible)
         self._lows, self._highs = (np.array([np.resize(ends[side], parts) for ends in plausible]) for side in (0, 1))
         self._fresh = np.full((len(measures), 3), np.nan).tobytes()
-        self._meaning = xxh3_64_digest(repr([(m.field, m.scale, m.offset, m.rate) for m in measures]).encode())
+        self._meaning = xxh3_64_digest(
+            msgspec.msgpack.encode([(m.field, m.scale, m.offset, m.rate.over, m.rate.per) for m in measures if m.rate])
+        )
         self._memory: dict[str, bytes] = {}
         self._before: dict[str, bytes] = {}
 
@@ -50,13 +53,15 @@ class Rates:
                 self._memory[entity] = before
 
     def save(self, entity: str) -> bytes:
-        return self._meaning + self._memory[entity] if entity in self._memory else b""
+        if entity not in self._memory:
+            return b""
+        return self._meaning + np.frombuffer(self._memory[entity]).astype("<f8").tobytes()
 
     def restore(self, entity: str, saved: bytes) -> None:
         """What was saved for other rates is dropped, and the entity's next reading starts them afresh."""
         self.forget(entity)
         if saved.startswith(self._meaning) and len(saved) == len(self._meaning) + len(self._fresh):
-            self._memory[entity] = saved.removeprefix(self._meaning)
+            self._memory[entity] = np.frombuffer(saved, "<f8", offset=len(self._meaning)).astype(np.float64).tobytes()
 
     def forget(self, entity: str) -> None:
         self._memory.pop(entity, None)

@@ -108,6 +108,13 @@ def test_a_new_prior_applies_only_where_no_reading_has_entered_the_belief():
     assert across(berries(), [("in/a", "blue")], new, feed).last("e/a")["probabilities"]["lake"] == approx(0.3185841)
 
 
+def test_a_posterior_that_becomes_all_latest_drops_what_repeats_had_piled_up():
+    old = copy.deepcopy(room())
+    old["estimators"]["e"]["evidence"] = "each"
+    result = across(old, [("in/a", "on")] * 50, room(), [("in/a", "off", 60)])
+    assert result.last("e/a")["probabilities"]["in"] == approx(1 / 13)
+
+
 def test_other_states_do_not_fit():
     first = replay(hmm([0.5, 0.5], np.eye(2)), [("in/a", 1)])
     engine = Engine(parse_config(hmm([0.5, 0.25, 0.25], np.eye(3))))

@@ -190,6 +190,23 @@ def test_downtime_without_own_times_counts_as_missing(steps):
     assert len(path_of(result.on("e/a/segments"))) == steps + 4 and len(result.on("e/a")) < 10
 
 
+def test_the_drift_of_a_downtime_is_published_once():
+    config = stepped(matrix=[[0.9999, 0.0001], [0.0002, 0.9998]], time="t", source={"hold": 60})
+    before = [("in/a", {"v": -2, "t": START}, 0)]
+    result, live = restarted(config, before, [], DAY), replay(config, [*before, ("other", 0, DAY)])
+    assert [seconds(each["time"]) for each in result.on("e/a")] == [0, DAY]
+    assert comparable(result) == comparable(live) and len(live.on("e/a")) > 100
+
+
+@pytest.mark.parametrize("step", [30, 10])
+def test_a_typical_length_runs_out_in_a_downtime(step):
+    config = stepped(step=step, transitions=None, dwell={0: "20h", 1: {"mean": "2h", "sd": "15min"}})
+    before = [("in/a", -2, 0), ("in/a", 4, 3000), ("in/a", 4, 3600)]
+    segments = restarted(config, before, [("in/a", -2, 0)], DAY).on("e/a/segments")
+    assert [each["state"] for each in segments] == ["0", "1", "0"]
+    assert seconds(segments[1]["end"]) - seconds(segments[1]["start"]) == approx(7200, abs=300)
+
+
 @pytest.mark.parametrize("size", [2, 5, 40])
 @pytest.mark.parametrize("seed", range(6))
 def test_the_path_across_a_downtime_is_the_best_one(seed, size):

@@ -47,8 +47,8 @@ def refit(snapshot: Snapshot, old: Shape, new: Shape, model: Memory) -> None:
         _retime(arrays, new)
     _reorder_states(arrays, old, new)
     _match_inputs(arrays, old, new, model)
-    if not model.rules["moving"][0] and all(old.latest):
-        arrays["beliefs"][:] = model.prior  # no reading has entered it, so it is only the old prior
+    if not model.rules["moving"][0] and (all(old.latest) or all(new.latest)):
+        arrays["beliefs"][:] = model.prior  # either no reading has entered it, or only current values are to count
     drop_unused_runs(snapshot)
     arrays["due"] = arrays["entities"]["clock"]  # the next tick finds when its timers really are
 

@@ -61,12 +61,15 @@ def show(m: Memory, slot: int, time: float, cause: int) -> None:
 
 @fused
 def merge_due(m: Memory, slot: int) -> float:
-    """When movement that has not been sent must be. The drift of a long silence is sent ever more rarely."""
+    """When movement that has not been sent must be.
+
+    The drift of a long silence is sent ever more rarely, and that of a downtime only at its end.
+    """
     rules = m.rules[0]
     if rules.every or not m.entities[slot].pending:
         return math.inf
     silence = (m.tracks[slot * rules.tracks].idle - _STEPS_UNMERGED) * rules.step
-    return float(m.estimates[slot].sent_at + max(_MERGE_SECONDS, silence / 16))
+    return float(max(m.estimates[slot].sent_at + max(_MERGE_SECONDS, silence / 16), rules.deaf_until))
 
 
 @fused

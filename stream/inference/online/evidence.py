@@ -23,6 +23,11 @@ EACH, LATEST = 0, 1
 
 
 @fused
+def slot_of(m: Memory, track: int) -> int:
+    return track // 2 if m.rules[0].tracks == 2 else track
+
+
+@fused
 def is_closed_track(m: Memory, track: int) -> bool:
     return bool(m.rules[0].tracks == 1 or track % 2)
 
@@ -32,7 +37,7 @@ def note(m: Memory, track: int, source: int, row: int, weight: float, start: flo
     if m.rules[0].tracing and is_closed_track(m, track):
         line = m.trace[m.tally[0].traced]
         m.tally[0].traced += 1
-        line.slot, line.step = track // m.rules[0].tracks, m.tracks[track].steps
+        line.slot, line.step = slot_of(m, track), m.tracks[track].steps
         line.input, line.row, line.weight, line.start, line.end = source, row, weight, start, end
 
 

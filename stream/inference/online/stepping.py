@@ -2,7 +2,7 @@
 
 Its timers are the end of a step, the end of a hold, and the two ends of a downtime. A track whose steps no longer
 change anything sleeps until its evidence does, and then skips the steps between, exactly. One that is still
-changing after `PATIENCE` steps of the same evidence goes on in strides that grow with the silence, so a gap costs
+changing after some `PATIENCE` steps of the same evidence goes on in strides that grow with the silence, so a gap costs
 about the logarithm of its length. All of this depends on the track alone, and not on when it is asked.
 """
 
@@ -19,6 +19,7 @@ from stream.inference.online.evidence import (
     is_leaping,
     is_moving,
     note,
+    slot_of,
     weigh_open_step,
 )
 from stream.inference.online.gaps import MOST_FOR_POWERS, MOST_REPEATS, linger, log_stay, repeat_step
@@ -108,10 +109,10 @@ def close_step(m: Memory, track: int) -> None:
         state.stride = NEVER
     elif is_leaping(m, track):
         state.stride = _leap(m, track)
-    elif unheeded:
-        state.stride = 1 if state.idle < _PATIENCE_IN_DOWNTIME else state.idle
+    elif state.idle < (_PATIENCE_IN_DOWNTIME if unheeded else PATIENCE) + 2 * len(m.owner):
+        state.stride = 1  # a skip lengthens the segment that was open halfway, so typical lengths must be over by then
     else:
-        state.stride = 1 if state.idle < PATIENCE else state.idle // 32
+        state.stride = state.idle if unheeded else state.idle // 32
 
 
 @fused
@@ -127,7 +128,7 @@ def _leap(m: Memory, track: int) -> int:
 @part
 def take_step(m: Memory, track: int, start: float, end: float) -> None:
     """Predicts, weighs what has been gathered, and normalises; and in an HMM, decodes."""
-    state, rules, slot = m.tracks[track], m.rules[0], track >> (m.rules[0].tracks - 1)
+    state, rules, slot = m.tracks[track], m.rules[0], slot_of(m, track)
     weigh_open_step(m, track, 0.0)
     if rules.tracing:
         note(m, track, -1, -1, 1.0, start, end)
@@ -179,7 +180,7 @@ def _skip(m: Memory, track: int, steps: int) -> None:
 @fused
 def _skip_paths(m: Memory, track: int, steps: int) -> None:
     """Paths that are still changing each stay where they are, if they can. Others spend it in the open segment."""
-    state, slot = m.tracks[track], track >> (m.rules[0].tracks - 1)
+    state, slot = m.tracks[track], slot_of(m, track)
     entity, lingering = m.entities[slot], m.rules[0].lingers and not state.path_steady
     gain = linger(m, m.scores[track], steps) if lingering else 0.0
     if not is_closed_track(m, track):
@@ -207,7 +208,7 @@ def _match_scores(m: Memory, track: int) -> None:
         for state in range(len(belief)):
             scores[state] = log_of(belief[state])
         if is_closed_track(m, track):
-            entity = m.entities[track >> (m.rules[0].tracks - 1)]
+            entity = m.entities[slot_of(m, track)]
             entity.diverged, entity.doubt = True, NEVER
 
 
