@@ -74,6 +74,7 @@ def _plotted(channel: Channel, readings: list[tuple[float, Any]]) -> dict[str, A
         "input": channel.input_name,
         "symbols": symbols,
         "held": channel.source.evidence == "latest",
+        "hold": channel.source.hold,
         "times": times,
         "values": values,
     }

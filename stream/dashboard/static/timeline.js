@@ -9,7 +9,6 @@ const SIZES = {
   preview: { title: 19, readings: 40, belief: 62, band: 10, axis: 0 },
 };
 const PREVIEW_HEIGHT = 196;
-const SHORTEST_SPAN = 10;
 const MOST_SYMBOLS = 8;
 const LETTER = 7;
 const PATTERNS = { undecided: { shape: "/", solidity: 0.55 }, forced: { shape: ".", solidity: 0.2 } };
@@ -19,7 +18,7 @@ export function timelineChart(view, preview) {
   const lanes = [
     ...view.channels.map((channel) => ({
       height: size.readings,
-      title: `Readings of ${channel.name}`,
+      title: `Readings of ${channel.name}${channel.times.length ? "" : ": none lately"}`,
       channel,
       fill: readings,
     })),
@@ -35,8 +34,9 @@ export function timelineChart(view, preview) {
 }
 
 function draw(element, view, lanes, size, height, preview) {
-  const young = Math.min(view.times[0] + SHORTEST_SPAN, view.health.time);
-  const last = Math.max(young, view.times.at(-1), ...view.channels.map((channel) => channel.times.at(-1) ?? 0));
+  // Up to now, or a device that reports on change would always be shown in its previous state.
+  const newest = Math.max(view.times.at(-1), ...view.channels.map((channel) => channel.times.at(-1) ?? 0));
+  const last = Math.max(newest, view.health.time);
   const start = Math.min(view.times[0], last - 1);
   const end = last + (last - start) / 60;
   const date = (time) => localDate(time, end);
@@ -86,10 +86,12 @@ function draw(element, view, lanes, size, height, preview) {
 
 function readings({ view, channel, end, date, preview }) {
   const { symbols, held } = channel;
-  const lasting = held && channel.times.length && view.detail.inputs[channel.input].status === "held";
-  const [times, values] = lasting
+  const { status } = view.detail.inputs[channel.input];
+  if (!channel.times.length) return { traces: [{ x: [date(end)], y: [null] }], axis: { visible: false } };
+  const lapsed = status === "quiet" && channel.hold;
+  const [times, values] = held && (status === "held" || lapsed)
     ? [
-        [...channel.times, end],
+        [...channel.times, lapsed ? Math.min(end, channel.times.at(-1) + channel.hold) : end],
         [...channel.values, channel.values.at(-1)],
       ]
     : [channel.times, channel.values];
