@@ -15,6 +15,7 @@ from benchmarks.buildings import MINUTES_A_DAY, building
 from benchmarks.harness import options, print_table
 
 SENSORS = {"all": ["Light", "CO2", "Temperature", "Humidity"], "no light": ["CO2", "Temperature", "Humidity"]}
+BANDS = {"50% to 85%": 0.5, "85% to 95%": 0.85, "95% up": 0.95}
 
 
 def read_office(path):
@@ -61,7 +62,15 @@ def light_threshold(train, test, sensors):
 METHODS = {"fit": fitted, "naive HMM": naive_hmm, "LDA": discriminant, "light threshold": light_threshold}
 
 
-def compare(title, splits):
+def bands(chances, truth):
+    """For each band of the probability given to the state shown: its mean, how often it came true, and its share."""
+    stated, right = np.maximum(chances, 1 - chances), (chances > 0.5) == truth
+    band = np.digitize(stated, list(BANDS.values()))
+    for own in (band == number + 1 for number in range(len(BANDS))):
+        yield f"{stated[own].mean():.1%}, {right[own].mean():.1%} ({own.mean():.1%})" if own.any() else ""
+
+
+def compare(title, splits, calibration):
     truth = np.concatenate([test["Occupancy"] for _, test in splits])
     for which, sensors in SENSORS.items():
         row = [title, which]
@@ -71,6 +80,8 @@ def compare(title, splits):
                 continue
             chances = np.concatenate([method(train, test, sensors) for train, test in splits])
             row.append(f"{np.mean((chances > 0.5) == truth):.2%}, {np.mean(np.square(chances - truth)):.4f}")
+            if method is fitted:
+                calibration.append([title, which, *bands(chances, truth)])
         yield row
 
 
@@ -93,17 +104,19 @@ def made_up(count):
 def main():
     parser = options(__doc__)
     parser.add_argument("folder", type=Path, nargs="?", help="without it, only the made-up buildings")
-    args, rows = parser.parse_args(), []
+    args, rows, calibration = parser.parse_args(), [], []
     if args.folder:
         training = read_office(args.folder / "datatraining.txt")
         for path in sorted(args.folder.glob("datatest*.txt")):
-            rows += compare(path.name, [(training, read_office(path))])
+            rows += compare(path.name, [(training, read_office(path))], calibration)
         if not args.quick:
-            rows += compare("training days, each held out", held_out_days(training))
+            rows += compare("training days, each held out", held_out_days(training), calibration)
     count = 1 if args.quick else 8
-    rows += compare(f"made-up buildings: {count}", made_up(count))
+    rows += compare(f"made-up buildings: {count}", made_up(count), calibration)
     print("Accuracy and Brier score of causal estimates:\n")
     print_table(["data", "sensors", *METHODS], rows)
+    print("The probability that `fit` stated, how often it came true, and the share of the steps:\n")
+    print_table(["data", "sensors", *BANDS], calibration)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,6 @@ from stream.inference.smoothing import carry_back, filter_sequences
 
 _LEAST_WEIGHT = 1e-3
 _LEAST_CONFIDENCE = 0.05
-_FORGETTING = 4
-"""A weight above its due, with a confidence to match, shortens the filter's memory. That suits errors that persist."""
 _LOG_NEVER = -745.0
 
 
@@ -52,7 +50,7 @@ class Trial:
         return Calibration(weights, confidence, -(self.truth * tempered(logs, confidence)).sum(axis=0))
 
     def calibrate(self, evidence: Floats, weights: Floats, most: Floats, confidence: float = 1.0) -> Calibration:
-        """Minimises the log loss from these first guesses, with no weight above its `most` unless it is tempered."""
+        """Minimises the log loss from these first guesses, with no weight above its `most`."""
         importance, flat = self.truth.sum(axis=0), evidence.reshape(len(evidence), -1)
 
         def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
@@ -66,7 +64,7 @@ class Trial:
             return -float(np.vdot(self.truth, shown)), gradient
 
         lows = np.log(np.r_[_LEAST_CONFIDENCE if self.tempers else 1, np.full(len(most), _LEAST_WEIGHT)])
-        highs = np.log(np.r_[1, most * (_FORGETTING if self.tempers else 1)])
+        highs = np.log(np.r_[1, most])
         start = np.clip(np.log(np.r_[confidence, weights]), lows, highs)
         options = {"maxiter": 15, "maxfun": 30, "ftol": 1e-5}
         found = minimize(loss_and_gradient, start, jac=True, bounds=np.c_[lows, highs], options=options)

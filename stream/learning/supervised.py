@@ -21,6 +21,7 @@ _BLOCKS = 10
 _LEAST_GAIN = 0.03
 _NEGLIGIBLE_LOSS = 0.002
 _SHORTLIST = 24
+_MOST_FACTOR = 4.0
 _ELABORATE = {"bins": 1, "mixture": 2}
 
 
@@ -79,6 +80,8 @@ def fit_labelled(history: History, features: Sequence[Feature], progress: Progre
         for rival, tried in rivals:
             if tried.loss < (1 - 2 * _LEAST_GAIN) * result.loss - _NEGLIGIBLE_LOSS:
                 chosen, result = rival, tried
+        if result.confidence < 1:
+            result = _with_shorter_memory(trial, chosen, result)
     learned |= {one.feature.name: learn(one.feature, one.family, beliefs) for one in chosen}
     weights = {one.feature.name: float(weight) for one, weight in zip(chosen, result.weights, strict=True)}
     comparison = f", against {naive:.3f} with every input at full weight" if result.loss < naive else ""
@@ -119,6 +122,16 @@ def _calibrated(trial: Trial, candidates: Sequence[_Candidate], weights: Floats,
     return trial.calibrate(_stacked(candidates), weights, np.array([one.most for one in candidates]), confidence)
 
 
+def _with_shorter_memory(trial: Trial, chosen: Sequence[_Candidate], result: Calibration) -> Calibration:
+    """Greater weights with a lower confidence make the past count for less, which suits errors that persist.
+
+    All rise by one factor. Left free, an input that drifts, and agreed with the labels by luck, can drown the rest.
+    """
+    together = np.tensordot(result.weights, _stacked(chosen), 1)[None]
+    tried = trial.calibrate(together, np.ones(1), np.array([_MOST_FACTOR]), result.confidence)
+    return tried._replace(weights=tried.weights * result.weights) if _is_clear_gain(result, tried, 1) else result
+
+
 def _is_clear_gain(before: Calibration, after: Calibration, standard_errors: float) -> bool:
     """Whether the loss falls by enough to matter, and by so many of its standard errors across stretches of time."""
     gains = np.array([block.sum() for block in np.array_split(before.losses - after.losses, _BLOCKS)])
@@ -157,8 +170,8 @@ def _additions(
     names = {one.feature.name for one in chosen}
     for one in islice((one for one in candidates if one.feature.name not in names), _SHORTLIST):
         tried = _calibrated(trial, [*chosen, one], np.append(result.weights, 0.1), result.confidence)
-        # Among so many, one will always seem to help by a single standard error.
-        if _is_clear_gain(result, tried, 2):
+        # Among so many, one will always seem to help by a standard error or two.
+        if _is_clear_gain(result, tried, 3):
             yield one, tried
 
 
