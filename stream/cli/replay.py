@@ -44,6 +44,8 @@ def run(args: argparse.Namespace) -> None:
     engine, summary = Engine(config), Summary()
     views: dict[str, Job] = {}
     gc.freeze()
+    # Once it has freed a block this large, glibc keeps a batch's memory rather than fault it in again for the next.
+    bytes(1 << 24)
     for output in replayed(engine, batches):
         sys.stdout.buffer.write(as_lines(output.publications))
         summary.add(output)
