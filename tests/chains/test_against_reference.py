@@ -85,7 +85,8 @@ def test_holds_silence_late_readings_and_gaps(seed, lateness):
     rng = random.Random(seed)
     prior, matrix = random_chain(np.random.default_rng(seed), 3, rng.choice([0.3, 0.9]))
     inputs, events = random_inputs(rng), list(random_events(rng, lateness is not None))
-    events.append((events[-1][0] + 30, events[-1][0] + 30, {"u": 1, "v": 1}))
+    end = (events[-1][0] // STEP + 4) * STEP - 1  # so that no hold runs out in what the feed leaves of its last step
+    events.append((end, end, {"u": 1, "v": 1}))
     config = hmm(prior, matrix, step=STEP, window=10_000, availability="up/{entity}")
     model = config["estimators"]["e"]
     model |= {} if lateness is None else {"time": "t", "lateness": lateness}
@@ -103,6 +104,4 @@ def test_holds_silence_late_readings_and_gaps(seed, lateness):
     assert not result.rejections and len(path) == len(logs)
     best = oracles.score(prior, matrix, logs, oracles.best_path(prior, matrix, logs))
     assert oracles.score(prior, matrix, logs, path) == approx(best)
-    if all(source.get("hold") != 4 or "silence" not in source for source in inputs.values()):
-        # Otherwise the estimate, which lets the present values last, has not yet seen the silence that ends the step.
-        assert probabilities(result.last("e/a")) == approx(oracles.filtered(prior, matrix, logs)[-1])
+    assert probabilities(result.last("e/a")) == approx(oracles.filtered(prior, matrix, logs)[-1])
