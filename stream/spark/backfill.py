@@ -19,7 +19,7 @@ from stream.cli.replay_output import Summary, as_lines
 from stream.config.root import Config
 from stream.engine import Engine
 from stream.errors import BeliefstreamError
-from stream.estimators.output import Job, Output, Publication
+from stream.estimators.output import Job, Output, Publication, Rejection
 from stream.inference.arrays import Ints
 from stream.readings.files import Feed, ReadOptions
 from stream.readings.files.source import STANDARD_INPUT
@@ -46,7 +46,11 @@ _MESSAGES_A_FILE = 1 << 40
 
 
 class _Summary(Summary):
+    _refused: list[Rejection]
+
     def merge(self, other: "_Summary") -> None:
+        commands, self._refused = sorted(self._refused + other._refused, key=attrgetter("time")), []
+        self.add(Output(rejections=commands))
         self._events.update(other._events)
         self._rejected.update(other._rejected)
         for key, first in other._first.items():
