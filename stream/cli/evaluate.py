@@ -44,10 +44,9 @@ def run(args: argparse.Namespace) -> None:
         print(note, file=sys.stderr)
     if args.json:
         plain = {name: _as_json(one) for name, one in evaluations.items()}
-        printed = orjson.dumps(plain, option=orjson.OPT_INDENT_2)
+        print(orjson.dumps(plain, option=orjson.OPT_INDENT_2).decode())
     else:
-        printed = "\n\n".join("\n".join(_report(name, one)) for name, one in evaluations.items()).encode()
-    sys.stdout.buffer.write(printed + b"\n")
+        print("\n\n".join("\n".join(_report(name, one)) for name, one in evaluations.items()))
     if args.plot:
         from stream.learning.plots import page
 
