@@ -279,3 +279,15 @@ def test_training_sees_the_weights_that_the_model_uses(keys):
     np.add.at(logs, found.step, found.weight[:, None] * gaussian_logs(values, 2, 1.5)[found.row])
     assert np.allclose(logs, held_logs(times, values, int(times[-1] // 10) + 1, 2, 33))
     assert (found.end - START).tolist() == [10.0 * step for step in range(1, len(logs) + 1)]
+
+
+def test_entities_with_their_own_times_are_saved_as_they_appear_one_by_one():
+    moves = {"step": "10s", "dwell": {"a": "1h", "b": "1h"}}
+    inputs = {"v": {"gaussian": {"a": {"mean": 0, "sd": 1}, "b": {"mean": 2, "sd": 1}}}}
+    keys = {"kind": "hmm", "topic": "t/{entity}", "time": "at", "states": ["a", "b"], "inputs": inputs}
+    config = parse_config({"estimators": {"h": keys | moves}})
+    engine, restored = Engine(config), Engine(config)
+    for number in range(30):
+        engine.process([Message(f"t/{number}", {"v": number / 10, "at": START}, START)])
+        assert restored.restore(engine.take_changes(), engine.clock) == []
+        assert restored.estimate("h", str(number)) == engine.estimate("h", str(number))

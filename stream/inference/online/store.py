@@ -74,7 +74,8 @@ class Store:
     def reserve(self, dimension: str, size: int) -> None:
         """Makes the arrays that run along this dimension at least so long."""
         if size > (old := self._sizes[dimension]):
-            self._sizes[dimension] = max(size, old + old // 2)
+            # Tracks are viewed by slot, so there must be none to spare.
+            self._sizes[dimension] = size if dimension == "tracks" else max(size, old + old // 2)
             grown = {name: self._zeros(name) for name, (_, shape) in LAYOUT.items() if shape[0] == dimension}
             for name, array in grown.items():
                 array[:old] = getattr(self.memory, name)
