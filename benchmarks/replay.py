@@ -148,8 +148,12 @@ def main():
         write_feeds(folder, lines)
         for publish in ("changes", "every"):
             settings.write_text(config(publish))
+            digests = set()
             for kind, file in ("recording", folder / "feed.jsonl"), ("CSV", folder / "feed.csv"):
                 our_time = timed(ours, "stream", "replay", settings, file)
+                with ours.open("rb") as printed:
+                    digests.add(sum(map(hash, printed)))
+                assert len(digests) == 1, "the recording and the table hold the same readings"
                 tenth = timed(theirs, "benchmarks.replay", "--loop", file, publish, lines // 10)
                 their_time = loop_start_up + 10 * max(tenth - loop_start_up, 0)
                 a, b = beliefs(ours, 20), beliefs(theirs, 20)

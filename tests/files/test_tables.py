@@ -197,3 +197,17 @@ def test_a_search_reads_the_columns_that_its_config_names(tmp_path):
 
 def test_a_header_alone_is_an_empty_feed(tmp_path):
     assert messages(feed_of(tmp_path, HEADER)) == []
+
+
+def test_a_large_table_with_no_times_keeps_its_order(tmp_path):
+    rows = list(range(400_000))
+    found = messages(feed_of(tmp_path, "power\n" + "\n".join(map(str, rows))))
+    assert sum(message.payload["power"] != row for row, message in zip(rows, found, strict=True)) == 0
+
+
+def test_every_row_of_a_large_table_keeps_its_own_time(tmp_path):
+    rows = range(400_000)
+    text = "time,power\n" + "".join(f"{T0 + row},{row * 7919 % 1000}\n" for row in rows)
+    found = messages(feed_of(tmp_path, text))
+    assert [message.time - T0 for message in found] == list(rows)
+    assert sum(message.payload["power"] != row * 7919 % 1000 for row, message in enumerate(found)) == 0

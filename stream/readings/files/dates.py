@@ -32,10 +32,12 @@ def read_times(sheet: Sheet, name: str, cell: str, options: ReadOptions, zone: t
         time, local = _from_number(sheet, name, number, typical, options)
     else:
         time, local = _from_text(sheet, name, cell, options), f"NOT regexp_matches(cell, '{_ZONED}')"
+    # Without ORDER BY, a large table can come out shuffled, and rows would get each other's times.
     sheet.database.execute(
         f"""
         CREATE OR REPLACE TABLE times AS
-        SELECT {time} AS time, {local} AS local FROM (SELECT {cell} AS cell FROM cells)
+        SELECT {time} AS time, {local} AS local FROM (SELECT rowid AS position, {cell} AS cell FROM cells)
+        ORDER BY position
         """
     )
     if str(zone) not in ("UTC", "Etc/UTC"):

@@ -51,7 +51,7 @@ class Sheet:
         count, example = self.first(value, condition, rows)
         if count:
             self.file.note(subject, count, example)
-            kept = f"SELECT cells.* FROM {rows} WHERE ({condition}) IS NOT TRUE"
+            kept = f"SELECT cells.* FROM {rows} WHERE ({condition}) IS NOT TRUE ORDER BY cells.rowid"
             self.database.execute(f"CREATE OR REPLACE TABLE cells AS {kept}")
 
 

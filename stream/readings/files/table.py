@@ -46,7 +46,7 @@ def read_table(content: Content, file: File, config: Config, options: ReadOption
             keys = [sheet.columns[name] for name in [*names, "entity_id", "topic"] if name in sheet.columns]
             arrival, rest = _sorted_by_time(sheet, time_name, options, config, keys)
         else:
-            arrival, rest = "'nan'::DOUBLE", "FROM cells"
+            arrival, rest = "'nan'::DOUBLE", "FROM cells ORDER BY rowid"
         shown = [bare] if bare else list(sheet.columns)
         numeric = [name for name in shown if name not in {*names, time_name, "payload"}]
         values = {name: f"nfc_normalize({sheet.columns[name]})" for name in shown}
@@ -115,7 +115,7 @@ def _sorted_by_time(sheet: Sheet, name: str, options: ReadOptions, config: Confi
         sheet.drop(unread, cell, "rows skipped for an unreadable time", TIMED_CELLS)
         read_times(sheet, name, cell, options, config.timezone, keys)
     if latest is None:
-        return "'nan'::DOUBLE", f"FROM {TIMED_CELLS}"
+        return "'nan'::DOUBLE", f"FROM {TIMED_CELLS} ORDER BY cells.rowid"
 
     was_set = f"abs(time) >= {UNSET_BEFORE if latest >= UNSET_BEFORE else 0} AND time <= {LAST_TIME}"
     thinned = f"rowid % {timed // 10_000 | 1} = 0 OR time = {latest!r}"
