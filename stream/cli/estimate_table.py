@@ -11,7 +11,8 @@ from rich.text import Text
 
 _BAR = 10
 _FRAME = 6
-_WIDE, _TRUTH_WIDTH = 80, 30
+_SILENCES = ("offline", "quiet")
+_WIDE, _TRUTH_WIDTH = 100, 30
 
 
 def printable(text: str) -> str:
@@ -28,8 +29,9 @@ def gist(estimate: Mapping[str, Any]) -> tuple[str, float]:
     if "peak" in estimate:
         place = _place(estimate["peak"])
         return f"found at {place}" if estimate.get("found") else f"peak {place}; searched", float(estimate["success"])
-    decided = " (decided)" if estimate.get("decision") == estimate["state"] else ""
-    return printable(f"{estimate['state']}{decided}"), float(estimate["probability"])
+    notes = ["decided"] * (estimate.get("decision") == estimate["state"])
+    notes += [f"{silence}: {', '.join(estimate[silence])}" for silence in _SILENCES if estimate.get(silence)]
+    return printable(str(estimate["state"]) + f" ({'; '.join(notes)})" * bool(notes)), float(estimate["probability"])
 
 
 class EstimateTable:
@@ -51,8 +53,7 @@ class EstimateTable:
         room = max(1, console.height - _FRAME) if console.is_terminal else None
         shown = sorted(islice(reversed(self._rows.items()), room))
         more = f"and {len(self._rows) - len(shown):,} more" if len(shown) < len(self._rows) else ""
-        caption = Text("; ".join(filter(None, [more, printable(self.caption)])))
-        table = Table(box=None, caption=caption, caption_justify="left", pad_edge=False)
+        table = Table(box=None, pad_edge=False)
         # Each row keeps to one line, so a narrow screen does without the bar and the last columns.
         wide = options.max_width >= _WIDE + _TRUTH_WIDTH * bool(self._truth)
         for header in ["estimator", "entity", "estimate", "probability"] + ["truth"] * bool(self._truth):
@@ -73,6 +74,7 @@ class EstimateTable:
                 cell.no_wrap = True
             table.add_row(*cells)
         yield table
+        yield Text("; ".join(filter(None, [more, printable(self.caption)])), style="dim", no_wrap=True)
 
     def _true_answer(self, estimator: str, entity: str, answer: str) -> Text:
         truth = self._truth(estimator, entity) if self._truth else None
@@ -81,4 +83,4 @@ class EstimateTable:
         if "state" not in truth:
             return Text(_place(truth) + (" (found)" if truth.get("found") else ""))
         state = printable(str(truth["state"]))
-        return Text(state, style="green" if answer.removesuffix(" (decided)") == state else "red")
+        return Text(state, style="green" if answer == state or answer.startswith(f"{state} (") else "red")

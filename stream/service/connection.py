@@ -36,6 +36,8 @@ class Session:
 
     client_id: str
     will: aiomqtt.Will | None = None
+    kept: bool = True
+    """If not, the broker ends whatever session it has under this id."""
 
 
 class Link(Wire):
@@ -115,12 +117,13 @@ def _tls_context(broker: Broker) -> ssl.SSLContext:
 
 
 def _link(broker: Broker, session: Session | None, protocol: ProtocolVersion) -> Link:
-    options: dict[str, Any] = {"clean_session": session is None}
+    kept = session is not None and session.kept
+    options: dict[str, Any] = {"clean_session": not kept}
     if protocol == ProtocolVersion.V5:
         properties: Any = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.ReceiveMaximum = _RECEIVE_MAXIMUM
-        properties.SessionExpiryInterval = int(broker.session_expiry) if session else 0
-        options = {"clean_start": session is None, "properties": properties}
+        properties.SessionExpiryInterval = int(broker.session_expiry) if kept else 0
+        options = {"clean_start": not kept, "properties": properties}
     return Link(
         broker.host,
         broker.port,

@@ -4,27 +4,31 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 from stream.readings.messages import Message
 from stream.service.committer import Committer
 from stream.service.connection import Link
-from stream.service.session import Backlog
+from stream.service.session import Backlog, time_to_confirm
 from stream.service.wire import Batch, BrokerError
 
 _TICKS_APART = 0.02
 _LONGEST_OUTBOX = 2000
 _UNHEARD_AFTER = 60
-_MANY_UNCONFIRMED = 4096
 
 
 class Consumer:
     def __init__(
-        self, link: Link, committer: Committer, backlog: Backlog, heard: Callable[[list[Message]], None]
+        self,
+        link: Link,
+        committer: Committer,
+        backlog: Backlog,
+        heard: Callable[[list[Message]], None],
+        called_offline: Callable[[], None],
     ) -> None:
         self._link, self._committer, self._backlog, self._heard = link, committer, backlog, heard
         self._ledger, self._stats = committer.ledger, committer.stats
+        self._called_offline, self._status_topic = called_offline, self._ledger.engine.config.status_topic
         self._next_tick = -math.inf
         self._alarm: asyncio.TimerHandle | None = None
 
@@ -76,13 +80,19 @@ class Consumer:
 
     async def _commit(self, batch: Batch, tick: float | None = None) -> None:
         stats, sifted = self._stats, self._ledger.redeliveries.sift(batch)
-        messages = [message for message in sifted.fresh.messages if message.topic != self._backlog.topic]
+        own = {self._backlog.topic, self._status_topic}
+        messages = [message for message in sifted.fresh.messages if message.topic not in own]
         stats.waiting = len(messages)
         acknowledge = partial(self._link.acknowledge, batch.packet_ids)
         await self._committer.commit(messages, acknowledge, tick=tick, receipts=sifted.receipts)
         self._committer.reports.loss(sifted)
         stats.batches, stats.waiting = stats.batches + 1, self._link.waiting
         stats.redeliveries += len(batch) - len(sifted.fresh)
+        # Whatever the backlog says of our status is older than this connection's `online`.
+        if len(messages) < len(sifted.fresh) and self._backlog.over:
+            statuses = [each for each in sifted.fresh.messages if each.topic == self._status_topic]
+            if statuses and statuses[-1].payload == b"offline" and not statuses[-1].retained:
+                self._called_offline()
         if messages:
             stats.messages, stats.last_message = stats.messages + len(messages), messages[-1].time
             stats.latency.observe(max(0, time.time() - messages[0].time), len(messages))
@@ -92,10 +102,7 @@ class Consumer:
         record, outbox = self._ledger.redeliveries, self._ledger.outbox
         unheard_at = time.monotonic() + _UNHEARD_AFTER
         while True:
-            # Under load sooner, so that the unconfirmed stay within one round of packet ids.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(1):
-                    await self._link.until(lambda: record.confirmable and record.unconfirmed > _MANY_UNCONFIRMED)
+            await time_to_confirm(self._link, record)
             self._link.stir()
             self._stats.undelivered, self._stats.waiting = outbox.waiting, self._link.waiting
             if time.monotonic() > unheard_at:

@@ -7,15 +7,17 @@ to survive. Between the two the engine is ahead of the store, and nothing of the
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
 import structlog
 
 from stream.config.root import Config
+from stream.errors import BeliefstreamError
 from stream.estimators.output import Output, Publication
 from stream.readings.messages import Message
+from stream.readings.topics import encode_level
 from stream.service.outbox import Outbox, must_arrive
 from stream.service.recovery import (
     Checkpoint,
@@ -36,6 +38,11 @@ log = structlog.get_logger()
 _LONGEST_REPLAY = 1.0  # A snapshot is taken when the journal would take this many seconds to replay.
 _LARGEST_JOURNAL = 16 * 2**20
 _SNAPSHOT_RETRY = 5
+_VIEWS = ("map", "regions", "routes")
+
+
+class TimerError(BeliefstreamError):
+    """The engine fails with no message to blame."""
 
 
 @dataclass(slots=True)
@@ -81,6 +88,9 @@ class Ledger:
         store.set_aside(
             (("_journal", ""), msgspec.msgpack.encode(entry), "the engine fails on it") for entry in recovered.faulty
         )
+        clearings = list(self._clearings(misfits))
+        self.outbox.write(clearings)
+        self.outbox.written(clearings)
         store.set_fact("config", self._keeping)
         self._unsaved = recovered.changes | dict.fromkeys(misfits) | {each.key: each.state for each in returned}
         self._write_snapshot()
@@ -92,6 +102,15 @@ class Ledger:
             log.warning("state set aside", estimator=estimator, reason=reason, entities=len(names), such_as=names[:3])
         if returned:
             log.info("state that was set aside fits again", entities=len(returned))
+
+    def _clearings(self, keys: Iterable[Key]) -> Iterator[Publication]:
+        """Nothing will update these entities' retained topics any more, so they must not stand as if current."""
+        kinds, now = (self.store.fact("config", KeptConfig) or self._keeping).kinds(), self.engine.clock
+        for estimator, entity in keys:
+            topic = f"{self._config.prefix}/{estimator}/{encode_level(entity)}"
+            yield Publication(topic, b"", now, estimator, entity)
+            for view in _VIEWS if kinds.get(estimator) == "search" else ():
+                yield Publication(f"{topic}/{view}", b"", now, estimator, entity, "view")
 
     def _take_back(self, aside: list[Aside], live: set[Key]) -> list[Aside]:
         """For each entity with no live state, restores the newest that fits."""
@@ -121,7 +140,7 @@ class Ledger:
             out = call_engine(self.engine, batch, tick, resume)
         except Exception:
             if not batch:
-                raise
+                raise self._timer_error(tick or resume or self.engine.clock) from None
             batch, out = self._without_faults(batch, tick)
         self._replay_seconds += time.thread_time() - began
         # One byte past the limit is enough to be refused again.
@@ -133,8 +152,7 @@ class Ledger:
         """A fault has left the engine in an unknown state. Finds the messages that cause it, and rejects them."""
         self._reload()
         if not self.engine.catching_up:
-            # If the timers fail by themselves, no message is to blame. That ends the service, and the broker keeps all.
-            self.engine.process([], batch[-1].time)
+            self._run_timers([], batch[-1].time)
             self._reload()
         sound: list[Message] = []
         faults = []
@@ -148,11 +166,33 @@ class Ledger:
                 self._reload()
                 self.engine.process(sound)
         self._reload()
-        out = self.engine.process(sound, tick)
+        out = self._run_timers(sound, tick)
         for message, reason in faults:
             out.reject(message, "fault", reason)
         self._stats.faults += max(1, len(faults))
         return sound, out
+
+    def _run_timers(self, sound: list[Message], tick: float | None) -> Output:
+        try:
+            return self.engine.process(sound, tick)
+        except Exception:
+            raise self._timer_error(tick or self.engine.clock) from None
+
+    def _timer_error(self, now: float) -> TimerError:
+        """It ends the service: to go on without timers would publish stale beliefs, and the broker keeps what comes."""
+        log.exception("a fault in beliefstream's timers")
+        self._reload()
+        culprit = "an estimator"
+        for name, estimator in self.engine.estimators.items():
+            try:
+                estimator.advance(now, Output())
+            except Exception:
+                culprit = f"the estimator {name}"
+                break
+        return TimerError(
+            f"the timers of {culprit} fail; please report the traceback above. The store is sound. "
+            "To run the others meanwhile, take it out of the config: its state is set aside until it returns"
+        )
 
     def _reload(self) -> None:
         self.engine, self._unsaved = recover(self.store, self._config, self._keeping).engine, {}

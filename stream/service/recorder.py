@@ -8,6 +8,7 @@ from stream.config.broker import Broker
 from stream.service.connection import Link, Session, stay_connected
 from stream.service.recording import Folder, as_line
 from stream.service.reports import Reports
+from stream.service.session import time_to_confirm
 from stream.service.stats import Stats
 from stream.service.tasks import together
 from stream.service.wire import Batch
@@ -58,10 +59,18 @@ async def record_to_folder(
         await link.listen(filters)
         on_subscribed()
 
+    async def confirm(link: Link) -> None:
+        while True:
+            await time_to_confirm(link, folder.redeliveries)
+            if folder.redeliveries.confirmable:
+                recorded = folder.redeliveries.recorded
+                await link.round_trip()
+                folder.confirm(recorded)
+
     async def record(link: Link) -> None:
         if folder.resume(link.session_present):
             reports.forgotten()
-        await together(_drain(link, lambda batch: reports.loss(folder.write(batch))), subscribe(link))
+        await together(_drain(link, lambda batch: reports.loss(folder.write(batch))), subscribe(link), confirm(link))
 
     async def roll() -> None:
         while True:

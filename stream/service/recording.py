@@ -1,7 +1,8 @@
 """Messages as JSON lines, and a folder of them that loses nothing and repeats nothing.
 
 A batch is appended to a hidden file and synced before it is acknowledged. Now and then that file is renamed, and so
-appears whole. Each line has its packet id, so the files are also the record by which redeliveries are dropped.
+appears whole. Each line has its packet id, so the record by which redeliveries are dropped is the one last saved,
+and the lines written since.
 """
 
 import os
@@ -19,10 +20,12 @@ from stream.errors import BeliefstreamError
 from stream.readings.messages import Message
 from stream.service.connection import new_client_id
 from stream.service.locks import locked
-from stream.service.redelivery import KEPT, Receipts, Redeliveries, Sifted
+from stream.service.redelivery import Receipts, Redeliveries, Sifted
 from stream.service.wire import Batch
 
 _LARGEST_FILE = 64 * 2**20
+_RECEIPTS_SAVED = 1024
+_MOST_UNSAVED = 4096
 _NAME = "[0-9]" * 20 + ".jsonl"
 
 
@@ -47,10 +50,11 @@ class _Line(msgspec.Struct):
 class _Progress(msgspec.Struct):
     client_id: str
     filters: list[str] = []
-    session_began: int | None = None
-    """The offset from which packet ids are those of the present session."""
+    had_session: bool = False
     offset: int = 0
-    """As of the last finished file, so that offsets go on rising when old files are deleted."""
+    """Of the next line. With the rest, it lets old files be deleted."""
+    latest: float = 0.0
+    receipts: Receipts = msgspec.field(default_factory=Receipts)
 
 
 def _read_lines(path: Path) -> Iterator[tuple[_Line, int]]:
@@ -74,12 +78,12 @@ class Folder:
                 self.progress = msgspec.json.decode(self._progress_file.read_bytes(), type=_Progress)
             except msgspec.DecodeError as error:
                 raise BeliefstreamError(f"{self._progress_file} is damaged: {error}") from None
+        self.redeliveries = Redeliveries()
+        self._recall()
+        self.save_progress()
         for unfinished in path.glob("." + _NAME):
             os.truncate(unfinished, sum(size for _, size in _read_lines(unfinished)))
             self._reveal(unfinished)
-        self._redeliveries = Redeliveries()
-        self._recall()
-        self.save_progress()
 
     @classmethod
     @contextmanager
@@ -91,40 +95,42 @@ class Folder:
             folder.roll()
 
     def _recall(self) -> None:
-        lines: list[_Line] = []
-        began = self.progress.session_began or 0
-        for file in sorted(self._path.glob(_NAME), reverse=True):
-            lines[:0] = [line for line, _ in _read_lines(file)]
-            if len(lines) >= KEPT or int(file.stem) <= began:
-                break
-        self._offset = max(self.progress.offset, lines[-1].offset + 1 if lines else 0)
-        self._latest = lines[-1].tst if lines else 0.0
-        lines = [line for line in lines if line.offset >= began]
+        saved, files = self.progress, [*sorted(self._path.glob(_NAME))[-1:], *self._path.glob("." + _NAME)]
+        lines = [line for file in files for line, _ in _read_lines(file) if line.offset >= saved.offset]
+        self._offset, self._latest = (lines[-1].offset + 1, lines[-1].tst) if lines else (saved.offset, saved.latest)
+        self.redeliveries.add(saved.receipts)
         payloads = (line.payload_base64 if line.payload is None else line.payload.encode() for line in lines)
         messages = [Message(line.topic, payload, 0) for line, payload in zip(lines, payloads, strict=True)]
-        self._redeliveries.add(self._redeliveries.sift(Batch(messages, [line.mid for line in lines])).receipts)
+        self.redeliveries.add(self.redeliveries.sift(Batch(messages, [line.mid for line in lines])).receipts)
 
     def resume(self, session_present: bool) -> bool:
         """A connection begins. Returns whether the broker has forgotten a session."""
-        forgotten = not session_present and self.progress.session_began is not None
+        forgotten = not session_present and self.progress.had_session
         if not session_present:
-            self._redeliveries.add(Receipts(new_session=True))
-            self.progress.session_began = self._offset
+            self.redeliveries.add(Receipts(new_session=True))
+            self.progress.had_session = True
             self.save_progress()
-        self._redeliveries.resume()
+        self.redeliveries.resume()
         return forgotten
 
     def write(self, batch: Batch) -> Sifted:
         """When it returns, the batch may be acknowledged."""
-        sifted = self._redeliveries.sift(batch)
+        sifted = self.redeliveries.sift(batch)
         for message in sifted.fresh.messages:  # Times never go back, even if the clock does.
             self._latest = message.time = max(self._latest, message.time)
         if sifted.fresh:
             rows = enumerate(zip(sifted.fresh.messages, sifted.fresh.packet_ids, strict=True), self._offset)
             self._append([as_line(message, offset=offset, mid=packet_id) for offset, (message, packet_id) in rows])
-        self._redeliveries.add(sifted.receipts)
-        self._redeliveries.confirm(self._redeliveries.recorded - KEPT)
+        self.redeliveries.add(sifted.receipts)
+        if self._file and self._file.tell() > _LARGEST_FILE:
+            self.roll()
         return sifted
+
+    def confirm(self, recorded: int) -> None:
+        """The broker has read the acknowledgements of so many. Lines since the last save count as unconfirmed."""
+        self.redeliveries.confirm(recorded)
+        if self._offset - self.progress.offset > _MOST_UNSAVED:
+            self.save_progress()
 
     def _append(self, lines: Sequence[bytes]) -> None:
         if self._file is None:
@@ -132,8 +138,6 @@ class Folder:
             self._sync_names()
         _write_durably(self._file, b"".join(lines))
         self._offset += len(lines)
-        if self._file.tell() > _LARGEST_FILE:
-            self.roll()
 
     def roll(self, older_than: float = 0) -> None:
         if self._file and time.monotonic() - self._opened_at >= older_than:
@@ -150,7 +154,8 @@ class Folder:
         self._sync_names()
 
     def save_progress(self) -> None:
-        self.progress.offset = self._offset
+        self.progress.offset, self.progress.latest = self._offset, self._latest
+        self.progress.receipts = self.redeliveries.whole(_RECEIPTS_SAVED)
         with (draft := self._progress_file.with_suffix(".draft")).open("wb") as file:
             _write_durably(file, msgspec.json.encode(self.progress))
         draft.replace(self._progress_file)

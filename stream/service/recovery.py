@@ -63,6 +63,9 @@ class KeptConfig(msgspec.Struct):
                 files[text] = path.read_bytes()
         return cls(msgspec.msgpack.encode(settings, enc_hook=str), files)
 
+    def kinds(self) -> dict[str, str]:
+        return {name: each["kind"] for name, each in msgspec.msgpack.decode(self.settings)["estimators"].items()}
+
     def engine(self) -> Engine:
         folder = tempfile.TemporaryDirectory()
         copies = {name: f"{number}{Path(name).suffix}" for number, name in enumerate(self.files)}

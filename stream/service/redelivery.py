@@ -109,12 +109,13 @@ class Redeliveries:
         if len(self._ids) > 2 * self._needed() and not self._leading:
             self._trim()
 
-    def whole(self) -> Receipts:
-        ids, hashes = self._ids[-self._needed() :], self._hashes[-self._needed() :]
+    def whole(self, least: int = KEPT) -> Receipts:
+        """All that is unconfirmed, and at least so many."""
+        ids, hashes = self._ids[-self._needed(least) :], self._hashes[-self._needed(least) :]
         return Receipts(ids.tolist(), hashes.tolist(), self.unconfirmed, self._reuses_ids)
 
-    def _needed(self) -> int:
-        return min(max(KEPT, self.unconfirmed), _MOST_KEPT)
+    def _needed(self, least: int = KEPT) -> int:
+        return min(max(least, self.unconfirmed), _MOST_KEPT)
 
     def _trim(self) -> None:
         del self._ids[: -self._needed()], self._hashes[: -self._needed()]

@@ -18,15 +18,21 @@ log = structlog.get_logger()
 
 _UNHEARD_SHOWN = 20
 _CLOCK_SLACK = 60
+_MISTIMED = {"late": "readings came late", "bad_clock": "readings have a wrong time, and count at their arrival"}
+_MISTIMED_APART = 3600
 
 
 class Reports:
     def __init__(self, stats: Stats) -> None:
         self._stats = stats
-        self._sparingly = Sparingly()
+        self._sparingly, self._seldom = Sparingly(), Sparingly(_MISTIMED_APART)
 
     def output(self, out: Output) -> None:
         self._stats.events.update(out.counts)
+        for (estimator, event), times in out.counts.items():
+            if event in _MISTIMED and (count := self._seldom.count((estimator, event), times)):
+                hint = "if it goes on, check the device's clock, and `timezone` for times that name no zone"
+                log.warning(_MISTIMED[event], estimator=estimator, count=count, hint=hint)
         for each in out.rejections:
             key = each.estimator or "", each.code
             self._stats.rejections[key] += 1

@@ -14,7 +14,7 @@ from stream.estimators.output import Output
 from stream.readings.messages import Message
 from stream.readings.topics import FilterTree
 from stream.service.committer import Committer
-from stream.service.connection import Link, Session, new_client_id, stay_connected
+from stream.service.connection import Link, Session, connect, new_client_id, stay_connected
 from stream.service.consumer import Consumer
 from stream.service.jobs import WORKERS
 from stream.service.ledger import Ledger
@@ -57,6 +57,7 @@ class Service:
         self._backlog = Backlog(config.prefix, self._client_id)
         self._listeners: FilterTree[Callable[[Message], None]] = FilterTree()
         self._listened: list[str] = []
+        self._owns_session = bool(self._kept.place)
         self._subscribed, self._stopping = asyncio.Event(), asyncio.Event()
 
     @property
@@ -125,25 +126,40 @@ class Service:
         raise _Stop
 
     async def _serve(self, link: Link) -> None:
+        await self._end_foreign_session(link)
         await self._resume(link)
         self._committer.publisher = publisher = Publisher(link, self._ledger, self.stats, self._committer.views)
-        consumer = Consumer(link, self._committer, self._backlog, self._tell_listeners)
+        consumer = Consumer(link, self._committer, self._backlog, self._tell_listeners, self._correct_status)
         try:
             await together(
                 consumer.consume(), consumer.keep_house(), publisher.deliver_outbox(), self._greet(publisher)
             )
         except asyncio.CancelledError:
-            with suppress(TimeoutError, BrokerError):
+            try:
                 async with asyncio.timeout(_FAREWELL):
                     await self._take_leave(consumer, publisher)
+            except (TimeoutError, BrokerError):
+                link.abort()
             raise
         except BrokerError:
             if not self._ledger.ahead:  # What came at QoS 0 will not come again.
                 await consumer.take_in()
             raise
+        except Exception:
+            link.abort()  # A clean disconnection would cancel the will, and leave `online` standing.
+            raise
         finally:
             self._committer.publisher = None
             self._subscribed.clear()
+
+    async def _end_foreign_session(self, link: Link) -> None:
+        """A new store may find a session under a configured id. Its unknown filters could double our messages."""
+        if link.session_present and not self._owns_session:
+            link.abort("the broker had a session from another store under our client id; it is ended, with its queue")
+            async with connect(self.config.broker, Session(self._client_id, kept=False)):
+                self._owns_session = True
+            raise BrokerError(link.lost)
+        self._owns_session = True
 
     async def _resume(self, link: Link) -> None:
         self.stats.connections += 1
@@ -165,7 +181,8 @@ class Service:
 
     async def _greet(self, publisher: Publisher) -> None:
         link, config = publisher.link, self.config
-        wanted = wanted_filters(link, [*self.engine.subscriptions(), *self._listened], self._backlog)
+        filters = [*self.engine.subscriptions(), *self._listened, config.status_topic]
+        wanted = wanted_filters(link, filters, self._backlog)
         stale = sorted(set(self._kept.filters) - set(wanted))
         self._kept.filters = wanted + stale
         await self._committer.insist(self._keep_session)
@@ -198,6 +215,12 @@ class Service:
                 if (chunk := next(chunks, None)) is None:
                     return
                 publisher.publish(Output([each for each in chunk if each.estimator in estimators]))
+
+    def _correct_status(self) -> None:
+        """The will of an earlier process, under another client id, can come long after our `online`."""
+        if self.ready and (publisher := self._committer.publisher):
+            publisher.queue([(self.config.status_topic, b"online")], retain=True)
+            publisher.link.write_soon()
 
     def _tell_listeners(self, messages: list[Message]) -> None:
         for message in messages if self._listened else ():

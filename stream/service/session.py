@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import msgspec
 import structlog
@@ -10,6 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from stream.readings.topics import disjoint_filters
 from stream.service.connection import Link
+from stream.service.redelivery import Redeliveries
 from stream.service.tasks import together
 from stream.service.wire import Batch
 
@@ -18,6 +20,7 @@ log = structlog.get_logger()
 _MARKER_RETRY = 1
 _MARKER_ATTEMPTS = 120
 _MARKED_CONNECTIONS = 3
+_MANY_UNCONFIRMED = 4096
 
 
 class KeptSession(msgspec.Struct):
@@ -70,6 +73,13 @@ class Backlog:
             log.warning("the end of the backlog is a guess", hint=f"let this client read and write {self.topic}")
             self.over = True
             link.stir()
+
+
+async def time_to_confirm(link: Link, record: Redeliveries) -> None:
+    """Returns after a second, or under load sooner, so that the unconfirmed stay within one round of packet ids."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(1):
+            await link.until(lambda: record.confirmable and record.unconfirmed > _MANY_UNCONFIRMED)
 
 
 def wanted_filters(link: Link, filters: Sequence[str], backlog: Backlog) -> list[str]:

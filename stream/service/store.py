@@ -30,6 +30,7 @@ CREATE TABLE outbox (id INTEGER PRIMARY KEY, publications BLOB NOT NULL);
 CREATE TABLE aside (id INTEGER PRIMARY KEY, estimator TEXT, entity TEXT, state BLOB NOT NULL, reason TEXT, time REAL);
 COMMIT;
 """
+_SEALED = {"facts": "value", "states": "state", "journal": "entry", "outbox": "publications", "aside": "state"}
 
 Value = TypeVar("Value")
 Key = tuple[str, str]
@@ -108,9 +109,17 @@ class Store:
             raise StoreError(f"{self.path} is a database, but not a beliefstream store")
         if version != FORMAT:
             raise StoreError(f"the store {self.path} has format {version}, newer than {FORMAT}; upgrade beliefstream")
-        if thoroughly and (verdict := self._one("PRAGMA quick_check(1)")) != "ok":
-            raise _corrupt(self.path, verdict.splitlines()[-1])
+        if thoroughly:
+            self._verify()
         return True
+
+    def _verify(self) -> None:
+        """Before it is opened for writing, since merely closing it then would fold the WAL into the file."""
+        if (verdict := self._one("PRAGMA quick_check(1)")) != "ok":
+            raise _corrupt(self.path, verdict.splitlines()[-1])
+        for table, column in _SEALED.items():
+            for (sealed,) in self._database.execute(f"SELECT {column} FROM {table}"):
+                self._unseal(sealed)
 
     def _one(self, query: str, *parameters: Any) -> Any:
         row = self._database.execute(query, parameters).fetchone()

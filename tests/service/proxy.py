@@ -7,8 +7,8 @@ from tests.brokers import Running, wait_for
 
 
 class Proxy(Running):
-    def __init__(self, target_port):
-        self.target_port, self.port = target_port, None
+    def __init__(self, target_port, tls=None):
+        self.target_port, self.tls, self.port = target_port, tls, None
         self.swallow_upstream = False  # The broker hears nothing, as when a link fails in one direction first.
         self.stall_upstream = False  # The client's writes back up, as with a slow broker.
         self.writers = set()
@@ -18,7 +18,7 @@ class Proxy(Running):
 
     async def _serve(self):
         self.loop, self.stopping = asyncio.get_running_loop(), asyncio.Event()
-        server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
+        server = await asyncio.start_server(self._relay, "127.0.0.1", 0, ssl=self.tls)
         self.port = server.sockets[0].getsockname()[1]
         await self.stopping.wait()
         server.close()

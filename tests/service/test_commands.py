@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import subprocess
 import sys
 
@@ -136,6 +137,32 @@ def test_a_line_cut_short_is_dropped_and_offsets_outlive_the_files(tmp_path):
     assert [line["offset"] for line in recorded(tmp_path)] == [2, 3]
 
 
+@pytest.mark.parametrize("rolled", [False, True])
+def test_a_folder_knows_redeliveries_from_rounds_of_ids_ago_without_its_old_files(tmp_path, rolled):
+    rng = random.Random(1)
+    messages = [Message("door", rng.choice([b"on", b"off"]), 0) for _ in range(70_100)]
+    feed = Batch(messages, [number % 65_535 + 1 for number in range(70_100)], [True] * 70_100)
+    crashing = Folder(tmp_path)
+    crashing.write(feed[:70_000])
+    if rolled:
+        crashing.roll()
+        next(tmp_path.glob("0*.jsonl")).unlink()
+    with Folder.writing(tmp_path) as folder:
+        folder.resume(session_present=True)
+        assert folder.write(feed[10:]).fresh.messages == messages[70_000:]
+    assert folder.progress.offset == 70_100
+
+
+def test_a_folder_takes_one_value_repeated_for_a_round_of_ids_as_new(tmp_path):
+    feed = Batch([Message("door", b"on", 0)] * 70_100, [n % 65_535 + 1 for n in range(70_100)], [True] * 70_100)
+    crashing = Folder(tmp_path)
+    crashing.write(feed[:70_000])
+    crashing.confirm(69_990)
+    with Folder.writing(tmp_path) as folder:
+        folder.resume(session_present=True)
+        assert len(folder.write(feed[69_995:]).fresh) == 100
+
+
 def test_watch_prints_lines_where_there_is_no_terminal(config, running, client):
     client.send([("beliefs/other/thing", "[1]")], retain=True)
     client.estimate("beliefs/dice/a", 2)
@@ -158,3 +185,19 @@ def test_the_table_fits_the_screen_and_keeps_names_as_text(width):
     console.print(table)
     shown = console.file.getvalue()
     assert len(shown.splitlines()) <= 12 and "and 95 more" in shown and r"[red]\x1b[2J" in shown and "66.7%" in shown
+
+
+def test_at_80_by_24_each_row_is_one_line_and_tells_of_silent_inputs_and_finds():
+    result = replay({"estimators": {"dice": DICE, "buoy": BUOY}}, [("dice/a", "six"), ("sonar/a", {"x": 0, "y": 0})])
+    search = result.last("buoy/main") | {"peak": {"lat": -46.123456, "lon": -114.56789}}
+    table = EstimateTable()
+    table.caption = "the service is online, " * 20
+    for number in range(30):
+        table.add("lost_walker", f"sector {number}", search)
+    table.add("lost_walker", "north", search | {"found": True})
+    table.add("dice", "a", result.last("dice/a") | {"offline": ["roll"], "quiet": ["hum"]})
+    console = Console(file=io.StringIO(), force_terminal=True, color_system=None, width=80, height=24)
+    console.print(table)
+    shown = console.file.getvalue()
+    assert len(shown.splitlines()) == 20 and shown.count("peak -46.1235, -114.5679; searched") == 16
+    assert "found at -46.1235, -114.5679" in shown and "loaded (offline: roll; quiet: hum)" in shown

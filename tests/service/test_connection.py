@@ -1,6 +1,7 @@
 """Every way to reach a broker."""
 
 import asyncio
+import ssl
 import subprocess
 
 import pytest
@@ -84,6 +85,16 @@ async def test_tls_is_verified_unless_that_is_turned_off(start_mosquitto, keys, 
     for wrong in (url, {"url": f"mqtts://localhost:{port}", "ca": keys / "ca.pem"}):
         with pytest.raises(BrokerError, match="certificate verify failed"):
             await echo(wrong)
+
+
+async def test_websockets_over_tls(keys):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(keys / "server.pem", keys / "server.key")
+    with Embedded(websockets=True) as broker, Proxy(broker.port, context) as proxy:
+        settings = {"url": f"wss://127.0.0.1:{proxy.port}", "protocol": "3.1.1"}
+        await echo(settings | {"ca": keys / "ca.pem"}, [*PAYLOADS[:4], b"z" * 300_000])
+        with pytest.raises(BrokerError, match="certificate verify failed"):
+            await echo(settings)
 
 
 async def test_client_certificates(start_mosquitto, keys, tls):

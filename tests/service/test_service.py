@@ -39,6 +39,70 @@ def test_the_will_says_offline(mosquitto, client, start):
         wait_for(lambda: client.seen["beliefs/_status/barn"] == [b"online", b"offline", b"online"])
 
 
+def test_a_late_will_of_an_earlier_process_is_corrected(mosquitto, client, start, protocol):
+    client.watch("beliefs/_status")
+    running = start({"url": mosquitto.url, "protocol": protocol}, {"dice": DICE})
+    client.send([("beliefs/_status", "offline")], retain=True)
+    wait_for(lambda: client.seen["beliefs/_status"] == [b"online", b"offline", b"online"])
+    running.stop()
+    wait_for(lambda: client.seen["beliefs/_status"] == [b"online", b"offline"] * 2)
+    assert running.stats.messages == 0
+
+
+def test_a_new_store_does_not_inherit_the_filters_of_an_old_session(mosquitto, client, start, protocol):
+    broker = {"url": mosquitto.url, "protocol": protocol, "client_id": "barn"}
+    client.watch("beliefs/dice/last")
+    start(broker, {"dice": DICE | {"topic": "+/{entity}"}}).stop()
+    running = start(broker, {"dice": DICE}, store="new.db")
+    client.send([("pumps/a", "0"), SIX, ("dice/last", "six")])
+    client.estimate("beliefs/dice/last")
+    running.stop()
+    assert running.stats.messages == 2 and not running.stats.sessions_lost
+
+
+def test_what_is_set_aside_is_no_longer_retained(mosquitto, client, start):
+    topics = "beliefs/dice/a%25", "beliefs/buoy/main", "beliefs/buoy/main/map", "beliefs/buoy/main/regions"
+    client.watch(*topics)
+    running = start(mosquitto, {"dice": DICE, "buoy": BUOY})
+    client.send([("dice/a%", "six"), ("sonar/boat", {"x": 0, "y": 0})])
+    wait_for(lambda: all(client.seen[topic] for topic in topics))
+    running.stop()
+    running = start(mosquitto, {"pumps": PUMPS})
+    wait_for(lambda: all(client.seen[topic][-1] == b"" for topic in topics))
+    running.stop()
+    start(mosquitto, {"dice": DICE})
+    assert client.estimate(topics[0])["probability"] == approx(odds_loaded(1))
+
+
+def test_timers_that_fail_end_the_service_with_their_name_and_offline(mosquitto, client, start, monkeypatch):
+    client.watch("beliefs/_status", "beliefs/dice/a", "beliefs/pumps/a")
+    running = start(mosquitto, {"dice": DICE, "pumps": PUMPS | {"step": "100ms"}})
+    client.send([SIX, ("pumps/a", "3")])
+    client.estimate("beliefs/pumps/a")
+
+    def advance(estimator, now, out):
+        return 1 / 0 if estimator.place.name == "pumps" else sound(estimator, now, out)
+
+    kind = type(running.service.engine.estimators["pumps"])
+    sound = kind.advance
+    with monkeypatch.context() as patch:
+        patch.setattr(kind, "advance", advance)
+        assert "the timers of the estimator pumps fail" in str(wait_for(lambda: running.error))
+    wait_for(lambda: client.seen["beliefs/_status"] == [b"online", b"offline"])
+    client.send([SIX])
+    start(mosquitto, {"dice": DICE})
+    assert client.estimate("beliefs/dice/a", 2)["readings"] == 2
+
+
+def test_wrong_times_are_logged_once_with_a_hint(mosquitto, start, logs):
+    running = start(mosquitto, {"dice": DICE | {"time": "t", "evidence": "latest", "hold": "1min"}})
+    for moment in [0, time.time() - 3600] * 2:
+        payload = f'{{"roll": "six", "t": {moment}}}'.encode()
+        running.call(lambda service, moment=moment, payload=payload: service.submit(f"dice/{moment}", payload))
+    for event in ("readings came late", "readings have a wrong time, and count at their arrival"):
+        assert [(each["estimator"], "`timezone`" in each["hint"]) for each in logs(event)] == [("dice", True)]
+
+
 def test_what_arrives_during_downtime_counts(mosquitto, client, start, protocol):
     broker = {"url": mosquitto.url, "protocol": protocol}
     client.watch("beliefs/dice/a")

@@ -174,6 +174,17 @@ def test_a_store_that_cannot_be_trusted_is_refused_and_left_alone(opened, path, 
     assert path.read_bytes() == before
 
 
+def test_a_refused_store_keeps_the_wal_that_a_crash_left(opened, path, tmp_path):
+    with opened([SIX], dice=DICE):
+        execute(path, "UPDATE journal SET entry = zeroblob(20)")
+        left = {file: file.read_bytes() for file in (path, tmp_path / "beliefstream.db-wal")}
+    for file, content in left.items():
+        file.write_bytes(content)
+    with pytest.raises(StoreError, match="checksum"), opened(dice=DICE):
+        pass
+    assert {file: file.read_bytes() for file in left} == left
+
+
 def test_a_store_of_format_1_is_still_read(opened, path):
     shutil.copy(Path(write_fixture.__file__).with_name("format-1.db"), path)
     feed = write_fixture.FEED
