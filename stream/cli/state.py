@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import orjson
+import structlog
 
 from stream.cli.estimate_table import gist, printable
 from stream.config.loading import load_config
 from stream.config.root import Config
 from stream.engine import Engine
-from stream.errors import BeliefstreamError, suggestion
+from stream.errors import BeliefstreamError, ConfigError, suggestion
 from stream.estimators.output import Publication
 from stream.readings.messages import Message
 from stream.readings.times import iso_time
@@ -27,6 +28,8 @@ from stream.service.logs import configure_logs
 from stream.service.recovery import read_engine, recover
 from stream.service.stats import Stats
 from stream.service.store import Aside, Store
+
+log = structlog.get_logger()
 
 _RESET_PATIENCE = 10
 
@@ -59,7 +62,12 @@ def run(args: argparse.Namespace) -> None:
 
 def _store_path(path: Path) -> Path:
     with path.open("rb") as file:
-        return path if path.suffix == ".db" or file.read(6) == b"SQLite" else load_config(path).store
+        if path.suffix == ".db" or file.read(6) == b"SQLite":
+            return path
+    try:
+        return load_config(path).store
+    except ConfigError as error:
+        raise ConfigError(f"{error}\nThe config is read only to find the store, whose own path will do.") from None
 
 
 def _contents(args: argparse.Namespace) -> tuple[Engine, Iterator[Publication], list[Aside]]:
@@ -131,6 +139,7 @@ def _reset(args: argparse.Namespace) -> None:
             ledger.commit(ledger.apply(resume=time.time()))
             ledger.commit(ledger.apply([Message(command, b"", time.time())]))
             ledger.snapshot()
+        log.warning("the service is stopped, so readings that the broker has queued for it will count after this reset")
     except InUseError:
         asyncio.run(_ask_service(config, command, f"{config.prefix}/{path}", before["epoch"]))
     print(f"Reset {path}")

@@ -42,6 +42,7 @@ class Committer:
             await self.insist(partial(self.ledger.commit, pending))
         if acknowledge:
             acknowledge()
+        self.reports.commands(messages, self.ledger.engine.config.prefix)
         self._announce(pending.out)
         return pending.out
 

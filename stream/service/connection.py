@@ -49,8 +49,12 @@ class Link(Wire):
 
     async def request(self, filters: Sequence[str], *, own: bool = True) -> list[int | None]:
         """The QoS granted to each filter, or None. Without `own`, MQTT 5 does not send our publications back."""
-        options: Any = SubscribeOptions(qos=1, noLocal=not own) if self.v5 else 1
-        answers = await self._answered(self.subscribe([(topic, options) for topic in filters], timeout=math.inf))
+        # Only so is a retained command known as such when it is first published. MQTT 3.1.1 cannot tell.
+        wanted: list[Any] = [
+            (topic, SubscribeOptions(qos=1, noLocal=not own, retainAsPublished="/_command/" in topic) if self.v5 else 1)
+            for topic in filters
+        ]
+        answers = await self._answered(self.subscribe(wanted, timeout=math.inf))
         return [answer.value if answer.value < FAILURE else None for answer in answers]
 
     async def forget(self, filters: Sequence[str]) -> None:
@@ -163,6 +167,10 @@ async def _open(broker: Broker, session: Session | None) -> Link:
         except BaseException:
             link.abort()
             raise
+    if "certificate verify failed" in cause:
+        cause += "; give its authority's certificate as `ca`, and the host name that its own certificate has"
+    elif link.reached and answer is None and not broker.tls:
+        cause += "; if that port is for TLS, use mqtts:// or wss://"
     raise BrokerError(f"cannot connect to {broker.url}: {cause}")
 
 

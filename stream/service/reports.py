@@ -1,7 +1,7 @@
 """What the log says about rejections, loss, downtime and inputs that stay silent."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -10,6 +10,7 @@ import structlog
 from stream.config.base import format_duration
 from stream.engine import Engine
 from stream.estimators.output import Output
+from stream.readings.messages import Message
 from stream.service.logs import Sparingly
 from stream.service.redelivery import Sifted
 from stream.service.stats import Stats
@@ -17,6 +18,7 @@ from stream.service.stats import Stats
 log = structlog.get_logger()
 
 _UNHEARD_SHOWN = 20
+_TOPIC_SHOWN = 500
 _CLOCK_SLACK = 60
 _MISTIMED = {"late": "readings came late", "bad_clock": "readings have a wrong time, and count at their arrival"}
 _MISTIMED_APART = 3600
@@ -51,7 +53,8 @@ class Reports:
     def loss(self, sifted: Sifted) -> None:
         self._stats.lost += sifted.dropped
         if sifted.dropped and (count := self._sparingly.count("dropped", sifted.dropped)):
-            log.error("the broker dropped messages", lost=count, hint="raise its queue limit: max_queued_messages")
+            hint = "raise its queue limit, max_queued_messages; or, if this store is a backup, they came after it"
+            log.error("the broker dropped messages", lost=count, hint=hint)
         if sifted.rolled_back:
             self._stats.sessions_lost += 1
             log.error("the broker rolled our session back", hint="it crashed: messages may be lost or counted twice")
@@ -62,6 +65,17 @@ class Reports:
             "the broker forgot our session",
             hint="messages sent while we were away are lost; turn on its persistence, and see session_expiry",
         )
+
+    def moved(self, before: str) -> None:
+        self._stats.sessions_lost += 1
+        hint = "whatever was queued for the old session is lost"
+        log.warning("the broker or the client id has changed", before=before, hint=hint)
+
+    def commands(self, messages: Iterable[Message], prefix: str) -> None:
+        """So that a belief that was reset can be traced."""
+        subtree = f"{prefix}/_command/"
+        for message in [each for each in messages if each.topic.startswith(subtree) and not each.retained]:
+            log.info("command received", topic=message.topic[:_TOPIC_SHOWN])
 
     def downtime(self, engine: Engine) -> None:
         """Before the engine resumes."""

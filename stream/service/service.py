@@ -40,12 +40,16 @@ class Service:
         """Opens the store and recovers from it."""
         self.config = config
         self.stats = Stats()
+        if config.store.is_file() and not config.store.stat().st_size:
+            log.warning("the store is an empty file, so every belief starts afresh", store=str(config.store))
         with ExitStack() as stack:
             store = stack.enter_context(Store.writing(config.store))
             self._ledger = Ledger(store, config, self.stats)
             self._kept = store.fact("session", KeptSession) or KeptSession(new_client_id())
             self._keep_session()
             self._closing = stack.pop_all()
+        entities = sum(len(each.entities) for each in self.engine.estimators.values())
+        log.info("store opened", store=str(config.store), new=not self.engine.clock, entities=entities)
         self._committer = Committer(self._ledger, self.stats)
         self.observers = self._committer.observers
         """Called with each output once it is committed, and with the publications of each finished job."""
@@ -164,10 +168,11 @@ class Service:
     async def _resume(self, link: Link) -> None:
         self.stats.connections += 1
         place = f"{self._client_id} at {self.config.broker.url}"
-        if self._kept.place and self._kept.place != place:
-            log.warning("the broker or the client id has changed", before=self._kept.place)
-        elif self._kept.place and not link.session_present:
-            self._reports.forgotten()
+        if self._kept.place and not link.session_present:
+            if self._kept.place == place:
+                self._reports.forgotten()
+            else:
+                self._reports.moved(self._kept.place)
         self._kept.place = place
         self._reports.downtime(self.engine)
         receipts = None if link.session_present else Receipts(new_session=True)

@@ -83,8 +83,10 @@ async def test_tls_is_verified_unless_that_is_turned_off(start_mosquitto, keys, 
     await echo({"url": url, "ca": keys / "ca.pem"}, PAYLOADS)
     await echo({"url": url, "verify": False})
     for wrong in (url, {"url": f"mqtts://localhost:{port}", "ca": keys / "ca.pem"}):
-        with pytest.raises(BrokerError, match="certificate verify failed"):
+        with pytest.raises(BrokerError, match=r"certificate verify failed.*`ca`"):
             await echo(wrong)
+    with pytest.raises(BrokerError, match="use mqtts://"):
+        await echo(f"mqtt://127.0.0.1:{port}")
 
 
 async def test_websockets_over_tls(keys):

@@ -168,7 +168,8 @@ def test_what_the_broker_drops_from_its_queue_is_counted(start_mosquitto, start,
     with Client(mosquitto.port) as client:
         client.send([SIX] * 100)
     running = start(broker, {"dice": DICE})
-    assert running.stats.lost > 0 and running.stats.lost + running.stats.messages in (100, 101)  # or our marker too
+    # The full queue may also drop our marker, and the retained and the new status.
+    assert running.stats.lost > 0 and 100 <= running.stats.lost + running.stats.messages <= 103
     assert logs("the broker dropped messages")
 
 
@@ -234,16 +235,28 @@ def test_movement_that_was_held_back_is_sent_at_exit(mosquitto, client, start):
     client.estimate("beliefs/dice/a", 3)
 
 
-def test_a_reset_is_obeyed_unless_it_is_retained(mosquitto, client, start):
-    client.watch("beliefs/dice/a")
-    running = start(mosquitto, {"dice": DICE})
-    client.send([SIX] * 2)
-    client.send([("beliefs/_command/dice/a/reset", "{}")], retain=True)
+@pytest.mark.parametrize(("protocol", "sixes"), [("5", 3), ("3.1.1", 1)])
+def test_a_reset_is_obeyed_unless_it_is_known_to_be_retained(mosquitto, client, start, logs, protocol, sixes):
+    broker, reset = {"url": mosquitto.url, "protocol": protocol}, ("beliefs/_command/dice/a/reset", "{}")
+    running = start(broker, {"dice": DICE})
+    client.send([SIX, reset, SIX, SIX])
+    client.send([reset], retain=True)
     client.send([SIX])
-    wait_for(lambda: running.stats.messages == 4)
+    wait_for(lambda: running.stats.messages == 6)
     running.stop()
-    running = start(mosquitto, {"dice": DICE})
-    assert running.call(lambda service: service.engine.estimate("dice", "a"))["probability"] == approx(odds_loaded(1))
+    running = start(broker, {"dice": DICE})
+    estimate = running.call(lambda service: service.engine.estimate("dice", "a"))
+    assert estimate["probability"] == approx(odds_loaded(sixes))
+    assert logs("command received")[0]["topic"] == reset[0]
+    assert [(each["new"], each["entities"]) for each in logs("store opened")] == [(True, 0), (False, 1)]
+
+
+def test_an_emptied_store_and_a_new_client_id_are_reported(tmp_path, mosquitto, start, logs):
+    (tmp_path / "beliefstream.db").touch()
+    start(mosquitto, {"dice": DICE}).stop()
+    running = start({"url": mosquitto.url, "client_id": "barn"}, {"dice": DICE})
+    assert len(logs("the store is an empty file, so every belief starts afresh")) == 1
+    assert running.stats.sessions_lost == len(logs("the broker or the client id has changed")) == 1
 
 
 def test_rejections_are_all_counted_and_few_are_published(mosquitto, client, start, logs):
