@@ -31,7 +31,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@ .venv/installed
 
-# Spark brings pandas and Arrow, which the other tests must not come to rely on.
+# Spark brings Arrow, which the other tests must not come to rely on.
 .venv-spark/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-spark
 	.venv-spark/bin/python -m pip install -q -e '.[dev,spark]'
