@@ -10,6 +10,9 @@ master=${1:?usage: submit.sh MASTER CONFIG [options of beliefstream run]}
 config=${2:?usage: submit.sh MASTER CONFIG [options of beliefstream run]}
 shift 2
 
+# On one machine, nothing need listen beyond loopback.
+if [[ $master == local* ]]; then export SPARK_LOCAL_IP=${SPARK_LOCAL_IP:-127.0.0.1}; fi
+
 exec spark-submit \
   --master "$master" \
   --deploy-mode client \
@@ -18,4 +21,6 @@ exec spark-submit \
   --executor-memory "${EXECUTOR_MEMORY:-2g}" \
   --conf spark.driver.maxResultSize=0 \
   --conf spark.log.level=WARN \
+  --conf spark.python.authenticate.socketTimeout=5min \
+  --conf spark.ui.enabled=false \
   "$(dirname "$0")/driver.py" run "$config" --spark "$master" "$@"

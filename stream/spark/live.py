@@ -33,7 +33,8 @@ from stream.spark.sink import Row, Sink
 log = structlog.get_logger()
 
 _TRIGGER = "1 second"
-_LAST_BATCH_SECONDS = 3
+_LAST_BATCH_SECONDS = 30
+_LAST_SENDING_SECONDS = 3
 _ROLL = 60.0
 _SHARDS_A_TASK = 8
 
@@ -53,6 +54,8 @@ async def run_live(config: Config, plan: Plan) -> None:
     if config.home_assistant:
         log.warning("Home Assistant discovery is not sent from Spark")
     home = config.store.with_suffix(".spark")
+    if not (plan.log and plan.checkpoint):
+        home.mkdir(0o700, parents=True, exist_ok=True)  # As private as the store.
     checkpoint = plan.checkpoint or str(home / "checkpoint")
     sink, recording, stopping = Sink(config.status_topic), asyncio.Event(), Event()
     on_stop_signal(stopping.set)
@@ -115,7 +118,7 @@ def _deliver(sink: Sink, loop: asyncio.AbstractEventLoop, stopping: Event, batch
     rows = list(map(Row, *(column.to_numpy().tolist() for column in table.columns)))
     if rows:
         sending = asyncio.run_coroutine_threadsafe(sink.send(rows), loop)
-        while wait([sending], _LAST_BATCH_SECONDS).not_done and not stopping.is_set():
+        while wait([sending], _LAST_SENDING_SECONDS).not_done and not stopping.is_set():
             pass
         sending.result(0)  # If that fails, the batch is left uncommitted, and comes again at the next start.
     log.debug("micro-batch", number=number, publications=len(rows))

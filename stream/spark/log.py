@@ -6,6 +6,8 @@ file that is still growing, whose messages the timers would then overtake. Here 
 
 import os
 import re
+import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -18,11 +20,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.datasource import DataSource, DataSourceStreamReader, InputPartition
 
 from stream.errors import BeliefstreamError
-from stream.service.redelivery import KEPT
 
 BATCH_BYTES = 64 << 20
 _TASK_BYTES = 8 << 20
 _LOOK_BACK = 1 << 16
+_GRACE_SECONDS = 300
+"""Spark does not sync a checkpoint on a local disk, so a power cut can take it back to files that it had finished."""
 _NAME = re.compile(r"\.?(\d{20})\.jsonl")
 
 
@@ -66,6 +69,7 @@ class Stretch(InputPartition):  # type: ignore[misc]
 class LogReader(DataSourceStreamReader):  # type: ignore[misc]
     def __init__(self, folder: Path, batch_bytes: int = BATCH_BYTES, prune: bool = False) -> None:
         self._folder, self._batch_bytes, self._prune = folder, batch_bytes, prune
+        self._commits: deque[tuple[float, int]] = deque()
 
     def initialOffset(self) -> Position:
         return Position(file=-1, byte=0, offset=0)
@@ -123,9 +127,11 @@ class LogReader(DataSourceStreamReader):  # type: ignore[misc]
             )
 
     def commit(self, end: Position) -> None:
-        if self._prune:
-            # The recorder knows a redelivery by its last messages.
-            for name in sorted(name for name in self._listed() if name <= end["offset"] - KEPT)[:-1]:
+        if self._prune and (not self._commits or self._commits[-1][1] != end["file"]):
+            self._commits.append((time.monotonic(), end["file"]))
+        while self._commits and self._commits[0][0] + _GRACE_SECONDS <= time.monotonic():
+            _, unfinished = self._commits.popleft()
+            for name in sorted(name for name in self._listed() if name < unfinished):
                 (self._folder / f"{name:020}.jsonl").unlink(missing_ok=True)
 
     def _listed(self) -> set[int]:

@@ -8,10 +8,12 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from py4j.protocol import Py4JError
-from pyspark import SparkContext
+from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
+from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from stream.errors import BeliefstreamError
@@ -27,6 +29,7 @@ _UNLESS_SUBMITTED = {
     "spark.driver.maxResultSize": "0",
     "spark.driver.memory": "2g",
     "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={_LOGGING}",
+    "spark.python.authenticate.socketTimeout": "5min",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
 }
@@ -61,6 +64,8 @@ def spark_session(master: str, settings: Mapping[str, str] | None = None) -> Ite
             os.environ.setdefault(name, value)
     chosen = ({} if submitted else _UNLESS_SUBMITTED) | dict(settings or {})
     try:
+        if not submitted:
+            _start_jvm(chosen | {"spark.master": master})
         spark = SparkSession.builder.master(master).appName("beliefstream").config(map=chosen).getOrCreate()
         try:
             for name, value in _ALWAYS.items():
@@ -87,6 +92,18 @@ def explain(error: str, master: str) -> str:
         return f"the executors' Python lacks {module[1]}; install beliefstream with its spark extra there"
     lines = [line for line in error.splitlines() if line.strip() and not re.match(r"\s+(at |\.\.\. )", line)]
     return f"Spark, at {master}: " + "\n".join(lines[:40])
+
+
+def _start_jvm(settings: Mapping[str, str]) -> None:
+    """Java and the workers print past Spark's log, and would spoil ours. That is shown only if Java does not start."""
+    with TemporaryFile("w+", errors="replace") as said:
+        output = {} if "BELIEFSTREAM_SPARK_LOG" in os.environ else {"stdout": said, "stderr": said}
+        try:
+            gateway = launch_gateway(SparkConf().setAll(list(settings.items())), output)
+        except PySparkException:
+            said.seek(0)
+            raise BeliefstreamError(f"Spark did not start\n{said.read(2000)}".strip()) from None
+    SparkContext._ensure_initialized(gateway=gateway)
 
 
 def _end_jvm() -> None:

@@ -3,9 +3,12 @@
 A micro-batch is committed only once the broker has all of it, so after a crash or a lost connection it is sent again.
 The first one on each connection is therefore held against the retained estimates, and those that are not newer, by
 epoch and revision, are dropped. Segments are sent again as they were.
+
+A broker may come back without its retained messages, so the latest are kept here, and checked in the same way.
 """
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,12 +28,32 @@ _REJECTIONS_A_BATCH = 20
 _TOPICS_A_PACKET = 500
 _SENT_AT_ONCE = 1000
 _PACKET_OVERHEAD = 10
+_KEPT_BYTES = 128 << 20
 
 
 class Row(NamedTuple):
     topic: str
     payload: bytes
     kind: str
+
+
+class _Latest:
+    """What the broker should be retaining. When it is full, the topics that have been quiet longest are forgotten."""
+
+    def __init__(self) -> None:
+        self.rows: OrderedDict[str, Row] = OrderedDict()
+        self._bytes = 0
+
+    def note(self, rows: Sequence[Row]) -> None:
+        for row in rows:
+            if row.kind in ("estimate", "view"):
+                if old := self.rows.pop(row.topic, None):
+                    self._bytes -= len(old.payload)
+                if row.payload:
+                    self.rows[row.topic] = row
+                    self._bytes += len(row.payload)
+        while self._bytes > _KEPT_BYTES:
+            self._bytes -= len(self.rows.popitem(last=False)[1].payload)
 
 
 class Sink:
@@ -40,6 +63,7 @@ class Sink:
         self._waiting, self._sent = asyncio.Event(), asyncio.Event()
         self._link: Link | None = None
         self._asking = False
+        self._latest = _Latest()
         self._sparingly = Sparingly()
 
     async def send(self, rows: Sequence[Row]) -> None:
@@ -65,17 +89,21 @@ class Sink:
             await self._link.flush()
 
     async def _send_batches(self, link: Link) -> None:
+        coming = {row.topic for row in self._rows}
+        if owed := [row for row in self._latest.rows.values() if row.topic not in coming]:
+            await self._publish(link, await self._unsent(link, owed))
         first = True
         while await self._waiting.wait():
-            await self._publish(link, await self._unsent(link) if first else self._rows)
+            await self._publish(link, await self._unsent(link, self._rows) if first else self._rows)
+            self._latest.note(self._rows)
             first, self._rows = False, ()
             self._waiting.clear()
             self._sent.set()
 
-    async def _unsent(self, link: Link) -> Sequence[Row]:
+    async def _unsent(self, link: Link, rows: Sequence[Row]) -> Sequence[Row]:
         """A broker that hangs up at the question is not asked at the next connection."""
         self._asking = not self._asking
-        rows = without_stale(self._rows, await _retained(link, self._rows)) if self._asking else self._rows
+        rows = without_stale(rows, await _retained(link, rows)) if self._asking else rows
         self._asking = False
         return rows
 

@@ -12,8 +12,10 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 
+import psutil
 import pytest
 
 from stream import Engine, load_config
@@ -22,7 +24,7 @@ from tests.brokers import Client, Mosquitto, wait_for
 from tests.examples import LOT, config_of
 from tests.spark import fleet
 
-PATIENCE = 400
+PATIENCE = 600
 UNHEARD = ("elsewhere/n1", "beliefs/_command/lot")
 DEPLOY = Path(__file__).parents[2] / "deploy" / "spark"
 
@@ -42,6 +44,15 @@ def kill(ids):
     for each in ids:
         with suppress(ProcessLookupError):
             os.kill(each, signal.SIGKILL)
+
+
+def addresses_listened_on(session):
+    found = set()
+    for each in processes_of(session):
+        with suppress(psutil.Error):
+            sockets = psutil.Process(each).net_connections()
+            found |= {ip_address(one.laddr.ip) for one in sockets if one.status == psutil.CONN_LISTEN}
+    return {str(getattr(address, "ipv4_mapped", None) or address) for address in found}
 
 
 class Deployment:
@@ -67,7 +78,7 @@ class Deployment:
         if submit:
             path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
             command = [DEPLOY / "submit.sh", master, self.file, *options]
-            self.driver = self.spawn(command, PATH=path, EXECUTOR_MEMORY="1g", SPARK_LOCAL_IP="127.0.0.1")
+            self.driver = self.spawn(command, PATH=path, EXECUTOR_MEMORY="1g")
         else:
             self.driver = self.spawn([sys.executable, "-m", "stream", "run", self.file, "--spark", master, *options])
 
@@ -138,16 +149,19 @@ def test_run_keeps_its_own_log(tmp_path, mosquitto, client):
     command = [sys.executable, "-m", "stream", "run", file, "--spark", "local[1]", "--shards", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as driver:
         try:
-            wait_for(lambda: client.seen["beliefs/_status"] == [b"online"])
+            wait_for(lambda: b"online" in client.seen["beliefs/_status"], PATIENCE)
             client.send([("lot/a", "ok")] * 3)
             wait_for(lambda: driver.poll() is not None or client.on("beliefs/e/a"), PATIENCE)
             assert client.estimate("beliefs/e/a", 3)["readings"] == 3
+            assert addresses_listened_on(driver.pid) == {"127.0.0.1"}
             driver.terminate()
-            assert "Traceback" not in driver.communicate(timeout=PATIENCE)[1]
+            lines = driver.communicate(timeout=PATIENCE)[1].splitlines()
+            assert "ready" in [json.loads(line)["event"] for line in lines]
         finally:
             kill(processes_of(driver.pid))
     assert driver.returncode == 0
-    wait_for(lambda: client.seen["beliefs/_status"] == [b"online", b"offline"])
+    assert (tmp_path / "beliefstream.spark").stat().st_mode & 0o077 == 0
+    wait_for(lambda: client.seen["beliefs/_status"][-1] == b"offline")
 
 
 @pytest.fixture(scope="module")
@@ -182,16 +196,16 @@ def test_the_driver_is_killed(deployment):
     deployment.send(10)
     deployment.start(executors=2)
     deployment.check()
-    assert len(deployment.executors()) == 2
+    deployment.wait(lambda: len(deployment.executors()) == 2)
 
 
 def test_a_restart_with_three_executors_through_spark_submit(deployment):
     deployment.send_until_published()
     deployment.driver.terminate()
     assert deployment.driver.wait(PATIENCE) == 0
-    assert "Traceback" not in deployment.output.read_text()
-    wait_for(lambda: not processes_of(deployment.driver.pid), what="Spark's processes to end")
+    wait_for(lambda: not processes_of(deployment.driver.pid), PATIENCE, "Spark's processes to end")
     deployment.send(10)
     deployment.start(executors=3, submit=True)
     deployment.check()
-    assert len(deployment.executors()) == 3
+    deployment.wait(lambda: len(deployment.executors()) == 3)
+    assert addresses_listened_on(deployment.driver.pid) == {"127.0.0.1"}

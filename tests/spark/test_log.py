@@ -1,6 +1,7 @@
 """The streaming source, over a folder that the real recorder writes."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -78,9 +79,14 @@ def test_another_log_is_not_taken_for_the_one_that_was_read(tmp_path):
         LogReader(tmp_path / "new").latestOffset(old.latestOffset(old.initialOffset(), None), None)
 
 
-@pytest.mark.parametrize(("prune", "left"), [(False, 0), (True, 3)])
-def test_pruning_keeps_what_the_recorder_needs(tmp_path, monkeypatch, prune, left):
-    monkeypatch.setattr(log, "KEPT", 15)
-    files, reader = recorded(tmp_path, 5), LogReader(tmp_path, prune=prune)
-    reader.commit(reader.latestOffset(reader.initialOffset(), None))
+@pytest.mark.parametrize(("prune", "left"), [(False, 0), (True, 2)])
+def test_files_are_deleted_a_while_after_their_commit(tmp_path, monkeypatch, prune, left):
+    monkeypatch.setattr(log, "time", clock := SimpleNamespace(monotonic=lambda: 0))
+    files = recorded(tmp_path, 5)
+    reader = LogReader(tmp_path, sum(file.stat().st_size for file in files[:2]) + 1, prune)
+    reader.commit(middle := reader.latestOffset(reader.initialOffset(), None))
+    assert sorted(tmp_path.glob("[0-9]*.jsonl")) == files
+    clock.monotonic = lambda: 300
+    reader.commit(end := reader.latestOffset(middle, None))
     assert sorted(tmp_path.glob("[0-9]*.jsonl")) == files[left:]
+    assert [row["offset"] for row in rows(reader, middle, end)] == list(range(21, end["offset"])) != []

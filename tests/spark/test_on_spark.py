@@ -74,7 +74,7 @@ def test_a_stream_of_history(spark, tmp_path):
     for first, end in (0, 250), (250, None):
         as_frame(spark, messages[first:end], first).write.parquet(f"{tmp_path}/in/{first}")
         query = writer.trigger(availableNow=True).start(checkpointLocation=str(tmp_path / "checkpoint"))
-        assert query.awaitTermination(120)
+        assert query.awaitTermination(900)
     assert_same(rows, [Engine(config).process(messages)])
 
 

@@ -30,6 +30,10 @@ def test_with_an_old_java(refusal, monkeypatch, tmp_path):
     assert "is Java 8; install Java 17 or later" in refusal("feed.jsonl")
 
 
+def test_java_says_why_it_does_not_start(refusal):
+    assert "-Xmxplenty" in refusal("feed.jsonl", "--conf", "spark.driver.memory=plenty")
+
+
 @pytest.mark.parametrize(
     ("given", "cause"),
     [

@@ -2,11 +2,13 @@ import asyncio
 from contextlib import asynccontextmanager
 
 import orjson
+import pytest
 
 from stream.config.broker import Broker
 from stream.service.connection import stay_connected
+from stream.spark import sink as sink_module
 from stream.spark.sink import Row, Sink
-from tests.brokers import wait_for
+from tests.brokers import Client, wait_for
 
 
 def estimate(epoch, revision, entity="a"):
@@ -54,6 +56,24 @@ async def test_a_batch_waits_for_the_broker(mosquitto, client):
         mosquitto.start()
         await sending
     assert wait_for(lambda: client.on("beliefs/e/a/segments")) == [{"first": 1}]
+
+
+@pytest.mark.parametrize(("room", "entities"), [(1000, "ab"), (30, "a")])
+async def test_a_broker_that_lost_its_estimates_gets_the_latest_again(start_mosquitto, monkeypatch, room, entities):
+    monkeypatch.setattr(sink_module, "_KEPT_BYTES", room)
+    broker = start_mosquitto(persistence="false")
+    async with sink_on(broker) as sink:
+        await sink.send([estimate(1, 1, "a"), estimate(1, 1, "b"), estimate(1, 1, "c")])
+        await sink.send([Row("beliefs/e/c", b"", "estimate"), estimate(1, 2, "a")])
+        broker.stop()
+        broker.start()
+        await sink.send([estimate(1, 1, "d")])
+    with Client(broker.port) as client:
+        client.watch("beliefs/e/#")
+        client.send([("beliefs/e/end", "1")])
+        wait_for(lambda: client.seen["beliefs/e/end"])
+    assert set(client.seen) == {f"beliefs/e/{entity}" for entity in (*entities, "d", "end")}
+    assert client.on("beliefs/e/a") == [{"epoch": 1, "revision": 2}]
 
 
 async def test_a_flood_of_rejections_is_cut_short(mosquitto, client):
