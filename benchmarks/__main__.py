@@ -10,6 +10,7 @@ TIMINGS = [
     "replay",
     "kernels",
     "entities",
+    "growth",
     "startup",
     "search_updates",
     "plan_latency",

@@ -82,7 +82,8 @@ async def main(quick):
     results = [await compare(entities, backlog, rounds) for entities in sizes]
     headers = ["entities", "messages/s, no dashboard", "messages/s, one open", "cost by the clock", "cost by CPU"]
     print_table(headers, [row for row, _ in results])
-    print_table([f"list of {sizes[-1]:,} entities", "median, ms", "slowest, ms"], results[-1][1])
+    headers = ["entity list, ms", *(f"{size:,}: {figure}" for size in sizes for figure in ("median", "slowest"))]
+    print_table(headers, [few + many[1:] for few, many in zip(results[0][1], results[1][1], strict=True)])
 
 
 if __name__ == "__main__":

@@ -57,11 +57,15 @@ def _check_nesting(payload: Any, parsed: Any, limit: int) -> None:
         return
     level = [parsed]
     for depth in range(limit + 1):
-        level = [value for value in level if type(value) in (dict, list)]
-        containers -= len(level)
-        if not level or depth + 1 + containers <= limit:
+        kinds = list(map(type, level))
+        found = kinds.count(dict)
+        found += kinds.count(list) if found < len(kinds) else 0
+        containers -= found
+        if not found or depth + 1 + containers <= limit:
             return
-        level = [child for value in level for child in (value.values() if type(value) is dict else value)]
+        values, level = level, []
+        for value in values:
+            level += value.values() if type(value) is dict else value if type(value) is list else ()
     raise _too_deep(limit)
 
 
