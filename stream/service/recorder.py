@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import BinaryIO
+from contextlib import ExitStack
+from typing import BinaryIO, Protocol
 
 from stream.config.broker import Broker
 from stream.service.connection import Link, Session, stay_connected
@@ -12,6 +13,18 @@ from stream.service.session import time_to_confirm
 from stream.service.stats import Stats
 from stream.service.tasks import together
 from stream.service.wire import Batch
+
+
+class Witness(Protocol):
+    """Follows each connection of a recorder."""
+
+    def connected(self) -> None: ...
+
+    async def subscribed(self, link: Link, /) -> None: ...
+
+    def written(self, batch: Batch, /) -> None: ...
+
+    def disconnected(self) -> None: ...
 
 
 async def _drain(link: Link, write: Callable[[Batch], None]) -> None:
@@ -47,6 +60,7 @@ async def record_to_folder(
     on_subscribed: Callable[[], object],
     *,
     patient: bool = False,
+    witness: Witness | None = None,
 ) -> None:
     """In a persistent session, with a new file every `span` seconds."""
     reports = Reports(Stats())
@@ -58,6 +72,13 @@ async def record_to_folder(
         folder.save_progress()
         await link.listen(filters)
         on_subscribed()
+        if witness:
+            await witness.subscribed(link)
+
+    def write(batch: Batch) -> None:
+        reports.loss(folder.write(batch))
+        if witness:
+            witness.written(batch)
 
     async def confirm(link: Link) -> None:
         while True:
@@ -70,7 +91,11 @@ async def record_to_folder(
     async def record(link: Link) -> None:
         if folder.resume(link.session_present):
             reports.forgotten()
-        await together(_drain(link, lambda batch: reports.loss(folder.write(batch))), subscribe(link), confirm(link))
+        with ExitStack() as stack:
+            if witness:
+                witness.connected()
+                stack.callback(witness.disconnected)
+            await together(_drain(link, write), subscribe(link), confirm(link))
 
     async def roll() -> None:
         while True:

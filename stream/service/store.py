@@ -69,6 +69,8 @@ class Store:
     def reading(cls, path: Path) -> Iterator[Self]:
         """One consistent view, which a running service neither changes nor waits for."""
         if not path.is_file():
+            if path.with_suffix(".spark").is_dir():
+                raise StoreError(f"there is no store at {path}; with `run --spark`, beliefs are in Spark's checkpoint")
             raise StoreError(f"there is no store at {path}; the service makes it when it first runs")
         with _explained(path), closing(_connect(path, "ro")) as database:
             database.execute("BEGIN")

@@ -14,17 +14,19 @@ from typing import Any
 import aiomqtt
 import structlog
 from pyspark.errors import StreamingQueryException
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from xxhash import xxh3_64_hexdigest
 
 from stream.cli.signals import on_stop_signal
 from stream.config.root import Config
 from stream.engine import Engine
+from stream.errors import BeliefstreamError
 from stream.service.connection import Session, stay_connected
 from stream.service.recorder import record_to_folder
 from stream.service.recording import Folder
 from stream.service.tasks import together
 from stream.service.wire import BrokerError
+from stream.spark.downtime import Downtime
 from stream.spark.frames import LIVE_SHARDS, publications
 from stream.spark.log import read_log
 from stream.spark.session import set_default, spark_session
@@ -37,6 +39,7 @@ _LAST_BATCH_SECONDS = 30
 _LAST_SENDING_SECONDS = 3
 _ROLL = 60.0
 _SHARDS_A_TASK = 8
+_SHARDS_FILE = "shards-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +74,8 @@ async def run_live(config: Config, plan: Plan) -> None:
         work: list[Coroutine[Any, Any, Any]] = []
         if plan.log is None:
             folder = stack.enter_context(Folder.writing(home / "log"))
-            work.append(record_to_folder(config.broker, filters, folder, _ROLL, recording.set, patient=True))
+            record = partial(record_to_folder, patient=True, witness=Downtime(config.prefix, folder))
+            work.append(record(config.broker, filters, folder, _ROLL, recording.set))
         connections = asyncio.create_task(together(publish(), *work))
         connections.add_done_callback(lambda _: stopping.set())
         deliver = partial(_deliver, sink, asyncio.get_running_loop(), stopping)
@@ -93,8 +97,8 @@ def _query(
     deliver: Callable[[DataFrame, int], None],
     stopping: Event,
 ) -> None:
-    shards = plan.shards or LIVE_SHARDS
     with spark_session(plan.master, plan.settings) as spark:
+        shards = shards_of(spark, checkpoint, plan.shards)
         set_default(spark, "spark.sql.shuffle.partitions", str(-(-shards // _SHARDS_A_TASK)))
         rows = publications(read_log(spark, folder, prune=plan.log is None), config, shards=shards)
         writer = rows.writeStream.foreachBatch(deliver).option("checkpointLocation", checkpoint)
@@ -109,6 +113,20 @@ def _query(
         with suppress(StreamingQueryException):
             query.awaitTermination(_LAST_BATCH_SECONDS)
         query.stop()
+
+
+def shards_of(spark: SparkSession, checkpoint: str, wanted: int | None) -> int:
+    """The first start notes the number in a file's name. Only Hadoop can reach every kind of checkpoint."""
+    path = spark._jvm.org.apache.hadoop.fs.Path
+    files = (folder := path(checkpoint)).getFileSystem(spark._jsc.hadoopConfiguration())
+    files.mkdirs(folder)
+    for entry in files.listStatus(folder):
+        if (name := entry.getPath().getName()).startswith(_SHARDS_FILE):
+            if wanted not in (None, kept := int(name.removeprefix(_SHARDS_FILE))):
+                raise BeliefstreamError(f"{checkpoint} has {kept} shards, not {wanted}; leave out --shards to go on")
+            return kept
+    files.create(path(folder, f"{_SHARDS_FILE}{wanted or LIVE_SHARDS}")).close()
+    return wanted or LIVE_SHARDS
 
 
 def _deliver(sink: Sink, loop: asyncio.AbstractEventLoop, stopping: Event, batch: DataFrame, number: int) -> None:

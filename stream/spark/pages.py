@@ -35,6 +35,7 @@ class Head(msgspec.Struct):
     settings: int = 0
     """A digest of the config under which the due times were worked out."""
     clock: float = 0.0
+    catching_up: bool = False
     timer: int | None = None
     """When Spark is to wake the shard, in milliseconds."""
     entities: dict[str, int] = {}
@@ -57,7 +58,7 @@ class Pages:
             raise BeliefstreamError(f"the checkpoint was written in format {self.head.format}, by a newer release")
         if self.head.shards != shards:
             raise BeliefstreamError(
-                f"the checkpoint has {self.head.shards} shards, not {shards}; a new number needs a new checkpoint"
+                f"the checkpoint has {self.head.shards} shards, not {shards}; it goes on only with its own number"
             )
         self._read: dict[int, _Page] = {}
         self._changed: set[int] = set()

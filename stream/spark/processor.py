@@ -73,7 +73,7 @@ class ShardProcessor(StatefulProcessor):  # type: ignore[misc]
         for output in take_turn(sorter, shard, pages, batches, tick):
             rows += output.publications + rejection_rows(output.rejections, prefix)
         pages.head.timer = None
-        if self._lag is not None and pages.next_due < math.inf:
+        if self._lag is not None and pages.next_due < math.inf and not pages.head.catching_up:
             pages.head.timer = max(math.ceil((pages.next_due + self._lag) * 1000), now + 1)
             self._handle.registerTimer(pages.head.timer)
         pages.write()

@@ -10,24 +10,26 @@ from stream.engine import Engine, Saved
 from stream.estimators.output import Job, Output, Rejection
 from stream.readings.messages import Message
 from stream.spark.pages import Entry, Pages
-from stream.spark.sorter import Key, Sorter
+from stream.spark.sorter import CAUGHT_UP, DEAF, Key, Sorter, mark_topic
 
 
 def take_turn(
     sorter: Sorter, shard: int, pages: Pages, batches: Sequence[list[Message]], tick: float = 0
 ) -> Iterator[Output]:
-    """The timers run to the last message or to `tick`, whichever is later."""
+    """The timers run to the last message or to `tick`, whichever is later. In a backlog they wait."""
     head = pages.head
-    until = max(head.clock, tick, *(batch[-1].time for batch in batches if batch))
+    until = max(head.clock, 0 if head.catching_up else tick, *(batch[-1].time for batch in batches if batch))
     messages = list(chain.from_iterable(batches))
     keys = sorter.keys(messages, shard)
     # Another config may have other timers, and the engine can hold to its limit only if it sees every entity.
     most = Counter(head.entities) + Counter(estimator for estimator, _ in keys)
     everything = head.settings != sorter.digest or max(most.values(), default=0) > sorter.config.limits.entities
-    saved = pages.find(keys, math.inf if everything else until)
+    marks = mark_topic(sorter.config.prefix)
+    downtime = any(message.topic == marks and message.payload == DEAF for message in messages)
+    saved = pages.find(keys, math.inf if everything or downtime else until)
     if saved or any(sorter.is_heard(message.topic) for message in messages):
         engine = sorter.engine(shard)
-        misfits = engine.restore(saved, head.clock)
+        misfits = engine.restore(saved, head.clock, head.catching_up)
         reports = [
             Rejection("", f"{entity} starts afresh: {reason}", "misfit", "", until, estimator)
             for estimator, entity, reason in misfits
@@ -35,12 +37,24 @@ def take_turn(
         yield Output(rejections=reports)
         yield from with_views(run_routes(output) for output in _processed(engine, batches, until))
         pages.update(_entries(engine, saved))
+        head.catching_up = engine.catching_up
     head.clock, head.settings = until, sorter.digest
 
 
 def _processed(engine: Engine, batches: Sequence[list[Message]], until: float) -> Iterator[Output]:
-    yield from map(engine.process, batches)
-    yield engine.process([], tick=until)
+    marks = mark_topic(engine.config.prefix)
+    for batch in batches:
+        start = 0
+        for place in [place for place, message in enumerate(batch) if message.topic == marks]:
+            mark = batch[place]
+            if mark.payload in (DEAF, CAUGHT_UP):
+                yield engine.process(batch[start:place], mark.time if mark.payload == CAUGHT_UP else None)
+                start = place + 1
+            if mark.payload == DEAF:
+                yield engine.resume(mark.time)
+        yield engine.process(batch[start:])
+    if not engine.catching_up:
+        yield engine.process([], tick=until)
 
 
 def with_views(outputs: Iterable[Output]) -> Iterator[Output]:

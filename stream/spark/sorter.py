@@ -26,12 +26,20 @@ from stream.readings.topics import decode_level
 Key = tuple[str, str]
 """An estimator and an entity."""
 
+DEAF, CAUGHT_UP = b"deaf", b"caught up"
+"""The marks that nobody was listening until now, and that the backlog from then has ended."""
+
 _CACHED = 1 << 19
 _topic = attrgetter("topic")
 
 
 class Copy(Message, gc=False):
     pass
+
+
+def mark_topic(prefix: str) -> str:
+    """It reaches every shard. The wildcard keeps clients from publishing there."""
+    return f"{prefix}/_recorder/#"
 
 
 def key_hash(estimator: str, entity: str) -> int:
@@ -106,6 +114,8 @@ class Sorter:
         return keys
 
     def _find_topic_shards(self, topic: str) -> tuple[int, ...] | None:
+        if topic == mark_topic(self.config.prefix):
+            return tuple(range(self.shards))
         keys = self._topic_keys(topic)
         return None if keys is None else self._shards_of(keys)
 

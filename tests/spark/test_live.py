@@ -23,6 +23,7 @@ from stream.readings.files import Feed
 from tests.brokers import Client, Mosquitto, wait_for
 from tests.examples import LOT, config_of
 from tests.spark import fleet
+from tests.support import run_command
 
 PATIENCE = 600
 UNHEARD = ("elsewhere/n1", "beliefs/_command/lot")
@@ -74,7 +75,9 @@ class Deployment:
         return process
 
     def start(self, executors, submit=False):
-        master, options = f"local-cluster[{executors},1,1024]", ["--log", self.log, "--shards", "16"]
+        master, options = f"local-cluster[{executors},1,1024]", ["--log", self.log]
+        if not self.sent:  # After that, the checkpoint knows.
+            options += ["--shards", "16"]
         if submit:
             path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
             command = [DEPLOY / "submit.sh", master, self.file, *options]
@@ -160,6 +163,7 @@ def test_run_keeps_its_own_log(tmp_path, mosquitto, client):
         finally:
             kill(processes_of(driver.pid))
     assert driver.returncode == 0
+    assert "beliefs are in Spark's checkpoint" in run_command("state", "list", file, status=2).stderr
     assert (tmp_path / "beliefstream.spark").stat().st_mode & 0o077 == 0
     wait_for(lambda: client.seen["beliefs/_status"][-1] == b"offline")
 

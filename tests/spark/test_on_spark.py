@@ -15,6 +15,7 @@ from stream.cli.replay import replayed
 from stream.errors import BeliefstreamError
 from stream.service.recording import as_line
 from stream.spark import backfill, publications
+from stream.spark.live import shards_of
 from stream.spark.session import explain, spark_session
 from tests.examples import LOT, config_of
 from tests.spark import fleet
@@ -76,6 +77,13 @@ def test_a_stream_of_history(spark, tmp_path):
         query = writer.trigger(availableNow=True).start(checkpointLocation=str(tmp_path / "checkpoint"))
         assert query.awaitTermination(900)
     assert_same(rows, [Engine(config).process(messages)])
+
+
+def test_a_checkpoint_keeps_its_number_of_shards(spark, tmp_path):
+    assert shards_of(spark, str(tmp_path / "usual"), None) == 32
+    assert [shards_of(spark, str(tmp_path / "a [b]"), wanted) for wanted in (2, None, 2)] == [2, 2, 2]
+    with pytest.raises(BeliefstreamError, match="has 2 shards, not 3; leave out --shards"):
+        shards_of(spark, str(tmp_path / "a [b]"), 3)
 
 
 def test_timestamps_text_and_nulls(spark):

@@ -15,7 +15,7 @@ from stream.spark import parcels
 from stream.spark.pages import Pages
 from stream.spark.parcels import Remarks, in_order, pack
 from stream.spark.shard import take_turn
-from stream.spark.sorter import Sorter
+from stream.spark.sorter import CAUGHT_UP, DEAF, Sorter, mark_topic
 from tests.examples import LOT, PRESS, ROOM, config_of
 from tests.spark import fleet
 from tests.support import START
@@ -92,6 +92,35 @@ def test_micro_batches_give_what_one_engine_gives(tmp_path, size, publish):
     assert fleet.published(spread) == fleet.published(alone)
     assert fleet.rejected(spread) == fleet.rejected(alone)
     assert counted(spread) == counted(alone)
+
+
+@pytest.mark.parametrize("size", [23, 1000])
+def test_a_backlog_after_downtime_is_taken_as_the_service_takes_it(tmp_path, size):
+    settings = fleet.settings(tmp_path)
+    settings["estimators"]["timed"] = PRESS | {"topic": "timed/{entity}", "time": "at", "step": "1s"}
+    config, before, marks = parse_config(settings, tmp_path), fleet.feed(5, 300)[:-1], mark_topic("beliefs")
+    since, now = before[-1].time, before[-1].time + 100
+
+    def timed(at, arrival):
+        return [Message(f"timed/{name}", {"load": at // 20 % 2 * 6, "at": at}, arrival) for name in "abc"]
+
+    before += timed(since, since)
+    backlog = [each for n in range(1, 100) for each in timed(since + n, now + n / 100)]
+    backlog += [Message(topic, payload, now + 1) for topic, payload in fleet.traffic(random.Random(5), 50)]
+    engine = Engine(config)
+    alone = [engine.process(before), engine.resume(now), engine.process(backlog, now + 2), engine.process([], now + 30)]
+
+    cluster, spread = Cluster(config, 4), []
+    for part in (
+        [*before, Message(marks, b"", since), Message(marks, DEAF, now), *backlog[:10]],
+        [*backlog[10:], Message(marks, CAUGHT_UP, now + 2)],
+    ):
+        spread += [each for at in range(0, len(part), size) for each in cluster.micro_batch(part[at : at + size])]
+        spread += cluster.micro_batch([], now + 30)  # The first finds the backlog unfinished, and must do nothing.
+    assert fleet.published(spread) == fleet.published(alone)
+    assert counted(spread) == counted(alone)
+    assert fleet.published(spread)["beliefs/timed/a"][-1]["readings"] == 100
+    assert counted([Engine(config).process(before + backlog)])["timed", "late"] > 200 > counted(spread)["timed", "late"]
 
 
 def test_a_late_message_counts_at_the_clock_of_the_whole_feed():

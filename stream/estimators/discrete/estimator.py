@@ -166,6 +166,7 @@ class DiscreteEstimator(Estimator):
         if not (self._rules["step"] and now > since):
             return
         store, rules, slots = self._store, self._rules, self._all_slots()
+        store.memory.entities["changed"][slots] = True  # The downtime is saved with each of them.
         if store.tracks == 1:
             self.advance(since, out)
             rules["deaf_from"], rules["deaf_until"] = since, now
