@@ -4,7 +4,6 @@ A batch goes through the engine first and into the journal after, so the journal
 to survive. Between the two the engine is ahead of the store, and nothing of the batch may be published or acknowledged.
 """
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,6 +37,7 @@ log = structlog.get_logger()
 _LONGEST_REPLAY = 1.0  # A snapshot is taken when the journal would take this many seconds to replay.
 _LARGEST_JOURNAL = 16 * 2**20
 _SNAPSHOT_RETRY = 5
+_SERVING_FIRST = 2  # After a restart, what has waited at the broker matters more than a snapshot.
 _VIEWS = ("map", "regions", "routes")
 
 
@@ -63,7 +63,6 @@ class Ledger:
         self.ahead = False
         self._unsaved: dict[Key, bytes | None] = {}
         self._journal_bytes = 0
-        self._retry_at = -math.inf
         with store.transaction():
             self.redeliveries.add((store.fact("checkpoint", Checkpoint) or Checkpoint()).receipts)
             for entry in store.journal(Entry):
@@ -77,6 +76,7 @@ class Ledger:
             if recovered.moved or recovered.misfits or recovered.faulty:
                 self._adopt(recovered)
             stats.set_aside, stats.store_bytes = store.count_aside(), store.size()
+        self._no_snapshot_until = time.monotonic() + _SERVING_FIRST
 
     def _adopt(self, recovered: Recovered) -> None:
         """Makes the store this config's, and sets aside what does not fit it."""
@@ -212,7 +212,7 @@ class Ledger:
     @property
     def snapshot_due(self) -> bool:
         long = self._replay_seconds > _LONGEST_REPLAY or self._journal_bytes > _LARGEST_JOURNAL
-        return long and time.monotonic() > self._retry_at
+        return long and time.monotonic() > self._no_snapshot_until
 
     def snapshot(self) -> None:
         """Saves the entities that have changed, and empties the journal. A failure loses nothing."""
@@ -225,7 +225,7 @@ class Ledger:
                 self._stats.store_bytes = self.store.size()
         except StoreError as error:
             self._stats.store_errors += 1
-            self._retry_at = time.monotonic() + _SNAPSHOT_RETRY
+            self._no_snapshot_until = time.monotonic() + _SNAPSHOT_RETRY
             log.error("no snapshot; the journal is kept", cause=str(error))
             return
         self.outbox.written([])
