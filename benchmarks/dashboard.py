@@ -72,13 +72,15 @@ async def compare(entities, backlog, rounds):
     assert all(without[2] == with_it[2] for without, with_it in turns)
     rates = [f"{backlog / median(turn[side][0] for turn in turns):,.0f}" for side in (0, 1)]
     by_clock = median(1 - without[0] / with_it[0] for without, with_it in turns)
-    # Processor time is counted in coarse ticks, so it is added up.
-    by_processor = 1 - sum(without[1] for without, _ in turns) / sum(with_it[1] for _, with_it in turns)
+    # Processor time is counted in coarse ticks, so it is added up. A snapshot costs several turns and falls in one
+    # by chance, so each side's slowest quarter is left out.
+    bare_time, watched_time = (sum(sorted(turn[side][1] for turn in turns)[: -rounds // 4]) for side in (0, 1))
+    by_processor = 1 - bare_time / watched_time
     return (f"{entities:,}", *rates, f"{by_clock:.1%}", f"{by_processor:.1%}"), lists
 
 
 async def main(quick):
-    sizes, backlog, rounds = ((100, 2000), 2000, 2) if quick else ((1000, 100_000), 40_000, 7)
+    sizes, backlog, rounds = ((100, 2000), 2000, 2) if quick else ((1000, 100_000), 40_000, 20)
     results = [await compare(entities, backlog, rounds) for entities in sizes]
     headers = ["entities", "messages/s, no dashboard", "messages/s, one open", "cost by the clock", "cost by CPU"]
     print_table(headers, [row for row, _ in results])
