@@ -76,7 +76,7 @@ class Ledger:
             if recovered.moved or recovered.misfits or recovered.faulty:
                 self._adopt(recovered)
             stats.set_aside, stats.store_bytes = store.count_aside(), store.size()
-        self._no_snapshot_until = time.monotonic() + _SERVING_FIRST
+        self._retry_at = self._recovered_at = time.monotonic()
 
     def _adopt(self, recovered: Recovered) -> None:
         """Makes the store this config's, and sets aside what does not fit it."""
@@ -211,8 +211,9 @@ class Ledger:
 
     @property
     def snapshot_due(self) -> bool:
-        long = self._replay_seconds > _LONGEST_REPLAY or self._journal_bytes > _LARGEST_JOURNAL
-        return long and time.monotonic() > self._no_snapshot_until
+        now = time.monotonic()
+        slow = self._replay_seconds > _LONGEST_REPLAY and now > self._recovered_at + _SERVING_FIRST
+        return (slow or self._journal_bytes > _LARGEST_JOURNAL) and now >= self._retry_at
 
     def snapshot(self) -> None:
         """Saves the entities that have changed, and empties the journal. A failure loses nothing."""
@@ -225,7 +226,7 @@ class Ledger:
                 self._stats.store_bytes = self.store.size()
         except StoreError as error:
             self._stats.store_errors += 1
-            self._no_snapshot_until = time.monotonic() + _SNAPSHOT_RETRY
+            self._retry_at = time.monotonic() + _SNAPSHOT_RETRY
             log.error("no snapshot; the journal is kept", cause=str(error))
             return
         self.outbox.written([])
