@@ -53,10 +53,13 @@ class Engine:
         """Whether messages are a backlog, during which the timers wait."""
         self._commands = f"{config.prefix}/_command/"
         self._listener = Listener(self.router)
-        self._lanes = {
-            name: Lane(estimator, Place(name, f"{config.prefix}/{name}", config.limits), self.router.selectors[name])
-            for name, estimator in config.estimators.items()
-        }
+        with config.naming_its_file():
+            self._lanes = {
+                name: Lane(
+                    estimator, Place(name, f"{config.prefix}/{name}", config.limits), self.router.selectors[name]
+                )
+                for name, estimator in config.estimators.items()
+            }
         self.estimators = {name: lane.estimator for name, lane in self._lanes.items()}
         self._expiring = [lane for lane in self._lanes.values() if lane.expire]
         self._due = dict.fromkeys(self._lanes, math.inf)

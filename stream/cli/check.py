@@ -40,7 +40,8 @@ def run(args: argparse.Namespace) -> int:
         lines = list(describe(name, config))
         if not (warnings := left_to_fit(discrete) if discrete else []):
             # Building it finds what only its files or its symbols can show.
-            built = build_estimator(estimator, Place(name, name, config.limits))
+            with config.naming_its_file():
+                built = build_estimator(estimator, Place(name, name, config.limits))
             warnings = warnings_for(discrete) if discrete else []
             if isinstance(built, SearchEstimator):
                 prior = built.snapshot("")

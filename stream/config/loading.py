@@ -40,7 +40,7 @@ def parse_config(
     written = document.data if document else _with_text_keys(source)
     if not isinstance(written, dict):
         raise ConfigError(f"{name}:1: a config is a mapping with `estimators`; `beliefstream init` writes one")
-    context = {"folder": Path(folder or ".").absolute(), "files": [], "written": written}
+    context = {"folder": Path(folder or ".").absolute(), "files": [], "written": written, "name": name}
     try:
         return Config.model_validate(written, context=context)
     except ValidationError as error:

@@ -1,6 +1,7 @@
 """The top level of the config file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import tzinfo
 from difflib import get_close_matches
 from importlib import import_module
@@ -17,7 +18,7 @@ from stream.config.dashboard import Dashboard
 from stream.config.home_assistant import HomeAssistant
 from stream.config.limits import Limits
 from stream.config.source import EstimatorConfig, PlainTopic, TopicLevel
-from stream.errors import suggestion
+from stream.errors import ConfigError, suggestion
 
 _KINDS = {
     "posterior": ("stream.config.discrete", "PosteriorConfig"),
@@ -111,6 +112,14 @@ class Config(Model):
     @property
     def status_topic(self) -> str:
         return f"{self.prefix}/_status" + (f"/{self.instance}" if self.instance else "")
+
+    @contextmanager
+    def naming_its_file(self) -> Iterator[None]:
+        """For the mistakes that show only when an estimator is built."""
+        try:
+            yield
+        except ConfigError as error:
+            raise ConfigError(f"{self._context['name']}: {error}") from None
 
     def portable(self) -> dict[str, Any]:
         """All that affects results, as JSON values that `parse_config` takes back. It holds no secret."""

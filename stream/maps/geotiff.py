@@ -14,7 +14,7 @@ def geotiff(snapshot: Snapshot, layers: Sequence[Floats]) -> bytes:
     try:
         import rasterio
     except ImportError:
-        raise BeliefstreamError("GeoTIFF needs rasterio: pip install 'beliefstream[geotiff]'") from None
+        raise BeliefstreamError("GeoTIFF needs the geotiff extra, or `pip install rasterio`") from None
     rows, columns = snapshot.grid.shape
     west, north = snapshot.grid.from_pixels(np.array([0, rows]))
     transform = rasterio.Affine(snapshot.cell, 0, west, 0, -snapshot.cell, north)

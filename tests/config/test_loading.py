@@ -1,6 +1,6 @@
 import pytest
 
-from stream import ConfigError, load_config, parse_config
+from stream import ConfigError, Engine, load_config, parse_config
 from stream.config.base import parse_distance, parse_duration, parse_speed
 
 GOOD = """\
@@ -99,3 +99,9 @@ def test_what_is_no_config(text, words):
 def test_units():
     assert [parse_duration(each) for each in (90, "1min 30s", "1.5 Minutes", "90000ms")] == [90] * 4
     assert (parse_distance("1.5km"), parse_speed("36 km/h")) == (1500, pytest.approx(10))
+
+
+def test_a_mistake_that_shows_only_when_it_is_built_names_the_file_too():
+    outline = GOOD[: GOOD.index("        gaussian:")]
+    with pytest.raises(ConfigError, match=r"^c\.yaml: estimators\.lamp\.inputs\.lux.*fit"):
+        Engine(parse_config(outline, name="c.yaml"))

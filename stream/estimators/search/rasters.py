@@ -35,7 +35,7 @@ def _geotiff(path: Path, geometry: Geometry, resampling: str) -> tuple[Floats, f
         import rasterio
         from rasterio.warp import Resampling, reproject
     except ImportError:
-        raise ConfigError(f"{path}: reading a GeoTIFF needs `pip install 'beliefstream[geotiff]'`") from None
+        raise ConfigError(f"{path}: reading a GeoTIFF needs the geotiff extra, or `pip install rasterio`") from None
     try:
         with rasterio.open(path, driver="GTiff") as source:
             values = _checked(source.read(1, masked=True).astype(np.float64).filled(np.nan), path)
