@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from stream.config.root import Config
-from stream.errors import UnreadableError, suggestion
+from stream.errors import UnreadableError, refusal, suggestion
 from stream.estimators.base import Place
 from stream.estimators.lane import Lane
 from stream.estimators.output import Output, Publication
@@ -205,12 +205,12 @@ class Engine:
             if name is None and self.config.instance:
                 return  # it is for another instance under the same prefix
             if message.retained:
-                raise UnreadableError("bad_command", "a retained command is ignored, or it would run at every start")
+                raise refusal("a retained command is ignored, or it would run at every start")
             if len(levels) != 3:
-                raise UnreadableError("bad_command", f"a command's topic is {self._commands}ESTIMATOR/ENTITY/VERB")
+                raise refusal(f"a command's topic is {self._commands}ESTIMATOR/ENTITY/VERB")
             if name is None:
                 hint = suggestion(levels[0][:100], self.estimators)
-                raise UnreadableError("bad_command", f"unknown estimator {levels[0][:100]!r}; {hint}")
+                raise refusal(f"unknown estimator {levels[0][:100]!r}; {hint}")
             body = parse_payload(message.payload, self.config.limits)
             self.estimators[name].command(decode_level(levels[1]), levels[2], body, self.clock, out)
             self._note_due(name)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream.config.discrete import DiscreteConfig
-from stream.errors import UnreadableError
+from stream.errors import refusal
 from stream.estimators.base import Estimator, Overview, Place
 from stream.estimators.discrete.detail import describe
 from stream.estimators.discrete.model import build_model
@@ -185,9 +185,9 @@ class DiscreteEstimator(Estimator):
 
     def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
         if verb != "reset":
-            raise UnreadableError("bad_command", f"unknown command {verb[:100]!r}; {self.place.name} takes only reset")
+            raise refusal(f"unknown command {verb[:100]!r}; {self.place.name} takes only reset")
         if entity not in self._slots:
-            raise UnreadableError("bad_command", f"{self.place.name} has no entity {entity[:100]!r}")
+            raise refusal(f"{self.place.name} has no entity {entity[:100]!r}")
         self._run(RESET, self._slots_of([entity]), now, out)
         self._inputs.forget(entity)
 
