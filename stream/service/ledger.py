@@ -231,7 +231,6 @@ class Ledger:
             return
         self.outbox.written([])
         self._forget_journal()
-        self._stats.snapshots += 1
 
     def _write_snapshot(self) -> None:
         self._unsaved |= take_changes(self.engine)

@@ -44,7 +44,6 @@ class Stats:
     """Publications and subscriptions that the broker would not take."""
     store_errors: int = 0
     faults: int = 0
-    snapshots: int = 0
     waiting: int = 0
     undelivered: int = 0
     set_aside: int = 0

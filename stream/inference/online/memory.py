@@ -14,7 +14,6 @@ from stream.inference.moves import Moves, dense_moves
 from stream.inference.pinning import pinning
 
 Records = NDArray[Any]
-Record = Any
 
 NEVER = 2**60
 
