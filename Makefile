@@ -10,7 +10,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
 
 test-spark: .venv-spark/installed
-	.venv-spark/bin/pytest -q tests/spark
+	.venv-spark/bin/pytest -q tests/integrations/spark
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ from benchmarks.harness import options, print_table
 from simulators.base import CONFIGS
 from stream import Engine, load_config
 from stream.cli.replay import replayed
-from stream.readings.files import Feed, ReadOptions
+from stream.recordings import Feed, ReadOptions
 
 EXAMPLES = {"Washingmachine": "washer", "Dishwasher": "dishwasher"}
 COLUMNS = {"1 s": ("time", "ENERGY.Power", ""), "8 s": ("time", "", "ENERGY.Power")}

@@ -7,7 +7,7 @@ from hmmlearn.hmm import GaussianHMM
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import best_time, options, print_table
-from stream.inference.baum_welch import baum_welch
+from stream.inference.chains.baum_welch import baum_welch
 from stream.inference.likelihoods.densities import Gaussian
 
 ITERATIONS = 10

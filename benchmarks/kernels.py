@@ -10,9 +10,9 @@ from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 
 import stream
 from benchmarks.harness import best_time, options, print_table
-from stream.inference.forward import run_filter
-from stream.inference.moves import dense_moves, matrix_moves
-from stream.inference.viterbi import run_viterbi
+from stream.inference.chains.forward import run_filter
+from stream.inference.chains.transitions import dense_transitions, matrix_transitions
+from stream.inference.chains.viterbi import run_viterbi
 
 STEPS = {2: 300_000, 4: 200_000, 16: 50_000, 64: 10_000, 256: 1000}
 
@@ -116,7 +116,7 @@ def sparse(rng, scale):
         for state, row in enumerate(matrix):
             targets = rng.choice(1000, 8, replace=False) if pattern == "anywhere" else (state + np.arange(-4, 4)) % 1000
             row[targets] = rng.dirichlet(np.ones(8))
-        layouts = [(layout(matrix), initial, logs) for layout in (matrix_moves, dense_moves)]
+        layouts = [(layout(matrix), initial, logs) for layout in (matrix_transitions, dense_transitions)]
         for name, function in (("Viterbi", run_viterbi), ("forward", run_filter)):
             assert np.isclose(*(function(*given)[1] for given in layouts), rtol=1e-9)
             few, every = (step_time(function, given) / 1000 for given in layouts)

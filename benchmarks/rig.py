@@ -15,7 +15,7 @@ import orjson
 
 from benchmarks.scripts import RESULT, STATUS
 from stream.config.broker import Broker
-from stream.service.connection import connect
+from stream.mqtt.connection import connect
 from tests.brokers import Mosquitto, find_mosquitto
 
 

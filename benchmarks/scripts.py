@@ -132,7 +132,7 @@ def run_limit(port):
     import asyncio
 
     from stream.config.broker import Broker
-    from stream.service.connection import connect
+    from stream.mqtt.connection import connect
 
     async def echo():
         async with connect(Broker.parse(f"127.0.0.1:{port}")) as link:

@@ -19,7 +19,7 @@ from benchmarks.harness import options, print_table
 from benchmarks.replay import START, config
 from stream import load_config
 from stream.cli.main import main as command
-from stream.readings.files import ReadOptions
+from stream.recordings import ReadOptions
 
 FILES = 4
 READINGS_A_SECOND = 10
@@ -76,14 +76,14 @@ def printed_to(path, work):
 
 def backfill(spark, meter, folder, lines, entities):
     """Returns the CPU seconds of plain replay and of Spark, having checked that they print the same lines."""
-    from stream.spark.backfill import Plan, backfill_on
+    from stream.integrations.spark.backfill import BackfillJob, backfill_on
 
     settings, log = folder / "plant.yaml", folder / f"history-{lines}-{entities}"
     write_log(log, 0, lines, entities)
     files, outputs = sorted(log.iterdir()), (folder / "alone.jsonl", folder / "spread.jsonl")
     ways = (
         lambda: command(["replay", str(settings), str(log)]),
-        lambda: backfill_on(spark, load_config(settings), files, ReadOptions(), Plan("", {})),
+        lambda: backfill_on(spark, load_config(settings), files, ReadOptions(), BackfillJob("", {})),
     )
     seconds = [meter.cost(lambda pair=pair: printed_to(*pair)) for pair in zip(outputs, ways, strict=True)]
     alone, spread = (sorted(path.read_bytes().splitlines()) for path in outputs)
@@ -120,8 +120,8 @@ def main():
     args = options(__doc__).parse_args()
     if not find_spec("pyspark"):
         return print("Spark is not installed; after `make test-spark`: .venv-spark/bin/python -m benchmarks.spark\n")
-    from stream.spark.backfill import LIGHT_JVM
-    from stream.spark.session import spark_session
+    from stream.integrations.spark.backfill import LIGHT_JVM
+    from stream.integrations.spark.session import spark_session
 
     scale, cores, meter, rows = 20 if args.quick else 1, min(os.cpu_count(), FILES), Meter(), []
     settings = LIGHT_JVM | {"spark.sql.shuffle.partitions": str(cores)}

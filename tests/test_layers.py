@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-LAYERS = ["errors", "inference", "config", "readings", "maps", "estimators", "engine", "service"]
+LAYERS = ["errors", "inference", "config", "readings", "estimators", "engine"]
 IO_MODULES = {"asyncio", "socket", "sqlite3", "time", "aiomqtt", "paho"}
 
 

@@ -18,7 +18,7 @@ def config(tmp_path):
 @pytest.mark.parametrize("command", [["replay", "feed.jsonl"], ["run"]])
 def test_it_says_what_to_install(config, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "pyspark", None)
-    for name in [name for name in sys.modules if name.startswith("stream.spark")]:
+    for name in [name for name in sys.modules if name.startswith("stream.integrations.spark")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setattr("stream.cli.run.configure_logs", lambda *_: None)
     assert (

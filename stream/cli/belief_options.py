@@ -12,10 +12,10 @@ from stream.cli.progress import with_progress
 from stream.cli.replay_output import Summary
 from stream.config.root import Config
 from stream.config.search import SearchConfig
-from stream.engine import Engine
+from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, suggestion
 from stream.estimators.search import SearchEstimator
-from stream.maps.snapshot import Snapshot
+from stream.estimators.search.maps.snapshot import Snapshot
 
 
 def add_belief_options(parser: argparse.ArgumentParser) -> None:
@@ -76,8 +76,8 @@ def _replayed(args: argparse.Namespace, config: Config) -> Engine:
 
 
 def _stored(config: Config, name: str) -> Engine:
-    from stream.service.recovery import KeptConfig, recover
-    from stream.service.store import Store
+    from stream.store.database import Store
+    from stream.store.recovery import KeptConfig, recover
 
     with Store.reading(config.store) as store:
         recovered = recover(store, config, KeptConfig.of(config))

@@ -15,21 +15,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from stream.check.description import describe
+    from stream.check.searches import describe_prior, search_warnings
+    from stream.check.sources import source_warnings
+    from stream.check.warnings import left_to_fit, warnings_for
     from stream.config.discrete import DiscreteConfig
     from stream.config.loading import load_config
-    from stream.estimators.base import Place
+    from stream.estimators.base import EstimatorContext
     from stream.estimators.kinds import build_estimator
     from stream.estimators.search import SearchEstimator
-    from stream.explain.description import describe
-    from stream.explain.searches import describe_prior, search_warnings
-    from stream.explain.sources import source_warnings
-    from stream.explain.warnings import left_to_fit, warnings_for
 
     if (args.topic is None) != (args.payload is None):
         raise BeliefstreamError("a sample message needs both --topic and --payload")
     config = load_config(args.config)
     if args.topic is not None:
-        from stream.explain.sample import follow
+        from stream.check.sample import follow
         from stream.readings.messages import Message
 
         print(*follow(config, Message(args.topic, args.payload, time.time())), sep="\n")
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         if not (warnings := left_to_fit(discrete) if discrete else []):
             # Building it finds what only its files or its symbols can show.
             with config.naming_its_file():
-                built = build_estimator(estimator, Place(name, name, config.limits))
+                built = build_estimator(estimator, EstimatorContext(name, name, config.limits))
             warnings = warnings_for(discrete) if discrete else []
             if isinstance(built, SearchEstimator):
                 prior = built.snapshot("")

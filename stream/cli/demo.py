@@ -29,7 +29,7 @@ from stream.config.dashboard import Dashboard
 from stream.config.loading import parse_config
 from stream.errors import BeliefstreamError, suggestion
 from stream.estimators.output import Output
-from stream.inference.compiled import on_first_compile
+from stream.inference.jit.compiled import on_first_compile
 from stream.service.embedded import embedded_broker
 from stream.service.logs import configure_logs
 from stream.service.service import Service

@@ -7,7 +7,7 @@ from dataclasses import fields as fields_of
 from pathlib import Path
 
 from stream.config.root import Config
-from stream.readings.files import Feed, ReadOptions
+from stream.recordings import Feed, ReadOptions
 
 
 def _columns(text: str) -> tuple[str, ...]:

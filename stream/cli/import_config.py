@@ -21,8 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from stream.config.loading import parse_config
-    from stream.home_assistant.configuration import Configuration
-    from stream.home_assistant.conversion import convert
+    from stream.integrations.home_assistant.configuration import Configuration
+    from stream.integrations.home_assistant.conversion import convert
 
     configuration = Configuration(args.file)
     sensors = convert(configuration, args.base_topic)

@@ -5,9 +5,9 @@ import argparse
 from stream.cli.belief_options import add_belief_options, read_belief
 from stream.cli.map_files import add_output_option, as_json, check_outputs, write_or_print
 from stream.config.loading import load_config
-from stream.maps.geojson import regions_geojson
-from stream.maps.geotiff import geotiff
-from stream.maps.picture import map_png
+from stream.estimators.search.maps.geojson import regions_geojson
+from stream.estimators.search.maps.geotiff import geotiff
+from stream.estimators.search.maps.picture import map_png
 
 
 def _levels(text: str) -> list[float]:

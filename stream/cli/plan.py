@@ -17,15 +17,15 @@ from stream.cli.map_files import add_output_option, as_json, check_outputs, form
 from stream.config.base import Problem, format_duration, parse_distance, parse_duration, parse_speed
 from stream.config.loading import load_config
 from stream.errors import BeliefstreamError
+from stream.estimators.search.maps.effort import allocate_effort
+from stream.estimators.search.maps.geojson import allocation_geojson, routes_geojson
+from stream.estimators.search.maps.geotiff import geotiff
+from stream.estimators.search.maps.navigation import mission, routes_gpx
+from stream.estimators.search.maps.picture import map_png
+from stream.estimators.search.maps.planning import Plan, plan_routes
+from stream.estimators.search.maps.request import MOST_SEARCHERS, choose_sweeper, read_request
+from stream.estimators.search.maps.snapshot import Snapshot
 from stream.inference.grids.curves import Curve
-from stream.maps.effort import allocate_effort
-from stream.maps.geojson import allocation_geojson, routes_geojson
-from stream.maps.geotiff import geotiff
-from stream.maps.navigation import mission, routes_gpx
-from stream.maps.picture import map_png
-from stream.maps.planning import Plan, plan_routes
-from stream.maps.request import MOST_SEARCHERS, choose_sweeper, read_request
-from stream.maps.snapshot import Snapshot
 
 _MOST_STEPS, _MOST_CELL_STEPS = 100, 2**26
 

@@ -12,10 +12,10 @@ from simulators.feed import Step
 from stream.cli.replay import run_routes
 from stream.config.broker import Broker
 from stream.config.loading import load_config
-from stream.engine import Engine
+from stream.engine.engine import Engine
+from stream.mqtt.connection import connect
 from stream.readings.messages import Message
 from stream.readings.topics import TopicPattern
-from stream.service.connection import connect
 
 START = 1_767_225_600.0
 """2026-01-01 UTC, so that a seed fixes a recording's every byte."""

@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Iterator
 
-from stream.readings.files import Feed
 from stream.readings.messages import Message
+from stream.recordings import Feed
 
 
 def say_compiling() -> None:

@@ -12,9 +12,9 @@ from stream.cli.progress import say_compiling, with_progress
 from stream.cli.replay_output import Summary, as_lines
 from stream.cli.spark_options import add_spark_options, on_spark
 from stream.config.loading import load_config
-from stream.engine import Engine
+from stream.engine.engine import Engine
 from stream.estimators.output import Job, Output, Publication
-from stream.inference.compiled import on_first_compile
+from stream.inference.jit.compiled import on_first_compile
 from stream.readings.messages import Message
 
 
@@ -34,9 +34,9 @@ def run(args: argparse.Namespace) -> None:
     if args.views:
         args.views.mkdir(parents=True, exist_ok=True)
     if on_spark(args):
-        from stream.spark.backfill import Plan, run_backfill
+        from stream.integrations.spark.backfill import BackfillJob, run_backfill
 
-        plan = Plan(args.spark, dict(args.conf), args.shards, args.parquet, views=bool(args.views))
+        plan = BackfillJob(args.spark, dict(args.conf), args.shards, args.parquet, views=bool(args.views))
         _save_views(run_backfill(config, args.files, read_options(args), plan), args.views)
         return
     # On one terminal, the bar and the lines would garble each other.

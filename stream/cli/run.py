@@ -16,7 +16,7 @@ from stream.config.discrete import DiscreteConfig
 from stream.config.loading import load_config
 from stream.config.search import SearchConfig
 from stream.estimators.discrete import warm
-from stream.inference.compiled import on_first_compile
+from stream.inference.jit.compiled import on_first_compile
 from stream.service.logs import configure_logs
 from stream.service.service import Service
 
@@ -34,9 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     configure_logs(args.log_level)
     if on_spark(args):
-        from stream.spark.live import Plan, run_live
+        from stream.integrations.spark.live import LiveJob, run_live
 
-        plan = Plan(args.spark, dict(args.conf), args.shards, args.log, args.checkpoint)
+        plan = LiveJob(args.spark, dict(args.conf), args.shards, args.log, args.checkpoint)
         asyncio.run(run_live(load_config(args.config), plan))
         return
     on_first_compile(lambda: log.info("compiling the numerical kernels; this takes a while, and happens only once"))
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     if any(isinstance(each, DiscreteConfig) for each in config.estimators.values()):
         warm()
     for search in [each for each in config.estimators.values() if isinstance(each, SearchConfig)]:
-        from stream.estimators.search.library import warm as warm_search
+        from stream.api.search import warm as warm_search
 
         warm_search(search)
     asyncio.run(_until_signalled(service))
@@ -74,7 +74,7 @@ async def serve(
             if on_dashboard:
                 on_dashboard(url)
         if service.config.home_assistant:
-            from stream.home_assistant.announcer import announce
+            from stream.integrations.home_assistant.announcer import announce
 
             await stack.enter_async_context(announce(service, service.config.home_assistant))
         await service.run()

@@ -15,19 +15,19 @@ import structlog
 from stream.cli.estimate_table import gist, printable
 from stream.config.loading import load_config
 from stream.config.root import Config
-from stream.engine import Engine
+from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, ConfigError, suggestion
 from stream.estimators.output import Publication
+from stream.mqtt.connection import connect
 from stream.readings.messages import Message
 from stream.readings.times import iso_time
 from stream.readings.topics import encode_level
-from stream.service.connection import connect
-from stream.service.ledger import Ledger
-from stream.service.locks import InUseError
 from stream.service.logs import configure_logs
-from stream.service.recovery import read_engine, recover
 from stream.service.stats import Stats
-from stream.service.store import Aside, Store
+from stream.store.database import Aside, Store
+from stream.store.durable_engine import DurableEngine
+from stream.store.locks import InUseError
+from stream.store.recovery import read_engine, recover
 
 log = structlog.get_logger()
 
@@ -135,7 +135,7 @@ def _reset(args: argparse.Namespace) -> None:
     command = f"{config.prefix}/_command/{path}/reset"
     try:
         with Store.writing(config.store) as store:
-            ledger = Ledger(store, config, Stats())
+            ledger = DurableEngine(store, config, Stats())
             ledger.commit(ledger.apply(resume=time.time()))
             ledger.commit(ledger.apply([Message(command, b"", time.time())]))
             ledger.snapshot()

@@ -11,11 +11,11 @@ from rich.live import Live
 from stream.cli.estimate_table import EstimateTable, gist, printable
 from stream.cli.live_options import add_live_options, config_and_broker, run_until_stopped
 from stream.config.broker import Broker
+from stream.mqtt.connection import Link, stay_connected
+from stream.mqtt.tasks import together
 from stream.readings.messages import Message
 from stream.readings.topics import decode_level
-from stream.service.connection import Link, stay_connected
 from stream.service.logs import configure_logs
-from stream.service.tasks import together
 
 _REFRESH = 0.25
 

@@ -63,7 +63,7 @@ def _tile_url(url: str) -> str:
     return url
 
 
-class Tiles(Model):
+class MapTiles(Model):
     """A background for searches on the Earth. The browser fetches it, which tells that server where the search is."""
 
     url: Annotated[str, AfterValidator(_tile_url)]
@@ -81,7 +81,7 @@ class Dashboard(Model):
     token: Annotated[SecretStr, BeforeValidator(as_name), AfterValidator(_token)] | None = None
     hosts: tuple[Annotated[Name, AfterValidator(_host_name)], ...] = ()
     """Names by which a browser may reach it, besides localhost and IP addresses."""
-    tiles: Tiles | None = None
+    tiles: MapTiles | None = None
 
     @model_validator(mode="before")
     @classmethod

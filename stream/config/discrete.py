@@ -14,7 +14,7 @@ from stream.config.likelihoods import check_states, check_sum
 from stream.config.limits import Limits
 from stream.config.source import EstimatorConfig
 from stream.inference.arrays import Floats
-from stream.inference.durations import count_ages
+from stream.inference.chains.durations import count_ages
 
 DEFAULT_WINDOW = 256
 MOST_AGES = 200_000

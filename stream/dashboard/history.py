@@ -62,7 +62,7 @@ class Trail:
             self.estimates.append(publication.payload)
 
 
-class History:
+class RecentHistory:
     """Of posteriors and HMMs. A search keeps its own, in its ledger."""
 
     def __init__(self, config: Config) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stream.engine import Engine
+from stream.engine.engine import Engine
 from stream.inference.arrays import Floats, Ints
 
 ORDERS = ("changed", "uncertain", "name")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream.config.root import Config
-from stream.engine import Engine
+from stream.engine.engine import Engine
 from stream.estimators.output import Output, Rejection
 
 SHOWN = 100

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stream.estimators.search.maps.snapshot import Snapshot
 from stream.inference.planning.swaths import block_sums
-from stream.maps.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from stream.estimators.search import SearchEstimator
@@ -88,7 +88,7 @@ def _routes_on_grid(snapshot: Snapshot, routes: dict[str, Any] | None) -> list[d
 
 
 def _regions(snapshot: Snapshot) -> list[dict[str, Any]]:
-    from stream.maps.geojson import regions_geojson  # it brings in shapely
+    from stream.estimators.search.maps.geojson import regions_geojson  # it brings in shapely
 
     features = regions_geojson(replace(snapshot, crs=None))["features"]
     return [

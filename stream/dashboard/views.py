@@ -11,7 +11,7 @@ from aiohttp import web
 from stream.config.dashboard import Dashboard
 from stream.config.discrete import DiscreteConfig
 from stream.dashboard.health import Health
-from stream.dashboard.history import History
+from stream.dashboard.history import RecentHistory
 from stream.dashboard.listing import ORDERS, list_entities
 from stream.dashboard.problems import Problems
 from stream.dashboard.search_maps import Box, SearchMaps
@@ -35,7 +35,11 @@ class Views:
     def __init__(self, service: Service, settings: Dashboard, truth: Truth | None) -> None:
         self._service, self._settings, self._truth = service, settings, truth
         self._configs = service.config.estimators
-        self._health, self._history, self._problems = Health(service), History(service.config), Problems(service.config)
+        self._health, self._history, self._problems = (
+            Health(service),
+            RecentHistory(service.config),
+            Problems(service.config),
+        )
         self._maps = SearchMaps()
 
     def observe(self, out: Output) -> None:

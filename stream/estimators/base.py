@@ -23,7 +23,7 @@ from stream.readings.messages import Readings
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class EstimatorContext:
     """Where an estimator stands in the config."""
 
     name: str
@@ -47,7 +47,7 @@ class Overview:
 class Estimator(ABC):
     """Built as `Kind(config, place)`."""
 
-    place: Place
+    place: EstimatorContext
 
     @property
     @abstractmethod

@@ -3,12 +3,17 @@
 from importlib import import_module
 
 from stream.config.source import EstimatorConfig
-from stream.estimators.base import Estimator, Place
+from stream.estimators.base import Estimator, EstimatorContext
 
-_CLASSES = {"posterior": "PosteriorEstimator", "hmm": "HmmEstimator", "search": "SearchEstimator"}
+_CLASSES = {
+    "posterior": ("discrete.posterior", "PosteriorEstimator"),
+    "hmm": ("discrete.hmm", "HmmEstimator"),
+    "search": ("search", "SearchEstimator"),
+}
 
 
-def build_estimator(config: EstimatorConfig, place: Place) -> Estimator:
-    kind = getattr(import_module(f"stream.estimators.{config.kind}"), _CLASSES[config.kind])
+def build_estimator(config: EstimatorConfig, place: EstimatorContext) -> Estimator:
+    module, name = _CLASSES[config.kind]
+    kind = getattr(import_module(f"stream.estimators.{module}"), name)
     estimator: Estimator = kind(config, place)
     return estimator

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.compiled import inline, kernel
+from stream.inference.jit.compiled import inline, kernel
 
 TIME, LEVEL, RATE = range(3)
 

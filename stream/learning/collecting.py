@@ -11,7 +11,7 @@ from stream.config.discrete import DiscreteConfig
 from stream.config.inputs import Input
 from stream.config.root import Config
 from stream.errors import BeliefstreamError, UnreadableError, suggestion
-from stream.estimators.inputs import Inputs
+from stream.estimators.discrete.inputs import Inputs
 from stream.estimators.output import Output
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.learning.labels import Labels, LabelSource

@@ -13,15 +13,15 @@ import numpy as np
 from stream.config.discrete import HmmConfig
 from stream.config.loading import parse_config
 from stream.config.root import Config
-from stream.engine import Engine
+from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError
-from stream.estimators.inputs import MISSING, VALUE
+from stream.estimators.discrete.inputs import MISSING, VALUE
 from stream.estimators.output import Output, Publication
 from stream.inference.arrays import Floats, Ints
-from stream.inference.calibration import belief_logs, tempered
-from stream.inference.smoothing import run_smoother
+from stream.inference.chains.calibration import belief_logs, tempered
+from stream.inference.chains.smoothing import run_smoother
 from stream.learning.collecting import Collected, Collector
-from stream.learning.history import History, build_history, follows_the_present
+from stream.learning.history import TrainingHistory, build_history, follows_the_present
 from stream.learning.labels import UNLABELLED, LabelSource
 from stream.learning.scores import Scores, score
 from stream.readings.messages import Message
@@ -51,7 +51,7 @@ _estimate, _segment = msgspec.json.Decoder(_Estimate).decode, msgspec.json.Decod
 
 
 @dataclass(frozen=True, slots=True)
-class Track:
+class EvaluatedEntity:
     """A row for each step of the history."""
 
     states: Ints
@@ -61,11 +61,11 @@ class Track:
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
-    history: History
+    history: TrainingHistory
     moments: Floats
     """Each step's time, or its number if the readings have no times."""
     unit: str
-    tracks: dict[str, Track]
+    tracks: dict[str, EvaluatedEntity]
     """The live estimate, and the one with hindsight if that can differ."""
     notes: list[str]
 
@@ -136,10 +136,10 @@ class Evaluator:
         elif not follows_the_present(history.config):
             last = np.repeat(steps.bounds[1:] - 1, np.diff(steps.bounds))
             found["hindsight"] = found["live"][0][last], found["live"][1][last]
-        tracks = {kind: Track(*pair, score(steps, *pair, moments)) for kind, pair in found.items()}
+        tracks = {kind: EvaluatedEntity(*pair, score(steps, *pair, moments)) for kind, pair in found.items()}
         return Evaluation(history, moments, "seconds" if timed else "steps", tracks, notes)
 
-    def _lined_up(self, history: History) -> tuple[Floats, Ints]:
+    def _lined_up(self, history: TrainingHistory) -> tuple[Floats, Ints]:
         """For each step, the estimate that stood as it ended, and the state of the segment that covers it."""
         steps, collected, width = history.steps, history.collected, _PROBABILITIES + len(history.config.names)
         counted, ordinals = defaultdict[str, int](int), np.zeros(len(collected.entities))
@@ -178,7 +178,7 @@ def _covering(segments: Floats, ends: Floats) -> Floats:
     return np.asarray(states.take(np.cumsum(lengths).searchsorted(np.arange(len(ends)), "right"), mode="clip"))
 
 
-def _cut_into_epochs(history: History, epochs: Floats) -> History:
+def _cut_into_epochs(history: TrainingHistory, epochs: Floats) -> TrainingHistory:
     """A reset or an expiry begins a new sequence. While an entity is gone, there is no estimate to score."""
     steps = history.steps
     first = steps.first | (np.diff(epochs, prepend=0) != 0)
@@ -186,7 +186,7 @@ def _cut_into_epochs(history: History, epochs: Floats) -> History:
     return replace(history, steps=replace(steps, first=first, labels=labels))
 
 
-def _smoothed(history: History, config: HmmConfig) -> Floats:
+def _smoothed(history: TrainingHistory, config: HmmConfig) -> Floats:
     evidence = np.sum(history.weighed(), axis=0)
     smoothed = run_smoother(config.prior(), config.matrix(), evidence, history.steps.bounds).probabilities
     return np.exp(tempered(belief_logs(smoothed), config.confidence)).T

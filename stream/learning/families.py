@@ -11,8 +11,8 @@ import numpy as np
 
 from stream.config.likelihoods import OTHERS
 from stream.inference.arrays import Bools, Floats
-from stream.inference.binning import telling_edges
 from stream.inference.likelihoods.base import Likelihood
+from stream.inference.likelihoods.binning import telling_edges
 from stream.inference.likelihoods.densities import DENSITIES, Density, Gaussian
 from stream.inference.likelihoods.joint import JointGaussian
 from stream.inference.likelihoods.mixture import Mixture

@@ -12,8 +12,7 @@ from stream.config.inputs import Input, Measure, Rate
 from stream.config.likelihoods import OTHERS, parse_bin
 from stream.config.source import Source
 from stream.errors import BeliefstreamError
-from stream.estimators.columns import code_of
-from stream.estimators.rates import Rates
+from stream.estimators.discrete.rates import Rates
 from stream.inference.arrays import Floats
 from stream.inference.likelihoods.base import PLAUSIBLE_DEVIATIONS, Likelihood
 from stream.inference.likelihoods.densities import DENSITIES
@@ -26,8 +25,9 @@ from stream.learning.families import (
     MixtureFamily,
     SharedSpread,
 )
-from stream.learning.history import History, Series
+from stream.learning.history import Series, TrainingHistory
 from stream.learning.rounding import figures
+from stream.readings.columns import code_of
 from stream.readings.fields import symbol
 
 _LONGEST_SYMBOL = 100
@@ -77,7 +77,7 @@ def learn(feature: Feature, family: Family, beliefs: Floats) -> Learned:
     return Learned(feature, family, family.learn(series.values, weights, series.least_sd), silence)
 
 
-def levels(history: History, notes: list[str]) -> list[Feature]:
+def levels(history: TrainingHistory, notes: list[str]) -> list[Feature]:
     """The config's own inputs."""
     collected, states, features = history.collected, len(history.config.names), []
     for name, source in history.config.sources().items():
@@ -156,7 +156,7 @@ def _numeric_families(source: Input, series: Series, states: Sequence[str]) -> t
     return families + mixtures, []
 
 
-def _without_error_codes(history: History, name: str, notes: list[str]) -> Series:
+def _without_error_codes(history: TrainingHistory, name: str, notes: list[str]) -> Series:
     """Leaves out the few values, such as 65535, that the service would reject under any model of the rest."""
     series, steps = history.series[name], history.steps
     distinct = np.unique(series.values)
@@ -179,7 +179,7 @@ def _without_error_codes(history: History, name: str, notes: list[str]) -> Serie
     return replace(series, values=np.where(wild, math.nan, series.values), sound=ends)
 
 
-def derived(history: History, features: Sequence[Feature], written: Mapping[str, Any]) -> Iterator[Feature]:
+def derived(history: TrainingHistory, features: Sequence[Feature], written: Mapping[str, Any]) -> Iterator[Feature]:
     """Rates and joint inputs, made from the numeric inputs whose family is left open. `written` is `inputs`."""
     sources, states, taken = history.config.sources(), len(history.config.names), set(written)
     spans = _spans(history)
@@ -240,7 +240,7 @@ def _unused(name: str, taken: set[str]) -> str:
     return name
 
 
-def _spans(history: History) -> list[str]:
+def _spans(history: TrainingHistory) -> list[str]:
     """Round times near a thirtieth, a tenth and a third of a stay in the state that is shortest."""
     steps = history.steps
     begins = steps.first | (np.diff(steps.labels, prepend=-2) != 0)
@@ -261,7 +261,7 @@ def _rate_keys(span: str) -> dict[str, str]:
     return {"over": span, "per": "1s" if seconds < 60 else "1min" if seconds < 3600 else "1h"}
 
 
-def _rates(history: History, series: Series, span: str) -> Floats:
+def _rates(history: TrainingHistory, series: Series, span: str) -> Floats:
     collected, anything = history.collected, (np.array([-np.inf]), np.array([np.inf]))
     rates = Rates([Measure(rate=Rate.model_validate(_rate_keys(span)))], [anything], [True])
     values, entities = series.values[:, None].copy(), [collected.entities[row] for row in series.rows.tolist()]

@@ -12,10 +12,10 @@ from stream.errors import BeliefstreamError
 from stream.learning.collecting import Collected
 from stream.learning.editing import Keys
 from stream.learning.features import Learned, copied_keys, derived, levels
-from stream.learning.history import History, build_history
-from stream.learning.moves import written_moves
+from stream.learning.history import TrainingHistory, build_history
 from stream.learning.rounding import figures, shares
-from stream.learning.supervised import Model, Progress, fit_labelled
+from stream.learning.supervised import FittedModel, Progress, fit_labelled
+from stream.learning.transitions import written_moves
 from stream.learning.unsupervised import fit_unlabelled
 
 STARTS = 8
@@ -31,7 +31,7 @@ class Fitted:
     notes: list[str]
 
 
-def usable_history(collected: Collected) -> tuple[History, list[str]]:
+def usable_history(collected: Collected) -> tuple[TrainingHistory, list[str]]:
     """Raises if there is too little to learn from."""
     name, states = collected.name, len(collected.config.names)
     if states > _MOST_STATES:
@@ -64,7 +64,9 @@ def fit_estimator(
     return Fitted(estimator, comments, notes + [f"{collected.name}: {note}" for note in model.notes])
 
 
-def _written(history: History, model: Model, written: Mapping[str, Any]) -> tuple[dict[str, Any], dict[Keys, str]]:
+def _written(
+    history: TrainingHistory, model: FittedModel, written: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[Keys, str]]:
     config, comments = history.config, dict[Keys, str]()
     estimator: dict[str, Any] = dict(written) | {"states": shares(config.names, model.prior)}
     if isinstance(config, HmmConfig):

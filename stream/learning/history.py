@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stream.config.discrete import DiscreteConfig, HmmConfig
+from stream.estimators.discrete.inputs import MISSING, VALUE
 from stream.estimators.discrete.weighings import Weighings, weighings
-from stream.estimators.inputs import MISSING, VALUE
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.likelihoods.base import Likelihood, log
 from stream.learning.collecting import NOT_CARRIED, Collected
@@ -133,7 +133,7 @@ class Steps:
 
 
 @dataclass(frozen=True)
-class History:
+class TrainingHistory:
     collected: Collected
     entities: list[str]
     steps: Steps
@@ -172,7 +172,7 @@ def follows_the_present(config: DiscreteConfig) -> bool:
     return not isinstance(config, HmmConfig) and all(one.evidence == "latest" for one in config.sources().values())
 
 
-def build_history(collected: Collected) -> History:
+def build_history(collected: Collected) -> TrainingHistory:
     config = collected.config
     timed = follows_the_present(config) and collected.time.max() > collected.time.min()
     columns = collected.time, collected.clock, collected.status, collected.values, collected.retained
@@ -191,7 +191,7 @@ def build_history(collected: Collected) -> History:
             np.bincount(found.step[silent], found.weight[silent], size).astype(float),
             source.evidence == "each" and not isinstance(config, HmmConfig),
         )
-    return History(collected, found.entities, _steps(collected, found, timed), series)
+    return TrainingHistory(collected, found.entities, _steps(collected, found, timed), series)
 
 
 def _steps(collected: Collected, found: Weighings, timed: bool) -> Steps:

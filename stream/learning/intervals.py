@@ -8,10 +8,10 @@ from pathlib import Path
 
 from stream.errors import suggestion
 from stream.learning.labels import Interval
-from stream.readings.files.dates import TIMED_CELLS, read_times
-from stream.readings.files.options import ReadOptions
-from stream.readings.files.sheet import open_sheet
-from stream.readings.files.source import File, open_content
+from stream.recordings.dates import TIMED_CELLS, read_times
+from stream.recordings.options import ReadOptions
+from stream.recordings.sheet import open_sheet
+from stream.recordings.source import File, open_content
 
 _COLUMNS = ("start", "end", "state", "label", "entity")
 

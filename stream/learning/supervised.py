@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 
 from stream.inference.arrays import Floats, Ints
-from stream.inference.baum_welch import baum_welch, converged, likeliest_matrix
-from stream.inference.calibration import Calibration, Trial
+from stream.inference.chains.baum_welch import baum_welch, converged, likeliest_matrix
+from stream.inference.chains.calibration import Calibration, Trial
 from stream.learning.families import Family
 from stream.learning.features import Feature, Learned, learn
-from stream.learning.history import History, Steps, follows_the_present
-from stream.learning.moves import allowed_moves, counted_moves, likeliest_prior
+from stream.learning.history import Steps, TrainingHistory, follows_the_present
+from stream.learning.transitions import allowed_moves, counted_moves, likeliest_prior
 from stream.learning.validation import Validation
 
 Progress = Callable[[str, float], None]
@@ -26,7 +26,7 @@ _ELABORATE = {"bins": 1, "mixture": 2}
 
 
 @dataclass(frozen=True)
-class Model:
+class FittedModel:
     prior: Floats
     matrix: Floats
     path: Ints
@@ -47,7 +47,7 @@ class _Candidate:
     """The greatest weight that it could deserve."""
 
 
-def fit_labelled(history: History, features: Sequence[Feature], progress: Progress) -> Model:
+def fit_labelled(history: TrainingHistory, features: Sequence[Feature], progress: Progress) -> FittedModel:
     config, notes = history.config, list[str]()
     size, steps = len(config.names), history.steps
     if not history.moving:
@@ -87,10 +87,10 @@ def fit_labelled(history: History, features: Sequence[Feature], progress: Progre
     comparison = f", against {naive:.3f} with every input at full weight" if result.loss < naive else ""
     if tells_apart:
         notes.append(f"log loss in cross-validation: {result.loss:.3f}{comparison}")
-    return Model(prior, matrix, steps.labels, list(learned.values()), weights, result.confidence, notes)
+    return FittedModel(prior, matrix, steps.labels, list(learned.values()), weights, result.confidence, notes)
 
 
-def _candidates(history: History, validation: Validation, feature: Feature) -> list[_Candidate]:
+def _candidates(history: TrainingHistory, validation: Validation, feature: Feature) -> list[_Candidate]:
     """First the family that describes the values best, then the others that may give better estimates."""
     narrowed = validation.narrowed(feature)
     series = narrowed.series
@@ -175,7 +175,7 @@ def _additions(
             yield one, tried
 
 
-def _matrix(history: History, prior: Floats, inputs: Sequence[Learned], notes: list[str]) -> Floats:
+def _matrix(history: TrainingHistory, prior: Floats, inputs: Sequence[Learned], notes: list[str]) -> Floats:
     names, steps, allowed = history.config.names, history.steps, allowed_moves(history.config)
     counts = counted_moves(steps, len(names))
     for source, target in np.argwhere((counts > 0) & ~allowed)[:5]:

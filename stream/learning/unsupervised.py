@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream.config.inputs import Input
-from stream.estimators.columns import code_of
-from stream.estimators.inputs import Inputs
+from stream.estimators.discrete.inputs import Inputs
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.baum_welch import Iteration, baum_welch, converged, likeliest_matrix
-from stream.inference.smoothing import filter_sequences
+from stream.inference.chains.baum_welch import Iteration, baum_welch, converged, likeliest_matrix
+from stream.inference.chains.smoothing import filter_sequences
 from stream.learning.families import Family, MixtureFamily
 from stream.learning.features import Feature, Learned, learn
-from stream.learning.history import History, Steps, follows_the_present
-from stream.learning.moves import allowed_moves, likeliest_prior
-from stream.learning.supervised import Model, Progress
+from stream.learning.history import Steps, TrainingHistory, follows_the_present
+from stream.learning.supervised import FittedModel, Progress
+from stream.learning.transitions import allowed_moves, likeliest_prior
 from stream.learning.validation import Validation, excerpt
+from stream.readings.columns import code_of
 
 _TRIAL_ITERATIONS = 25
 _MOST_ITERATIONS = 500
@@ -73,7 +73,7 @@ class _Problem:
         return self.improve(run.result.initial, run.result.matrix, run.inputs, iterations)
 
 
-def _problem(history: History, features: Sequence[Feature], possible: Bools, allowed: Bools) -> _Problem:
+def _problem(history: TrainingHistory, features: Sequence[Feature], possible: Bools, allowed: Bools) -> _Problem:
     steps = history.steps
     if follows_the_present(history.config):
         steps = replace(steps, first=np.ones(len(steps), np.bool_))
@@ -86,7 +86,7 @@ def _problem(history: History, features: Sequence[Feature], possible: Bools, all
     return _Problem(steps, features, weights, possible, allowed)
 
 
-def _learning_weight(history: History, feature: Feature, source: Input) -> float:
+def _learning_weight(history: TrainingHistory, feature: Feature, source: Input) -> float:
     """By default a held value counts once a minute, which is so faint that brief states would merge into one."""
     if not history.step or source.model_fields_set & {"weight", "independent_after"}:
         return source.weight
@@ -105,7 +105,7 @@ def _at_ends(feature: Feature, steps: Steps) -> Feature:
     return replace(feature, series=replace(series, exposure=exposure, quiet=series.quiet * last))
 
 
-def _columns(history: History, name: str, values: Floats) -> Floats:
+def _columns(history: TrainingHistory, name: str, values: Floats) -> Floats:
     """Values by columns: each field, or whether it differs from each of the commonest symbols."""
     columns = values.reshape(len(values), -1)
     if name not in history.collected.symbolic:
@@ -116,7 +116,7 @@ def _columns(history: History, name: str, values: Floats) -> Floats:
     return np.asarray(columns != [code_of(word) for word in words], np.float64)
 
 
-def _step_means(history: History, feature: Feature) -> Floats:
+def _step_means(history: TrainingHistory, feature: Feature) -> Floats:
     """Steps by columns, with NaN where nothing was weighed."""
     series = feature.series
     columns = _columns(history, feature.name, series.values)
@@ -151,7 +151,7 @@ def _distances(points: Floats, centres: Floats) -> Floats:
 
 
 class _Learner:
-    def __init__(self, history: History, starts: int, seed: int) -> None:
+    def __init__(self, history: TrainingHistory, starts: int, seed: int) -> None:
         self._history, self._starts, self._seed = history, starts, seed
 
     def _points(self, problem: _Problem) -> Floats:
@@ -212,7 +212,7 @@ def _rising(smoothed: Floats, points: Floats) -> Ints:
     return np.argsort(points[:, 0] @ smoothed / (smoothed.sum(axis=0) + 1e-300), kind="stable")
 
 
-def _ranks(history: History) -> Ints:
+def _ranks(history: TrainingHistory) -> Ints:
     """Each state's place in rising order: as the config's own numbers have it, or else as the states are listed."""
     config, symbolic = history.config, history.collected.symbolic
     name, source = min(config.sources().items(), key=lambda pair: pair[0] in symbolic)
@@ -227,7 +227,9 @@ def _ranks(history: History) -> Ints:
     return np.argsort(np.argsort(means, kind="stable"))
 
 
-def fit_unlabelled(history: History, features: Sequence[Feature], starts: int, seed: int, progress: Progress) -> Model:
+def fit_unlabelled(
+    history: TrainingHistory, features: Sequence[Feature], starts: int, seed: int, progress: Progress
+) -> FittedModel:
     config = history.config
     whole = _problem(history, features, config.prior() > 0, allowed_moves(config))
     chosen = excerpt(np.ones((len(whole.steps), len(config.names))))
@@ -243,11 +245,13 @@ def fit_unlabelled(history: History, features: Sequence[Feature], starts: int, s
     # The cautious default is kept, unless some state would be over before it was noticed.
     is_brief = history.step and history.step < _BRIEF_STAY * (1 - run.result.matrix.diagonal().min())
     path = run.result.smoothed.argmax(axis=1)
-    return Model(prior, run.result.matrix, path, run.inputs, weights if is_brief else None, config.confidence, notes)
+    return FittedModel(
+        prior, run.result.matrix, path, run.inputs, weights if is_brief else None, config.confidence, notes
+    )
 
 
 def compare_state_counts(
-    history: History, features: Sequence[Feature], most: int, starts: int, seed: int, progress: Progress
+    history: TrainingHistory, features: Sequence[Feature], most: int, starts: int, seed: int, progress: Progress
 ) -> tuple[list[float], int]:
     """The log likelihood a step of the last third of the data, for 1 to `most` states, and the count to suggest."""
     scores = []

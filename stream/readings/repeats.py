@@ -69,7 +69,7 @@ def _as_counter(identity: Any) -> int | None:
     return None
 
 
-class Memory(msgspec.Struct, array_like=True, gc=False):
+class RepeatMemory(msgspec.Struct, array_like=True, gc=False):
     """What is remembered of one entity's messages."""
 
     last_payloads: dict[str, bytes] = msgspec.field(default_factory=dict)
@@ -105,7 +105,7 @@ class Repeats:
         self._has_ids = any(selector.id for selector in selectors)
         self._several_entities_a_topic = _topics_may_share(selectors)
         self._counter_names: dict[tuple[int, ...], str] = {}
-        self.memories: dict[str, Memory] = {}
+        self.memories: dict[str, RepeatMemory] = {}
 
     def drop(self, readings: Readings) -> Readings:
         """The readings that have not been counted before."""
@@ -127,7 +127,7 @@ class Repeats:
         """Returns the digest before this one: None on a new topic, and empty where there is no room to know."""
         memory = self.memories.get(entity)
         if memory is None:
-            memory = self.memories[entity] = Memory()
+            memory = self.memories[entity] = RepeatMemory()
         before = memory.last_payloads.get(key := _topic_key(topic))
         if before is None and len(memory.last_payloads) >= TOPICS_PER_ENTITY:
             return b""

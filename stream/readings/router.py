@@ -36,7 +36,7 @@ class Reporter(Protocol):
     def count(self, estimator: str, event: str, times: int = 1) -> None: ...
 
 
-class Route(msgspec.Struct, gc=False):
+class TopicRoute(msgspec.Struct, gc=False):
     estimator: str
     match: Match
     entity: str
@@ -100,7 +100,7 @@ class Router:
         self.passed_over: dict[tuple[str, int], Any] = {}
         """By estimator and source: the last record on its topic that got no further, or why a payload gave none."""
         self._tree: FilterTree[tuple[str, int, bool, TopicPattern]] = FilterTree()
-        self._routes: dict[str, tuple[Route, ...]] = {}
+        self._routes: dict[str, tuple[TopicRoute, ...]] = {}
         self._shared: dict[tuple[int, ...], tuple[int, ...]] = {}
         for name, selectors in self.selectors.items():
             for position, selector in enumerate(selectors):
@@ -161,7 +161,7 @@ class Router:
                     continue  # `read` reports it
         return max(times, default=None)
 
-    def routes(self, topic: str) -> tuple[Route, ...]:
+    def routes(self, topic: str) -> tuple[TopicRoute, ...]:
         routes = self._routes.get(topic)
         if routes is None:
             routes = () if self._config.is_own_topic(topic) else self._find_routes(topic)
@@ -172,7 +172,7 @@ class Router:
                 self._routes[topic] = routes
         return routes
 
-    def _find_routes(self, topic: str) -> tuple[Route, ...]:
+    def _find_routes(self, topic: str) -> tuple[TopicRoute, ...]:
         levels = topic.split("/")
         # A published topic holds no wildcard, and one in a file must not act as one.
         literal = [f"{level} " if level in ("+", "#") else level for level in levels]
@@ -195,13 +195,13 @@ class Router:
             named = 0 < len(entity) <= self._longest_name
             plain = named and not (availability or time_paths or any(self.selectors[name][p].where for p in positions))
             match = Match(self._share(positions), captures, availability)
-            routes.append(Route(name, match, entity, None if named else template, plain))
+            routes.append(TopicRoute(name, match, entity, None if named else template, plain))
         return tuple(routes)
 
     def _share(self, positions: list[int]) -> tuple[int, ...]:
         return self._shared.setdefault(tuple(positions), tuple(positions))
 
-    def _add(self, rows: _Rows, route: Route, record: Any, message: Message, arrival: float) -> None:
+    def _add(self, rows: _Rows, route: TopicRoute, record: Any, message: Message, arrival: float) -> None:
         selectors, match = self.selectors[route.estimator], route.match
         if not match.availability:
             for position in match.sources:

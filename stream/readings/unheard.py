@@ -25,7 +25,7 @@ class Unheard:
     nearest_topic: str | None = None
 
 
-class Listener:
+class UnheardInputs:
     def __init__(self, router: Router) -> None:
         self._router = router
         # Each source that is still unheard, with the last record that lacked its field.

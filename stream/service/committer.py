@@ -10,11 +10,11 @@ import structlog
 from stream.estimators.output import Output, Publication
 from stream.readings.messages import Message
 from stream.service.jobs import Jobs
-from stream.service.ledger import Ledger
 from stream.service.publisher import Publisher, exists
 from stream.service.reports import Reports
 from stream.service.stats import Stats
-from stream.service.store import StoreError
+from stream.store.database import StoreError
+from stream.store.durable_engine import DurableEngine
 
 log = structlog.get_logger()
 
@@ -22,7 +22,7 @@ _FAILURES_A_LINE = 60
 
 
 class Committer:
-    def __init__(self, ledger: Ledger, stats: Stats) -> None:
+    def __init__(self, ledger: DurableEngine, stats: Stats) -> None:
         self.ledger, self.stats = ledger, stats
         self.reports = Reports(stats)
         self.publisher: Publisher | None = None

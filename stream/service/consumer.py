@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from stream.mqtt.connection import Link
+from stream.mqtt.session import Backlog, time_to_confirm
+from stream.mqtt.wire import Batch, BrokerError
 from stream.readings.messages import Message
 from stream.service.committer import Committer
-from stream.service.connection import Link
-from stream.service.session import Backlog, time_to_confirm
-from stream.service.wire import Batch, BrokerError
 
 _TICKS_APART = 0.02
 _LONGEST_OUTBOX = 2000
@@ -68,7 +68,7 @@ class Consumer:
 
     def _ring(self) -> None:
         self._alarm = None
-        self._link.stir()
+        self._link.wake()
 
     async def take_in(self) -> None:
         batch = self._link.take()
@@ -103,7 +103,7 @@ class Consumer:
         unheard_at = time.monotonic() + _UNHEARD_AFTER
         while True:
             await time_to_confirm(self._link, record)
-            self._link.stir()
+            self._link.wake()
             self._stats.undelivered, self._stats.waiting = outbox.waiting, self._link.waiting
             if time.monotonic() > unheard_at:
                 self._committer.reports.unheard(self._ledger.engine)

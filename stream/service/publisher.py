@@ -10,13 +10,13 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
 from stream.estimators.output import Output, Publication, Rejection
+from stream.mqtt.connection import Link
+from stream.mqtt.wire import FAILURE
 from stream.readings.times import iso_time
-from stream.service.connection import Link
-from stream.service.ledger import Ledger
 from stream.service.logs import Sparingly
-from stream.service.outbox import must_arrive
 from stream.service.stats import Stats
-from stream.service.wire import FAILURE
+from stream.store.durable_engine import DurableEngine
+from stream.store.outbox import must_arrive
 
 log = structlog.get_logger()
 
@@ -24,13 +24,13 @@ _REJECTIONS_A_SECOND, _REJECTION_BURST = 5, 20
 _PACKET_OVERHEAD = 10
 
 
-def exists(ledger: Ledger, publication: Publication) -> bool:
+def exists(ledger: DurableEngine, publication: Publication) -> bool:
     estimator = ledger.engine.estimators.get(publication.estimator)
     return estimator is not None and publication.entity in estimator.entities
 
 
 class Publisher:
-    def __init__(self, link: Link, ledger: Ledger, stats: Stats, views: Container[str]) -> None:
+    def __init__(self, link: Link, ledger: DurableEngine, stats: Stats, views: Container[str]) -> None:
         self.link, self._ledger, self._stats, self._views = link, ledger, stats, views
         self._rejected_topic = f"{ledger.engine.config.prefix}/_rejected"
         self._in_flight: dict[int, tuple[int, str]] = {}

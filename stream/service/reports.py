@@ -8,11 +8,11 @@ from typing import Any
 import structlog
 
 from stream.config.base import format_duration
-from stream.engine import Engine
+from stream.engine.engine import Engine
 from stream.estimators.output import Output
+from stream.mqtt.redelivery import Sifted
 from stream.readings.messages import Message
 from stream.service.logs import Sparingly
-from stream.service.redelivery import Sifted
 from stream.service.stats import Stats
 
 log = structlog.get_logger()

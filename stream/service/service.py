@@ -9,22 +9,22 @@ import aiomqtt
 import structlog
 
 from stream.config.root import Config
-from stream.engine import Engine
+from stream.engine.engine import Engine
 from stream.estimators.output import Output
+from stream.mqtt.connection import Link, Session, connect, new_client_id, stay_connected
+from stream.mqtt.redelivery import Receipts
+from stream.mqtt.session import Backlog, KeptSession, subscribe, wanted_filters
+from stream.mqtt.tasks import together
+from stream.mqtt.wire import BrokerError
 from stream.readings.messages import Message
 from stream.readings.topics import FilterTree
 from stream.service.committer import Committer
-from stream.service.connection import Link, Session, connect, new_client_id, stay_connected
 from stream.service.consumer import Consumer
 from stream.service.jobs import WORKERS
-from stream.service.ledger import Ledger
 from stream.service.publisher import Publisher
-from stream.service.redelivery import Receipts
-from stream.service.session import Backlog, KeptSession, subscribe, wanted_filters
 from stream.service.stats import Stats
-from stream.service.store import Store
-from stream.service.tasks import together
-from stream.service.wire import BrokerError
+from stream.store.database import Store
+from stream.store.durable_engine import DurableEngine
 
 log = structlog.get_logger()
 
@@ -44,7 +44,7 @@ class Service:
             log.warning("the store is an empty file, so every belief starts afresh", store=str(config.store))
         with ExitStack() as stack:
             store = stack.enter_context(Store.writing(config.store))
-            self._ledger = Ledger(store, config, self.stats)
+            self._ledger = DurableEngine(store, config, self.stats)
             self._kept = store.fact("session", KeptSession) or KeptSession(new_client_id())
             self._keep_session()
             self._closing = stack.pop_all()

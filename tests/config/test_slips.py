@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stream import ConfigError, parse_config
-from stream.explain.sources import source_warnings
+from stream.check.sources import source_warnings
 from tests.examples import LOT, config_of
 
 WASHER = """\

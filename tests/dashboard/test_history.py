@@ -6,7 +6,7 @@ import orjson
 
 from stream import Engine, parse_config
 from stream.dashboard import history, problems
-from stream.dashboard.history import History
+from stream.dashboard.history import RecentHistory
 from stream.dashboard.problems import Problems
 from tests.dashboard.site import ESTIMATORS
 from tests.support import START, as_messages
@@ -27,7 +27,7 @@ def counts(trail):
 
 
 def test_an_entity_opened_for_the_first_time_already_has_a_history():
-    _, kept, feed = observed(History)
+    _, kept, feed = observed(RecentHistory)
     for second in range(3):
         feed([(f"lot/{n}", "ok", second) for n in range(500)])
     assert counts(kept.trail("lot", "0")) == counts(kept.trail("lot", "499")) == [1, 2, 3]
@@ -39,14 +39,14 @@ def test_an_entity_opened_for_the_first_time_already_has_a_history():
 
 def test_a_quiet_entity_keeps_its_history_beside_a_busy_one(monkeypatch):
     monkeypatch.setattr(history, "SHARED_BYTES", 10_000)
-    _, kept, feed = observed(History)
+    _, kept, feed = observed(RecentHistory)
     feed([("lot/quiet", "ok", 0), *[("lot/busy", "ok", 1)] * 5000])
     assert counts(kept.trail("lot", "quiet")) == [1]
     assert counts(kept.trail("lot", "busy")) == list(range(5001 - history.TRAIL_ESTIMATES, 5001))
 
 
 def test_an_expired_entity_starts_afresh():
-    _, kept, feed = observed(History)
+    _, kept, feed = observed(RecentHistory)
     feed([(f"lot/{n}", "ok", 0) for n in range(100)] * 2)
     feed([], tick=8000)
     feed([(f"lot/{n}", "ok", 9000) for n in range(100)])
@@ -55,7 +55,7 @@ def test_an_expired_entity_starts_afresh():
 
 def test_memory_does_not_grow_with_entities_openings_or_payloads(monkeypatch):
     monkeypatch.setattr(history, "SHARED_BYTES", 200_000)
-    engine, kept, feed = observed(History)
+    engine, kept, feed = observed(RecentHistory)
     engine.process(as_messages([(f"lot/{n}", "ok", 0) for n in range(5000)]))
     tracemalloc.start()
     try:

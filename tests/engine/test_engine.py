@@ -2,7 +2,7 @@ import pytest
 from pytest import approx
 
 from stream import BeliefstreamError, Engine, Message, parse_config
-from stream.engine import Saved
+from stream.engine.engine import Saved
 from tests.examples import LOT, OVEN, PRESS, ROOM, config_of
 from tests.support import START, as_messages, replay
 

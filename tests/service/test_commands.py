@@ -12,9 +12,9 @@ from rich.console import Console
 
 from stream import Message
 from stream.cli.estimate_table import EstimateTable
-from stream.service.recording import Folder
-from stream.service.recovery import read_engine
-from stream.service.wire import Batch
+from stream.mqtt.wire import Batch
+from stream.recordings.folder import Folder
+from stream.store.recovery import read_engine
 from tests.brokers import free_port, wait_for
 from tests.service.examples import BUOY, DICE, odds_loaded
 from tests.service.proxy import Proxy

@@ -4,7 +4,7 @@ import threading
 
 import orjson
 
-from stream.maps import planning
+from stream.estimators.search.maps import planning
 from tests.brokers import PATIENCE, wait_for
 
 FIELD = {

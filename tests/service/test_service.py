@@ -6,8 +6,8 @@ import time
 import pytest
 from pytest import approx
 
-from stream.engine import Engine
-from stream.service.store import Store, StoreError
+from stream.engine.engine import Engine
+from stream.store.database import Store, StoreError
 from tests.brokers import Client, ServiceProcess, wait_for
 from tests.service.examples import BUOY, DICE, PUMPS, odds_loaded
 from tests.service.proxy import Proxy

@@ -79,7 +79,7 @@ class Centred(Model):
         return self
 
 
-class Gaussian(Centred):
+class GaussianPrior(Centred):
     sigma: Length
 
 
@@ -112,7 +112,7 @@ class Scenario(Model):
     """One account of where the target is."""
 
     uniform: Annotated[bool, BeforeValidator(lambda value: value in (None, {}) or value)] = False
-    gaussian: Gaussian | None = None
+    gaussian: GaussianPrior | None = None
     rings: Rings | None = None
     polygons: ExistingFile | None = None
     geojson: dict[str, Any] | None = None

@@ -3,6 +3,6 @@
 
 def warm() -> None:
     """Loads every kernel that a posterior or HMM may need, or compiles those that are not in the cache."""
-    from stream.estimators.discrete.rehearsal import rehearse
+    from stream.estimators.discrete.warmup import warm_up
 
-    rehearse()
+    warm_up()

@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from stream.estimators.inputs import Inputs
-from stream.inference.online.memory import HELD, QUIET
-from stream.inference.online.paths import Run, open_runs
-from stream.inference.online.store import Store
+from stream.estimators.discrete.inputs import Inputs
+from stream.estimators.discrete.online.memory import HELD, QUIET
+from stream.estimators.discrete.online.paths import Run, open_runs
+from stream.estimators.discrete.online.table import EntityTable
 from stream.readings.times import LAST_TIME, iso_time
 
 _STATUSES = ("unheard", "held", "missing", "quiet", "offline")
 
 
-def describe(store: Store, slot: int, states: Sequence[str], inputs: Inputs) -> dict[str, Any]:
+def describe(store: EntityTable, slot: int, states: Sequence[str], inputs: Inputs) -> dict[str, Any]:
     holds, values = store.by_slot("holds")[slot, 0], store.by_slot("values")[slot, 0]
     detail: dict[str, Any] = {"inputs": {}}
     for index, (name, hold) in enumerate(zip(inputs.names, holds, strict=True)):

@@ -9,17 +9,17 @@ import numpy as np
 
 from stream.config.discrete import DiscreteConfig
 from stream.errors import refusal
-from stream.estimators.base import Estimator, Overview, Place
+from stream.estimators.base import Estimator, EstimatorContext, Overview
 from stream.estimators.discrete.detail import describe
+from stream.estimators.discrete.inputs import Evidence, Inputs
 from stream.estimators.discrete.model import build_model
+from stream.estimators.discrete.online.driver import FINISH, REJECTED, RESET, TICK
+from stream.estimators.discrete.online.memory import OFFLINE, QUIET, Records, Rows
+from stream.estimators.discrete.online.table import NONE_RETAINED, EntityTable
 from stream.estimators.discrete.payloads import Payloads
 from stream.estimators.discrete.saving import Archive
-from stream.estimators.inputs import Evidence, Inputs
 from stream.estimators.output import Output, Publication
 from stream.inference.arrays import Floats, Ints
-from stream.inference.online.driver import FINISH, REJECTED, RESET, TICK
-from stream.inference.online.memory import OFFLINE, QUIET, Records, Rows
-from stream.inference.online.store import NONE_RETAINED, Store
 from stream.readings.messages import Readings
 from stream.readings.topics import encode_level
 
@@ -27,14 +27,14 @@ _EVENTS = ("readings", "late", "forced")
 
 
 class DiscreteEstimator(Estimator):
-    def __init__(self, config: DiscreteConfig, place: Place) -> None:
+    def __init__(self, config: DiscreteConfig, place: EstimatorContext) -> None:
         self.place = place
         sources = config.sources()
         self._states = config.names
         self._inputs = Inputs(sources, self._states, place.name)
         model = build_model(config, self._inputs)
         self._rules = model.rules[0]
-        self._store = Store(model, self._drain)
+        self._store = EntityTable(model, self._drain)
         self._payloads = Payloads(self._states, self._inputs.names, bool(self._rules["moving"]))
         self._archive = Archive(self._store, self._states, self._inputs)
         self._minds_retained = any(each.availability or (each.time and each.hold) for each in sources.values())
@@ -169,15 +169,15 @@ class DiscreteEstimator(Estimator):
         store.memory.entities["changed"][slots] = True  # The downtime is saved with each of them.
         if store.tracks == 1:
             self.advance(since, out)
-            rules["deaf_from"], rules["deaf_until"] = since, now
+            rules["downtime_start"], rules["downtime_end"] = since, now
             self._run(TICK, slots, now, out)
             return
         # Readings with their own times will step the model through the downtime. If the backlog of an earlier one
         # has not been worked off, the two are one.
-        behind = store.memory.entities["clock"][slots] < rules["deaf_until"]
+        behind = store.memory.entities["clock"][slots] < rules["downtime_end"]
         if not (behind & store.by_slot("tracks")["started"][slots, 0]).any():
-            rules["deaf_from"] = since
-        rules["deaf_until"] = now
+            rules["downtime_start"] = since
+        rules["downtime_end"] = now
         self._run(TICK, slots, 0.0, out)  # runs nothing, but gives the sleepers a timer
 
     def finish(self, now: float, out: Output) -> None:

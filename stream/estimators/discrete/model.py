@@ -6,22 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream.config.discrete import DiscreteConfig, HmmConfig, PosteriorConfig
-from stream.estimators.inputs import Inputs
-from stream.inference.durations import expand
-from stream.inference.moves import listed_moves, matrix_moves
-from stream.inference.online.models import plain_model
-from stream.inference.online.store import Model
+from stream.estimators.discrete.inputs import Inputs
+from stream.estimators.discrete.online.models import plain_model
+from stream.estimators.discrete.online.table import OnlineModel
+from stream.inference.chains.durations import expand
+from stream.inference.chains.transitions import listed_transitions, matrix_transitions
 
 
-def build_model(config: DiscreteConfig, inputs: Inputs) -> Model:
+def build_model(config: DiscreteConfig, inputs: Inputs) -> OnlineModel:
     prior, size = config.prior(), len(config.inputs)
     if not isinstance(config, HmmConfig):
         model = plain_model(prior, inputs=size)
     elif lengths := config.lengths():
         owner, spread, *moves = expand(prior, config.matrix(), lengths)
-        model = plain_model(prior, listed_moves(len(owner), *moves), size)._replace(prior=spread, owner=owner)  # type: ignore[arg-type]
+        model = plain_model(prior, listed_transitions(len(owner), *moves), size)._replace(prior=spread, owner=owner)  # type: ignore[arg-type]
     else:
-        model = plain_model(prior, matrix_moves(matrix := config.matrix()), size)
+        model = plain_model(prior, matrix_transitions(matrix := config.matrix()), size)
         model.rules["lingers"] = (matrix.diagonal() >= matrix.max(axis=1)).all()
     set_timing(model, config, inputs.columns)
     rules = model.rules[0]
@@ -38,7 +38,7 @@ def build_model(config: DiscreteConfig, inputs: Inputs) -> Model:
     return model._replace(silence=inputs.silence, entropy=np.ascontiguousarray(inputs.entropy))
 
 
-def set_timing(model: Model, config: DiscreteConfig, columns: Sequence[slice]) -> None:
+def set_timing(model: OnlineModel, config: DiscreteConfig, columns: Sequence[slice]) -> None:
     """All that says when values are weighed, and for how long."""
     for index, (source, own) in enumerate(zip(config.sources().values(), columns, strict=True)):
         hold, pace, latest = source.hold or math.inf, config.independent_after(source), source.evidence == "latest"

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.estimators.discrete.forms import Blank, Form
+from stream.estimators.discrete.json_template import Blank, JsonTemplate
+from stream.estimators.discrete.online.memory import MISSING, OFFLINE, QUIET, Records
 from stream.inference.arrays import Floats
-from stream.inference.online.memory import MISSING, OFFLINE, QUIET, Records
 from stream.readings.times import as_moments, iso_times
 
 _NAMED_STATUSES = {"offline": OFFLINE, "quiet": QUIET, "missing": MISSING}
@@ -37,9 +37,9 @@ class Payloads:
         self._states, self._inputs, self._verdict = states, inputs, "decoded" if moving else "decision"
 
     @cached_property
-    def _form(self) -> Form:
+    def _form(self) -> JsonTemplate:
         names = [_encode(name) for name in self._states]
-        return Form(
+        return JsonTemplate(
             [
                 Blank([b'{"time":'], _TIMES),
                 Blank([b',"readings":'], _COUNTS),

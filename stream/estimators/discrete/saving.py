@@ -13,12 +13,12 @@ import msgspec
 import numpy as np
 import xxhash
 
-from stream.estimators.discrete.refitting import Shape, refit, why_unfit
-from stream.estimators.inputs import Inputs
+from stream.estimators.discrete.inputs import Inputs
+from stream.estimators.discrete.migration import Shape, refit, why_unfit
+from stream.estimators.discrete.online.memory import LAYOUT, Records
+from stream.estimators.discrete.online.snapshots import BY_ENTRY, BY_SLOT, EntityRows, put_snapshot, take_snapshot
+from stream.estimators.discrete.online.table import EntityTable
 from stream.inference.arrays import Ints
-from stream.inference.online.memory import LAYOUT, Records
-from stream.inference.online.snapshots import BY_ENTRY, BY_SLOT, Snapshot, put_snapshot, take_snapshot
-from stream.inference.online.store import Store
 
 FORMAT = 1
 _HEADER = 9
@@ -46,7 +46,7 @@ _decode = msgspec.msgpack.Decoder(_Saved).decode
 
 
 class Archive:
-    def __init__(self, store: Store, states: Sequence[str], inputs: Inputs) -> None:
+    def __init__(self, store: EntityTable, states: Sequence[str], inputs: Inputs) -> None:
         self._store, self._states, self._inputs = store, states, inputs
 
     @cached_property
@@ -77,7 +77,7 @@ class Archive:
             _cut(snapshot, shape, ["runs"], snapshot.run_counts),
             _cut(snapshot, shape, BY_ENTRY, snapshot.entry_counts),
             map(self._inputs.save, entities),
-            repeat(self._store.memory.rules[["deaf_from", "deaf_until"]][0].item()),
+            repeat(self._store.memory.rules[["downtime_start", "downtime_end"]][0].item()),
         )
         return [_header(body) + body for body in map(_encode, saved)]
 
@@ -102,7 +102,7 @@ class Archive:
 
     def restore(self, group: Group, slots: Ints) -> None:
         shape, saved, store = group.shape, group.saved, self._store
-        snapshot = Snapshot(
+        snapshot = EntityRows(
             _join([one.row for one in saved], shape, BY_SLOT)
             | _join([one.runs for one in saved], shape, ["runs"])
             | _join([one.entries for one in saved], shape, BY_ENTRY)
@@ -112,8 +112,8 @@ class Archive:
         put_snapshot(store, slots, snapshot)
         rules = store.memory.rules[0]
         downtime = max([one.downtime for one in saved])
-        if downtime[1] > rules["deaf_until"]:
-            rules["deaf_from"], rules["deaf_until"] = downtime
+        if downtime[1] > rules["downtime_end"]:
+            rules["downtime_start"], rules["downtime_end"] = downtime
         if self._inputs.stateful:
             for entity, one in zip(group.entities, saved, strict=True):
                 self._inputs.restore(entity, one.rates)
@@ -135,7 +135,7 @@ def row_type(shape: Shape, names: Sequence[str]) -> np.dtype[np.void]:
     return np.dtype(fields)
 
 
-def _cut(snapshot: Snapshot, shape: Shape, names: Sequence[str], counts: Ints) -> list[bytes]:
+def _cut(snapshot: EntityRows, shape: Shape, names: Sequence[str], counts: Ints) -> list[bytes]:
     rows = np.empty(len(snapshot.arrays[names[0]]), row_type(shape, names))
     for name in names:
         rows[name] = snapshot.arrays[name]

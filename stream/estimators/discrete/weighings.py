@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from stream.config.discrete import DiscreteConfig, HmmConfig
 from stream.estimators.discrete.model import set_timing
+from stream.estimators.discrete.online.driver import FINISH
+from stream.estimators.discrete.online.memory import Records, Rows
+from stream.estimators.discrete.online.models import plain_model
+from stream.estimators.discrete.online.table import NONE_RETAINED, EntityTable
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.moves import dense_moves
-from stream.inference.online.driver import FINISH
-from stream.inference.online.memory import Records, Rows
-from stream.inference.online.models import plain_model
-from stream.inference.online.store import NONE_RETAINED, Store
+from stream.inference.chains.transitions import dense_transitions
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ def weighings(
     """Takes a whole feed, as the rows of `Evidence`. The config needs no likelihoods and no transitions."""
     sources = config.sources().values()
     model = plain_model(
-        np.ones(1), dense_moves(np.ones((1, 1))) if isinstance(config, HmmConfig) else None, len(sources)
+        np.ones(1), dense_transitions(np.ones((1, 1))) if isinstance(config, HmmConfig) else None, len(sources)
     )
     ends = accumulate((len(source.measures()) for source in sources), initial=0)
     set_timing(model, config, [slice(*pair) for pair in pairwise(ends)])
@@ -59,7 +59,7 @@ def weighings(
         pieces.append(store.memory.trace[: store.tally["traced"]].copy())
         store.tally["traced"] = store.tally["sent"] = store.tally["settled"] = 0
 
-    store = Store(model, drain)
+    store = EntityTable(model, drain)
     slot_of = {name: slot for slot, name in enumerate(dict.fromkeys(entities))}
     store.take_slots(len(slot_of))
     slots = np.fromiter(map(slot_of.__getitem__, entities), np.int64, len(entities))

@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 
-from stream.estimators.search.course import Course, Stand
+from stream.estimators.search.drift_history import DriftHistory, Stand
 from stream.estimators.search.looks import CONTACTS, Detector, Look, footprint_of
 from stream.estimators.search.scene import Scene
 from stream.inference.arrays import Floats
@@ -102,7 +102,7 @@ class Belief:
             cases.append(Case(0, tuple(sensor for (sensor, _), fails in fates if fails), chance, layer, layer))
         return cls(scene, cases)
 
-    def copy(self, course: Course) -> "Belief":
+    def copy(self, course: DriftHistory) -> "Belief":
         cases = self.cases
         if course.two_sided and cases[0].side == 0:
             cases = [Case(side, c.failed, c.chance / 2, c.searched, c.believed) for c in cases for side in course.sides]
@@ -128,7 +128,7 @@ class Belief:
                     layer.move(stand.moved[case.side], spread)
         self.step, self.variance = step, self.variance + spread
 
-    def weigh(self, look: Look, detector: Detector, course: Course, within: Box | None = None) -> None:
+    def weigh(self, look: Look, detector: Detector, course: DriftHistory, within: Box | None = None) -> None:
         """Bayes' rule, but for the division: every summary divides by the same total."""
         if look.kind in CONTACTS and self.cases[0].believed is self.cases[0].searched:
             self._blends.clear()
@@ -150,7 +150,7 @@ class Belief:
                         layer.weigh(box, np.maximum(1 - chances, LEAST_MISS))
                 self._touch(box, rose=look.kind == "open")
 
-    def chance_of(self, look: Look, detector: Detector, course: Course) -> float:
+    def chance_of(self, look: Look, detector: Detector, course: DriftHistory) -> float:
         """That the target is where this look would report it."""
         found = 0.0
         for case, scale in zip(self.cases, self._scales(), strict=True):
@@ -159,7 +159,7 @@ class Belief:
                 found += scale * float((case.believed.weights[box.slices] * chances).sum())
         return found / self.mass
 
-    def _seen_from(self, case: Case, course: Course, time: float, x: float, y: float) -> tuple[float, float]:
+    def _seen_from(self, case: Case, course: DriftHistory, time: float, x: float, y: float) -> tuple[float, float]:
         """A place at some time, on a layer that has moved by whole cells only, and only up to its step."""
         if not course.moves:
             return x, y
@@ -167,14 +167,14 @@ class Belief:
         return x - east + columns * course.cell, y - north + rows * course.cell
 
     def _chances(
-        self, case: Case, look: Look, detector: Detector, course: Course, within: Box | None
+        self, case: Case, look: Look, detector: Detector, course: DriftHistory, within: Box | None
     ) -> tuple[Box, Floats]:
         x, y = self._seen_from(case, course, look.time, look.x, look.y) if look.cells is None else (look.x, look.y)
         box = look.box(detector, self.scene.geometry, x, y)
         box = box.within(within) if within else box
         return box, look.chances(detector, self.scene, box, x, y)
 
-    def _sweep(self, case: Case, look: Look, detector: Detector, course: Course, within: Box | None) -> None:
+    def _sweep(self, case: Case, look: Look, detector: Detector, course: DriftHistory, within: Box | None) -> None:
         assert look.start
         grid = self.scene.geometry
         x0, y0 = self._seen_from(case, course, *look.start)
@@ -188,7 +188,7 @@ class Belief:
                 layer.sweep(box, stretch, detector.width / cell, detector.curve, detector.ground(self.scene))
             self._touch(box, rose=False)
 
-    def _confirm(self, case: Case, look: Look, detector: Detector, course: Course, within: Box | None) -> None:
+    def _confirm(self, case: Case, look: Look, detector: Detector, course: DriftHistory, within: Box | None) -> None:
         grid = self.scene.geometry
         area = within or grid.whole
         factors = np.full((area.row_end - area.row, area.column_end - area.column), _RULED_OUT)

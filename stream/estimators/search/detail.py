@@ -9,12 +9,12 @@ from typing import Any, cast
 import numpy as np
 
 from stream.estimators.search.looks import Detector, Look
+from stream.estimators.search.maps.snapshot import Searcher, Snapshot, Sweeper
 from stream.estimators.search.search import Search
 from stream.estimators.search.tracks import Track
 from stream.inference.grids.curves import Curve
 from stream.inference.grids.fixes import TIME, X, Y
 from stream.inference.grids.strides import END_TIME, END_X, END_Y, START_TIME, START_X, START_Y, STATUS, STATUSES, WILD
-from stream.maps.snapshot import Searcher, Snapshot, Sweeper
 
 _MOST_LISTED = 200
 _MOST_POINTS = 4000

@@ -14,16 +14,16 @@ import orjson
 from stream.config.search import SearchConfig
 from stream.config.source import captures_of
 from stream.errors import ConfigError, UnreadableError, refusal, suggestion
-from stream.estimators.base import Estimator, Overview, Place
+from stream.estimators.base import Estimator, EstimatorContext, Overview
 from stream.estimators.output import Output, Publication
 from stream.estimators.search.corrections import CORRECTIONS, fields_of
-from stream.estimators.search.course import Cause
 from stream.estimators.search.detail import detail_of, snapshot_of
-from stream.estimators.search.founding import Founder, SavedSearch, save
+from stream.estimators.search.drift_history import Cause
+from stream.estimators.search.factory import SavedSearch, SearchFactory, save
+from stream.estimators.search.maps.snapshot import Snapshot
 from stream.estimators.search.reports import flag, read_velocity
 from stream.estimators.search.search import Search
 from stream.estimators.search.views import VIEWS, Outlet
-from stream.maps.snapshot import Snapshot
 from stream.readings.messages import Readings
 from stream.readings.topics import encode_level
 
@@ -70,11 +70,11 @@ _decode = msgspec.msgpack.Decoder(_Saved).decode
 
 
 class SearchEstimator(Estimator):
-    def __init__(self, config: SearchConfig, place: Place) -> None:
+    def __init__(self, config: SearchConfig, place: EstimatorContext) -> None:
         self.config = config
         self.place = place
         try:
-            self._founder = Founder(config)
+            self._founder = SearchFactory(config)
         except ConfigError as error:
             raise ConfigError(f"estimators.{place.name}: {error}") from None
         self.geometry = self._founder.scene.geometry

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from stream.config.search.ground import GridConfig
+from stream.estimators.search.maps.snapshot import projection
 from stream.inference.arrays import Floats
 from stream.inference.grids.grid import Grid
-from stream.maps.snapshot import projection
 
 Numbers = TypeVar("Numbers", float, Floats)
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from stream.estimators.search.belief import Belief
-from stream.estimators.search.course import Cause, Course, Vector
+from stream.estimators.search.drift_history import Cause, DriftHistory, Vector
 from stream.estimators.search.looks import CONTACTS, Detector, Look
 from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Box
@@ -30,7 +30,7 @@ def _size(look: Look) -> int:
 
 
 class Ledger:
-    def __init__(self, base: Belief, course: Course, detectors: list[Detector], step: int) -> None:
+    def __init__(self, base: Belief, course: DriftHistory, detectors: list[Detector], step: int) -> None:
         self.base = base
         """The prior, with any looks that have been sealed into it."""
         self.course = course

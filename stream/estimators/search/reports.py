@@ -15,7 +15,7 @@ from stream.config.search.motion import Velocity
 from stream.config.search.sensors import Position, Sensor
 from stream.config.source import captures_of
 from stream.errors import UnreadableError
-from stream.estimators.search.course import Vector
+from stream.estimators.search.drift_history import Vector
 from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.looks import Detector
 from stream.readings.fields import ABSENT, Field, is_missing, number, symbol, text
@@ -97,7 +97,7 @@ class Locator:
         return place
 
 
-class Reader:
+class ReportReader:
     def __init__(self, name: str, sensor: Sensor, geometry: Geometry) -> None:
         self.detector = Detector.of(name, sensor, geometry)
         self._geometry = geometry

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from stream.errors import UnreadableError
-from stream.estimators.search.course import Cause, Vector
+from stream.estimators.search.drift_history import Cause, Vector
 from stream.estimators.search.ledger import LOOK_SIZE, Ledger
 from stream.estimators.search.looks import Detector, Kind, Look
 from stream.estimators.search.reports import Report

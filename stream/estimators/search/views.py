@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from stream.estimators.output import Job, Output, Publication
-from stream.maps.snapshot import Snapshot
+from stream.estimators.search.maps.snapshot import Snapshot
 from stream.readings.times import iso_time
 
 VIEWS = ("map", "regions")
@@ -26,21 +26,21 @@ class Outlet:
 
     def draw(self, snapshot: Snapshot, out: Output) -> None:
         def pictures() -> dict[str, bytes]:
-            from stream.maps.geojson import regions_geojson
-            from stream.maps.picture import map_png
+            from stream.estimators.search.maps.geojson import regions_geojson
+            from stream.estimators.search.maps.picture import map_png
 
             return {"map": map_png(snapshot), "regions": orjson.dumps(regions_geojson(snapshot))}
 
         self._queue("views", pictures, snapshot.time, out)
 
     def plan(self, snapshot: Snapshot, body: Any, out: Output) -> None:
-        from stream.maps.request import read_request
+        from stream.estimators.search.maps.request import read_request
 
         request = read_request(body, snapshot)
 
         def routes() -> dict[str, bytes]:
-            from stream.maps.geojson import routes_geojson
-            from stream.maps.planning import plan_routes
+            from stream.estimators.search.maps.geojson import routes_geojson
+            from stream.estimators.search.maps.planning import plan_routes
 
             routes = routes_geojson(snapshot, plan_routes(snapshot, request))
             self.routes = orjson.dumps(routes | {"time": iso_time(snapshot.time)})

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream.inference.arrays import Bools, Floats
-from stream.inference.compiled import inline, kernel
+from stream.inference.jit.compiled import inline, kernel
 
 TIME, X, Y, ACCURACY, FLAGS = range(5)
 """The columns of a fix."""

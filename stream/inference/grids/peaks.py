@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.compiled import kernel
 from stream.inference.grids.grid import Box
+from stream.inference.jit.compiled import kernel
 
 TILE = 32
 _SLACK = 1 + 1e-12

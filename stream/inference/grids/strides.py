@@ -12,7 +12,6 @@ import math
 import numpy as np
 
 from stream.inference.arrays import Floats
-from stream.inference.compiled import inline, kernel
 from stream.inference.grids.fixes import (
     ACCURACY,
     AFTER_INACCURATE,
@@ -31,6 +30,7 @@ from stream.inference.grids.fixes import (
     stays_put,
     wild_fixes,
 )
+from stream.inference.jit.compiled import inline, kernel
 
 STATUSES = ("swept", "gap", "too_fast", "wild", "inaccurate", "standing", "not_searching", "withdrawn")
 SWEPT, GAP, TOO_FAST, WILD, INACCURATE, STANDING, NOT_SEARCHING, WITHDRAWN = range(len(STATUSES))

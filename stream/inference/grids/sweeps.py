@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.inference.arrays import Floats
-from stream.inference.compiled import inline, kernel
 from stream.inference.grids.grid import Box
+from stream.inference.jit.compiled import inline, kernel
 
 LEAST_MISS = 1e-12
 """No look is quite certain, so that a belief survives a search of everywhere."""

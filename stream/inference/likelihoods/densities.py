@@ -13,7 +13,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from stream.inference.arrays import Bools, Floats
-from stream.inference.compiled import lean
+from stream.inference.jit.compiled import no_alloc
 from stream.inference.likelihoods.base import Likelihood
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -68,7 +68,7 @@ def _mean_and_sd(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return centre + first / total, np.sqrt(np.maximum(second / total - np.square(first / total), 0))
 
 
-@lean
+@no_alloc
 def _parabolas(values: Floats, shape: Floats, result: Floats) -> None:
     """A kernel, because numpy is slow across rows as short as a few states."""
     for first in range(0, len(values), 256):

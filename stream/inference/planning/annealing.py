@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.inference.arrays import Floats, Ints
-from stream.inference.compiled import kernel
+from stream.inference.jit.compiled import kernel
 from stream.inference.planning.swaths import Swath
 
 _ONE_PASS = 256

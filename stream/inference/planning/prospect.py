@@ -11,7 +11,7 @@ from stream.inference.planning.swaths import Raster, Swath
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Sensor:
+class SweepModel:
     width: float
     curve: Curve
     terrain: Floats | None = None
@@ -26,12 +26,12 @@ class Prospect:
 
     probability: Floats
     grid: Raster
-    routes: tuple[tuple[Sensor, Floats], ...] = ()
+    routes: tuple[tuple[SweepModel, Floats], ...] = ()
 
-    def after(self, sensor: Sensor, route: Floats) -> "Prospect":
+    def after(self, sensor: SweepModel, route: Floats) -> "Prospect":
         return replace(self, routes=(*self.routes, (sensor, route)))
 
-    def terrain(self, sensor: Sensor, raster: Raster) -> Floats:
+    def terrain(self, sensor: SweepModel, raster: Raster) -> Floats:
         if sensor.terrain is None:
             return np.ones(raster.shape)
         return 1 + raster.resample(sensor.terrain - 1, self.grid)
@@ -48,7 +48,7 @@ class Prospect:
             values *= 1 - sensor.working * swath.response(exposure)
         return values
 
-    def success(self, sensor: Sensor, route: Floats) -> float:
+    def success(self, sensor: SweepModel, route: Floats) -> float:
         """What one more route would add to the chance of a find."""
         width, sharp = sensor.width, sensor.curve == "definite"
         border = Swath(1, sensor.curve).radius * width

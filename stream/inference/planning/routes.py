@@ -17,7 +17,7 @@ from stream.inference.arrays import Floats
 from stream.inference.planning import polylines
 from stream.inference.planning.allocation import allocate
 from stream.inference.planning.annealing import Schedule, anneal, margin
-from stream.inference.planning.prospect import Prospect, Sensor
+from stream.inference.planning.prospect import Prospect, SweepModel
 from stream.inference.planning.swaths import Raster, Swath, block_sums
 from stream.inference.planning.tours import tour
 
@@ -75,7 +75,7 @@ _OPENINGS = [
 
 @dataclass(frozen=True, slots=True)
 class Sortie:
-    sensor: Sensor
+    sensor: SweepModel
     start: Floats
     length: float
     end: Floats | None = None
@@ -97,7 +97,7 @@ def plan(probability: Floats, grid: Raster, sorties: Sequence[Sortie], care: flo
     works = care * np.minimum(_WORK * steps / steps.sum(), _MOST_WORK_A_PITCH * steps)
     prospect, sorties = _coarsened(Prospect(probability, grid), sorties)
     kept_back = _SHARE_FOR_REPLANNING if 1 < len(sorties) <= _MOST_REPLANNED else 0.0
-    planned: list[tuple[Sensor, Floats]] = []
+    planned: list[tuple[SweepModel, Floats]] = []
     for sortie, work in zip(sorties, works * (1 - kept_back), strict=True):
         planned.append((sortie.sensor, _best_route(replace(prospect, routes=tuple(planned)), sortie, work)))
     for turn, sortie in enumerate(sorties[:-1] if kept_back else ()):  # The last already knows the others.

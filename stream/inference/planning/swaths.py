@@ -12,8 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from stream.inference.arrays import Floats
-from stream.inference.compiled import kernel
 from stream.inference.grids.curves import REACH, Curve, lateral
+from stream.inference.jit.compiled import kernel
 
 _SAMPLES_A_PIXEL = 32
 

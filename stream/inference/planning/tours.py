@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.compiled import kernel
+from stream.inference.jit.compiled import kernel
 
 
 def tour(chosen: Bools, start: Floats, length: float, hugging: bool) -> Floats:

@@ -1,0 +1,1 @@
+"""Messages and clock ticks in; publications and changed state out."""

@@ -1,0 +1,220 @@
+"""Messages and clock ticks in; publications and changed state out. No socket, disk or clock of its own.
+
+The engine is deterministic: the same calls on the same state give the same output. A service can therefore write a
+batch to a journal, acknowledge it, and save `take_changes()` only now and then. Each arrival also counts as a tick,
+so where a feed is cut into batches makes no difference.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from stream.config.root import Config
+from stream.engine.entities import EntityRegistry
+from stream.errors import UnreadableError, refusal, suggestion
+from stream.estimators.base import EstimatorContext
+from stream.estimators.output import Output, Publication
+from stream.readings.messages import Message, Readings
+from stream.readings.payloads import parse_payload
+from stream.readings.router import Router, latest_arrival
+from stream.readings.topics import decode_level, disjoint_filters
+from stream.readings.unheard import Unheard, UnheardInputs
+
+_CURRENT_CHUNK = 2048
+
+
+class Saved(NamedTuple):
+    estimator: str
+    entity: str
+    state: bytes | None
+    """None for an entity that is gone."""
+
+
+class Mismatch(NamedTuple):
+    estimator: str
+    entity: str
+    reason: str
+
+
+class Engine:
+    def __init__(
+        self, config: Config, owns: Callable[[str, str], bool] | None = None, router: Router | None = None
+    ) -> None:
+        """`owns(estimator, entity)` makes it one shard of many, which passes over the other shards' entities."""
+        self.config = config
+        self._owns = owns
+        self.router = router or Router(config)
+        self.clock = 0.0
+        """The latest arrival or tick. It never goes back."""
+        self.catching_up = False
+        """Whether messages are a backlog, during which the timers wait."""
+        self._commands = f"{config.prefix}/_command/"
+        self._listener = UnheardInputs(self.router)
+        with config.naming_its_file():
+            self._registries = {
+                name: EntityRegistry(
+                    estimator,
+                    EstimatorContext(name, f"{config.prefix}/{name}", config.limits),
+                    self.router.selectors[name],
+                )
+                for name, estimator in config.estimators.items()
+            }
+        self.estimators = {name: registry.estimator for name, registry in self._registries.items()}
+        self._expiring = [registry for registry in self._registries.values() if registry.expire]
+        self._due = dict.fromkeys(self._registries, math.inf)
+
+    def subscriptions(self) -> list[str]:
+        return disjoint_filters([*self.router.filters, self._commands + "+/+/+"])
+
+    def process(self, messages: Sequence[Message], tick: float | None = None) -> Output:
+        """Takes in a batch and runs the timers up to its last arrival. A `tick` runs them on, and ends a backlog."""
+        out, start = Output(), 0
+        for position in self._command_positions(messages):
+            self._feed(messages[start:position], out)
+            self._obey(messages[position], out)
+            start = position + 1
+        self._feed(messages[start:], out)
+        if tick is not None:
+            self.clock, self.catching_up = max(self.clock, tick), False
+        if not self.catching_up:
+            self._expire(self.clock, out)
+            if min(self._due.values()) <= self.clock:
+                for name in [name for name, due in self._due.items() if due <= self.clock]:
+                    self.estimators[name].advance(self.clock, out)
+                    self._note_due(name)
+        return out
+
+    def resume(self, now: float) -> Output:
+        """Nobody has listened since `clock`. What comes next is backlog, until the next tick."""
+        out, since = Output(), self.clock
+        self.clock, self.catching_up = max(since, now), True
+        for name, estimator in self.estimators.items():
+            estimator.resume(since, self.clock, out)
+            self._note_due(name)
+        return out
+
+    def finish(self) -> Output:
+        """The feed has ended: settles open segments and gives every estimate not yet sent."""
+        out = Output()
+        for name, estimator in self.estimators.items():
+            estimator.finish(self.clock, out)
+            self._note_due(name)
+        return out
+
+    def next_due(self) -> float:
+        """When a tick next has work to do, or infinity."""
+        return min([*self._due.values(), *(registry.next_expiry() for registry in self._expiring)])
+
+    def dues(self, estimator: str, entities: Sequence[str]) -> list[float]:
+        """The same for each of these entities alone."""
+        return self._registries[estimator].dues(entities)
+
+    def estimate(self, estimator: str, entity: str) -> dict[str, Any] | None:
+        found = self.estimators.get(estimator)
+        if found is None or entity not in found.entities:
+            return None
+        estimates = [each for each in found.current([entity], self.clock) if each.kind == "estimate"]
+        return orjson.loads(estimates[0].payload) if estimates else None
+
+    def current(self) -> Iterator[list[Publication]]:
+        """Every estimate as it stands, in chunks, between which the engine may be used."""
+        for estimator in self.estimators.values():
+            names = list(estimator.entities)
+            for start in range(0, len(names), _CURRENT_CHUNK):
+                chunk = [name for name in names[start : start + _CURRENT_CHUNK] if name in estimator.entities]
+                yield estimator.current(chunk, self.clock)
+
+    def unheard(self) -> list[Unheard]:
+        """The inputs that nothing has matched since the engine was built."""
+        return list(self._listener.unheard())
+
+    def take_changes(self) -> list[Saved]:
+        """The state of each entity that has changed since the last call."""
+        return [
+            Saved(name, entity, state)
+            for name, registry in self._registries.items()
+            for entity, state in registry.take_changes().items()
+        ]
+
+    def restore(self, saved: Iterable[Saved], clock: float, catching_up: bool = False) -> list[Mismatch]:
+        """Takes back saved state, which another config may have written, and returns what does not fit this one."""
+        self.clock, self.catching_up = max(self.clock, clock), catching_up
+        states: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+        for estimator, entity, state in saved:
+            if state is not None:
+                states[estimator][entity] = state
+        misfits = []
+        for name, entities in states.items():
+            if name in self._registries:
+                reasons = self._registries[name].restore(entities, self.clock)
+                self._note_due(name)
+            else:
+                reasons = dict.fromkeys(entities, f"the config has no estimator {name}")
+            misfits += [Mismatch(name, entity, reason) for entity, reason in reasons.items()]
+        return misfits
+
+    def _command_positions(self, messages: Sequence[Message]) -> list[int]:
+        topics = [message.topic for message in messages]
+        if self._commands not in "".join(topics):
+            return []
+        return [position for position, topic in enumerate(topics) if topic.startswith(self._commands)]
+
+    def _note_due(self, name: str) -> None:
+        self._due[name] = self.estimators[name].next_due()
+
+    def _feed(self, messages: Sequence[Message], out: Output) -> None:
+        start = 0
+        while start < len(messages):
+            end = self._before_next_expiry(messages, start, out) if self._expiring else len(messages)
+            batch, start = messages[start:end], end
+            for name, readings in self.router.read(batch, self.clock, self.catching_up, out).items():
+                self._listener.note(name, readings)
+                self._registries[name].update(self._owned(name, readings), out)
+                self._note_due(name)
+            self.clock = latest_arrival(batch, self.clock)
+
+    def _owned(self, name: str, readings: Readings) -> Readings:
+        if self._owns is None:
+            return readings
+        foreign = {entity for entity in set(readings.entities) if not self._owns(name, entity)}
+        if not foreign:
+            return readings
+        return readings.take([row for row, entity in enumerate(readings.entities) if entity not in foreign])
+
+    def _before_next_expiry(self, messages: Sequence[Message], start: int, out: Output) -> int:
+        """Expires what is due at the first message, and finds where the batch must be cut for the next expiry."""
+        if self.catching_up:
+            return len(messages)
+        now = latest_arrival(messages[start : start + 1], self.clock)
+        self._expire(now, out)
+        horizon = min(min(registry.next_expiry(), now + (registry.expire or 0)) for registry in self._expiring)
+        return next((n for n in range(start + 1, len(messages)) if messages[n].time >= horizon), len(messages))
+
+    def _expire(self, now: float, out: Output) -> None:
+        for registry in self._expiring:
+            registry.expire_until(now, out)
+
+    def _obey(self, message: Message, out: Output) -> None:
+        self.clock = latest_arrival([message], self.clock)
+        if not self.catching_up:
+            self._expire(self.clock, out)
+        levels = message.topic.removeprefix(self._commands).split("/")
+        name = levels[0] if levels[0] in self.estimators else None
+        try:
+            if name is None and self.config.instance:
+                return  # it is for another instance under the same prefix
+            if message.retained:
+                raise refusal("a retained command is ignored, or it would run at every start")
+            if len(levels) != 3:
+                raise refusal(f"a command's topic is {self._commands}ESTIMATOR/ENTITY/VERB")
+            if name is None:
+                hint = suggestion(levels[0][:100], self.estimators)
+                raise refusal(f"unknown estimator {levels[0][:100]!r}; {hint}")
+            body = parse_payload(message.payload, self.config.limits)
+            self.estimators[name].command(decode_level(levels[1]), levels[2], body, self.clock, out)
+            self._note_due(name)
+        except UnreadableError as error:
+            out.reject(message, error.code, str(error), name)

@@ -1,0 +1,299 @@
+"""Turns readings into evidence: each input's value, and how likely it is in each state."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.config.inputs import Input
+from stream.config.likelihoods import OTHERS
+from stream.errors import ConfigError, UnreadableError
+from stream.estimators.discrete.rates import Rates
+from stream.estimators.output import Output
+from stream.inference.arrays import Bools, Floats, Ints
+from stream.inference.likelihoods.base import Likelihood, log
+from stream.inference.likelihoods.tables import Table
+from stream.readings.columns import ColumnReader, NumberReader, SymbolReader, code_of
+from stream.readings.fields import symbol
+from stream.readings.messages import Readings
+
+ABSENT, VALUE, MISSING, OFFLINE, ONLINE = range(5)
+
+_EVERY_ROW = slice(None)
+
+
+@dataclass(slots=True)
+class Evidence:
+    rows: Ints
+    """The readings that were kept."""
+    status: NDArray[np.int8]
+    """Rows by inputs."""
+    values: Floats
+    """Rows by columns, NaN unless the status is `VALUE`. A symbol is a code that no config changes."""
+    log_likelihoods: Floats
+    """Rows by inputs by states, weighted, and 0 unless the status is `VALUE`."""
+    rules_out: bool = False
+    """Whether any reading, kept or not, was impossible in some state."""
+
+
+class _Weigher:
+    """One input's readers and likelihood."""
+
+    def __init__(self, name: str, config: Input, states: Sequence[str], place: str) -> None:
+        self.name, self.weight, self.measures = name, config.weight, config.measures()
+        self.rejects = config.unreadable == "reject"
+        self.is_rate = any(measure.rate for measure in self.measures)
+        self.quiet = np.array([config.silence[state] if config.silence else 0.0 for state in states])
+        self._heard = log(1 - self.quiet) if config.silence else None
+        self.likelihood: Likelihood | None = None
+        self.readers: list[ColumnReader]
+        self.lows: Floats
+        self.highs: Floats
+        if states and config.is_outline:
+            raise ConfigError(
+                f"{place} has no likelihood: give it one, or let `beliefstream fit` learn it from history"
+            )
+        if config.is_symbolic:
+            table = config.table(states, lambda text: _matchable(text, place)) or {OTHERS: [1.0] * len(states)}
+            self.readers = [SymbolReader(name, self.measures[0], table if states else None)]
+            self.likelihood = _table_of_codes(table, len(states)) if states else None
+            return
+        everything: Floats = np.full((len(self.measures), 1), np.inf)
+        self.likelihood = config.likelihood(states) if states else None
+        self.lows, self.highs = self.likelihood.plausible() if self.likelihood else (-everything, everything)
+        if config.family == "lognormal" and config.rate:
+            # So that a fall counts as a jump, after which the rate recovers, and not as impossible for ever.
+            self.lows = np.maximum(self.lows, math.ulp(0))
+        self.readers = [
+            NumberReader(name, measure, lows, highs, config.bins is not None)
+            for measure, lows, highs in zip(self.measures, self.lows, self.highs, strict=True)
+        ]
+
+    def log_likelihoods(self, values: Floats) -> Floats:
+        if self.likelihood is None or not self.weight:
+            return np.zeros((len(values), len(self.quiet)))
+        result = self.likelihood.log_likelihoods(values if self.likelihood.joint else values[:, 0])
+        if self._heard is not None:
+            result += self._heard
+        return result if self.weight == 1 else result * self.weight
+
+    def entropy(self) -> Floats:
+        if self.likelihood is None:
+            return np.zeros(len(self.quiet))
+        with np.errstate(over="ignore", invalid="ignore"):
+            entropy = self.likelihood.entropy() - (0 if self._heard is None else self._heard)
+        return self.weight * np.nan_to_num(entropy, posinf=0, neginf=0)
+
+
+def _matchable(text: str, place: str) -> str:
+    if (word := symbol(text)) is None:
+        raise ConfigError(f"{place}: the symbol {text!r} can never be read, because a device sends it for 'no value'")
+    return word
+
+
+def _table_of_codes(table: Mapping[str, list[float]], states: int) -> Table:
+    words = sorted(table.keys() - {OTHERS}, key=code_of)
+    codes = np.array([code_of(word) for word in words])
+    # Without "*", other codes come only from values saved under another config.
+    return Table(codes, codes, np.array([*(table[word] for word in words), table.get(OTHERS, [1.0] * states)]))
+
+
+def _runs_without_repeats(entities: Sequence[str]) -> Iterator[range]:
+    start, seen = 0, set[str]()
+    for row, entity in enumerate(entities):
+        if entity in seen:
+            yield range(start, row)
+            start, seen = row, set()
+        seen.add(entity)
+    yield range(start, len(entities))
+
+
+class Inputs:
+    """The inputs of the estimator `name`. With no `states` it reads values and weighs nothing, which serves `fit`."""
+
+    def __init__(self, inputs: Mapping[str, Input], states: Sequence[str], name: str) -> None:
+        self.names, self._estimator, self._states = list(inputs), name, len(states)
+        self._inputs = [_Weigher(key, one, states, f"estimators.{name}.inputs.{key}") for key, one in inputs.items()]
+        self._owners = [index for index, one in enumerate(self._inputs) for _ in one.readers]
+        self.width = len(self._owners)
+        starts = [self._owners.index(index) for index in range(len(inputs))]
+        self.columns = [slice(start, start + len(one.readers)) for start, one in zip(starts, self._inputs, strict=True)]
+        self.has_silence = np.array([bool(one.silence) for one in inputs.values()], dtype=np.bool_)
+        self.silence = np.zeros((len(inputs), len(states)))
+        for index, one in enumerate(self._inputs):
+            if self.has_silence[index] and one.weight:
+                self.silence[index] = one.weight * log(one.quiet)
+        self._readers = [reader for one in self._inputs for reader in one.readers]
+        measures = [measure for one in self._inputs for measure in one.measures]
+        self._rate_columns = [column for column, measure in enumerate(measures) if measure.rate]
+        self.stateful = bool(self._rate_columns)
+        plausible = [
+            (one.lows[part], one.highs[part])
+            for one in self._inputs
+            for part, measure in enumerate(one.measures)
+            if measure.rate
+        ]
+        strict = [self._inputs[self._owners[column]].rejects for column in self._rate_columns]
+        self._rates = Rates([one for one in measures if one.rate], plausible, strict) if plausible else None
+
+    @cached_property
+    def entropy(self) -> Floats:
+        """Inputs by states: what minus the weighted log likelihood of a value averages when that state is true."""
+        return np.array([one.entropy() for one in self._inputs])
+
+    def read(self, readings: Readings, out: Output) -> Evidence:
+        """Drops the readings that hold no field of ours, and rejects whole those that cannot be weighed."""
+        size, inputs = len(readings), len(self._inputs)
+        found = Evidence(
+            np.arange(size),
+            np.zeros((size, inputs), np.int8),
+            np.empty((size, self.width)),
+            np.zeros((size, inputs, self._states)),
+        )
+        if not size:
+            return found
+        faults: dict[int, UnreadableError] = {}
+        with np.errstate(over="ignore", invalid="ignore"):
+            present = self._read_columns(readings, found, faults)
+            self._weigh(found, present, faults, rates=False)
+            if self._rates and present is not None:
+                self._follow_rates(self._rates, readings, found.values, present, faults)
+                self._weigh(found, present, faults, rates=True)
+        if present is None and not faults:
+            return found
+        kept = np.asarray(found.status.any(axis=1))
+        for row in sorted(faults):
+            kept[row] = False
+            out.reject(readings.messages[row], faults[row].code, str(faults[row]), self._estimator)
+        if kept.all():
+            return found
+        logs = found.log_likelihoods[kept]
+        return Evidence(found.rows[kept], found.status[kept], found.values[kept], logs, found.rules_out)
+
+    def read_in_turn(self, readings: Readings, out: Output) -> Iterator[tuple[Readings, Evidence]]:
+        """As `read`, in pieces, so that the caller may reject readings of each and `take_back` what they did to rates.
+
+        Only a reading that rules out a state can be rejected so late. Without one, the batch is a single piece.
+        """
+        rejected = len(out.rejections)
+        found = self.read(readings, out)
+        if not (self._rates and found.rules_out):
+            yield readings, found
+            return
+        del out.rejections[rejected:]
+        self._rates.take_back(set(readings.entities))
+        for piece in map(readings.take, _runs_without_repeats(readings.entities)):
+            found = self.read(piece, out)
+            self._rates.take_back(set(piece.entities) - {piece.entities[row] for row in found.rows.tolist()})
+            yield piece, found
+
+    def take_back(self, entity: str) -> None:
+        if self._rates:
+            self._rates.take_back([entity])
+
+    def log_likelihoods(self, input: int, values: Floats) -> Floats:
+        """For rows of the input's own columns. A row of NaN says nothing."""
+        values = values.reshape(-1, len(self._inputs[input].readers))
+        result, known = np.zeros((len(values), self._states)), ~np.isnan(values).all(axis=1)
+        with np.errstate(over="ignore"):
+            result[known] = self._inputs[input].log_likelihoods(values[known])
+        return result
+
+    def shown(self, input: int, values: Floats) -> Any:
+        """One row of the input's own columns, as a JSON value."""
+        one = self._inputs[input]
+        parts = [reader.shown(value) for reader, value in zip(one.readers, np.ravel(values).tolist(), strict=True)]
+        if len(parts) == 1:
+            return parts[0]
+        names = [f"{measure.field or one.name}{' rate' if measure.rate else ''}" for measure in one.measures]
+        return dict(zip(names, parts, strict=True)) if any(part is not None for part in parts) else None
+
+    def save(self, entity: str) -> bytes:
+        return self._rates.save(entity) if self._rates else b""
+
+    def restore(self, entity: str, saved: bytes) -> None:
+        if self._rates:
+            self._rates.restore(entity, saved)
+
+    def forget(self, entity: str) -> None:
+        if self._rates:
+            self._rates.forget(entity)
+
+    def _read_columns(self, readings: Readings, found: Evidence, faults: dict[int, UnreadableError]) -> Bools | None:
+        """Fills in the values. Returns where a field was present, or None if each was, with a value ready to weigh."""
+        present = np.ones(found.values.shape, np.bool_) if self._rates else None
+        for index, rows in enumerate(self._rows_by_input(readings, found)):
+            records = readings.records if isinstance(rows, slice) else [readings.records[r] for r in rows.tolist()]
+            for column, reader in enumerate(self._inputs[index].readers, self.columns[index].start):
+                read = reader.read(records) if records else None
+                if read and read.whole and rows is _EVERY_ROW:
+                    found.values[:, column] = read.values
+                    continue
+                if present is None:
+                    present = np.ones(found.values.shape, np.bool_)
+                found.values[:, column], present[:, column] = np.nan, False
+                if read:
+                    own = found.rows[rows]
+                    found.values[own, column], present[own, column] = read.values, True
+                    present[own[read.absent], column] = False
+                    for row, error in read.faults.items() if self._inputs[index].rejects else ():
+                        faults.setdefault(int(own[row]), self._blamed(index, error))
+        return present
+
+    def _rows_by_input(self, readings: Readings, found: Evidence) -> Sequence[Ints | slice]:
+        """The rows that each input should look in. Word of availability goes straight into the status."""
+        sources = [() if match.availability else match.sources for match in readings.matches]
+        if len(sources[0]) == len(self._inputs) and sources.count(sources[0]) == len(sources):
+            return [_EVERY_ROW] * len(self._inputs)
+        kinds = {kind: number for number, kind in enumerate(dict.fromkeys(sources))}
+        kind_of = np.fromiter(map(kinds.__getitem__, sources), np.int64, len(sources))
+        concerns = np.zeros((len(self._inputs), len(kinds)), np.bool_)
+        for kind, number in kinds.items():
+            for index in kind:
+                concerns[index, number] = True
+        for row in np.flatnonzero(kind_of == kinds[()]).tolist() if () in kinds else ():
+            found.status[row, list(readings.matches[row].sources)] = ONLINE if readings.records[row] else OFFLINE
+        return [own.nonzero()[0] for own in concerns[:, kind_of]]
+
+    def _weigh(self, found: Evidence, present: Bools | None, faults: dict[int, UnreadableError], rates: bool) -> None:
+        for index, (one, columns) in enumerate(zip(self._inputs, self.columns, strict=True)):
+            if one.is_rate != rates:
+                continue
+            rows: Ints | slice = _EVERY_ROW
+            if present is not None:
+                heard = present[:, columns].any(axis=1)
+                if not heard.any():
+                    continue
+                found.status[heard, index] = MISSING
+                rows = np.flatnonzero(~np.isnan(found.values[:, columns]).all(axis=1))
+            found.status[rows, index] = VALUE
+            found.log_likelihoods[rows, index] = one.log_likelihoods(found.values[rows, columns])
+        if found.log_likelihoods.size and found.log_likelihoods.min() == -np.inf:
+            found.rules_out, ruled_out = True, found.log_likelihoods == -np.inf
+            for row in np.flatnonzero(ruled_out.any(axis=1).all(axis=1)).tolist():
+                causes = (
+                    f"{self.names[index]} = {self.shown(index, found.values[row, self.columns[index]])}"
+                    for index in ruled_out[row].any(axis=1).nonzero()[0]
+                )
+                faults.setdefault(row, UnreadableError("impossible", f"no state allows {' with '.join(causes)}"))
+
+    def _follow_rates(
+        self, rates: Rates, readings: Readings, values: Floats, present: Bools, faults: dict[int, UnreadableError]
+    ) -> None:
+        levels, heard = values.take(self._rate_columns, axis=1), present.take(self._rate_columns, axis=1)
+        levels[list(faults)] = np.nan
+        refused = rates.follow(readings.entities, readings.time, levels, heard)
+        for row in (refused >= 0).nonzero()[0].tolist():
+            column = self._rate_columns[refused[row]]
+            reader = self._readers[column]
+            assert isinstance(reader, NumberReader)
+            error = reader.implausible(levels[row, refused[row]])
+            faults[row] = self._blamed(self._owners[column], UnreadableError(error.code, f"a rate of {error}"))
+        values[:, self._rate_columns], present[:, self._rate_columns] = levels, heard
+
+    def _blamed(self, input: int, error: UnreadableError) -> UnreadableError:
+        return UnreadableError(error.code, f"{self.names[input]}: {error}")

@@ -1,0 +1,227 @@
+"""Moves a track through time.
+
+Its timers are the end of a step, the end of a hold, and the two ends of a downtime. A track whose steps no longer
+change anything sleeps until its evidence does, and then skips the steps between, exactly. One that is still
+changing after some `PATIENCE` steps of the same evidence goes on in strides that grow with the silence, so a gap costs
+about the logarithm of its length. All of this depends on the track alone, and not on when it is asked.
+"""
+
+import math
+
+from stream.estimators.discrete.online.evidence import (
+    LATEST,
+    add_standing,
+    expire,
+    in_downtime,
+    is_closed_track,
+    is_leaping,
+    is_moving,
+    note,
+    slot_of,
+    weigh_open_step,
+)
+from stream.estimators.discrete.online.gaps import MOST_FOR_POWERS, MOST_REPEATS, linger, log_stay, repeat_step
+from stream.estimators.discrete.online.memory import NEVER, UNHEARD, Memory
+from stream.estimators.discrete.online.survivors import NO_STATE, advance_scores, copy, decode, narrow, same, slide
+from stream.inference.chains.filtering import log_of
+from stream.inference.chains.viterbi import best_of
+from stream.inference.jit.compiled import inlined, internal
+
+PATIENCE = 10_000
+_PATIENCE_IN_DOWNTIME = 256
+
+
+@inlined
+def step_index(time: float, step: float) -> int:
+    """The step that holds this time. It agrees with the products `index * step` that are its ends."""
+    index = math.floor(time / step)
+    return index + ((index + 1) * step <= time) - (index * step > time)
+
+
+@inlined
+def _offset(time: float, start: float) -> float:
+    # The compiler may fuse the subtraction with the product that made `start`, and then a step's end is not 0.
+    return time - start if time > start else 0.0
+
+
+@internal
+def start_track(m: Memory, track: int, time: float) -> None:
+    state, step = m.tracks[track], m.rules[0].step
+    state.started, state.cursor, state.ended, state.stride = True, time, time, 1
+    if step:
+        state.index = step_index(time, step)
+        state.offset = _offset(time, state.index * step)
+    for source in range(len(m.inputs)):
+        if m.holds[track, source].status == UNHEARD:
+            m.holds[track, source].until = time + m.inputs[source].hold
+
+
+@inlined
+def mark_evidence_changed(m: Memory, track: int) -> None:
+    """The evidence has changed."""
+    state = m.tracks[track]
+    state.idle, state.calm, state.stride, state.belief_steady, state.path_steady = 0, 0, 1, False, False
+
+
+@inlined
+def next_timer(m: Memory, track: int) -> float:
+    state, rules, due = m.tracks[track], m.rules[0], math.inf
+    if state.started:
+        for source in range(len(m.inputs)):
+            due = min(due, m.holds[track, source].until)
+        if rules.step:
+            if state.stride < NEVER:
+                due = min(due, (state.index + state.stride) * rules.step)
+            if state.cursor < rules.downtime_end:
+                due = min(due, rules.downtime_start if state.cursor < rules.downtime_start else rules.downtime_end)
+    return due
+
+
+@internal
+def move_to(m: Memory, track: int, time: float) -> None:
+    """Brings the track to this time, which is no later than its next timer."""
+    state, step = m.tracks[track], m.rules[0].step
+    deaf = in_downtime(m, track)
+    if step and time > state.cursor:
+        steps = step_index(time, step) - state.index
+        if steps > 1:
+            _skip(m, track, steps - 1)
+        if steps > 0:
+            close_step(m, track)
+        offset = _offset(time, state.index * step)
+        if offset > state.offset:
+            add_standing(m, track, m.gathered[track, LATEST], offset - state.offset, True)
+        state.offset, state.cursor = offset, time
+    if expire(m, track, time) or deaf != in_downtime(m, track):
+        mark_evidence_changed(m, track)
+
+
+@internal
+def close_step(m: Memory, track: int) -> None:
+    state, rules = m.tracks[track], m.rules[0]
+    add_standing(m, track, m.gathered[track, LATEST], rules.step - state.offset, True)
+    take_step(m, track, state.index * rules.step, (state.index + 1) * rules.step)
+    unheeded = rules.tracks == 1 and in_downtime(m, track)
+    state.index += 1
+    state.offset, state.touched = 0.0, False
+    state.idle += 1
+    if state.belief_steady and state.path_steady and (unheeded or not rules.every):
+        state.stride = NEVER
+    elif is_leaping(m, track):
+        state.stride = _leap(m, track)
+    elif state.idle < (_PATIENCE_IN_DOWNTIME if unheeded else PATIENCE) + 2 * len(m.owner):
+        state.stride = 1  # a skip lengthens the segment that was open halfway, so typical lengths must be over by then
+    else:
+        state.stride = state.idle if unheeded else state.idle // 32
+
+
+@inlined
+def _leap(m: Memory, track: int) -> int:
+    """Leaves real steps at both ends of the downtime: for `linger`, and to notice a path that is steady."""
+    state, rules, size = m.tracks[track], m.rules[0], len(m.owner)
+    if state.idle < 2 * size + 4:
+        return 1
+    middle = max(1, step_index(rules.downtime_end, rules.step) - state.index - size)
+    return int(middle if size <= MOST_FOR_POWERS else min(middle, max(state.idle, MOST_REPEATS)))
+
+
+@internal
+def take_step(m: Memory, track: int, start: float, end: float) -> None:
+    """Predicts, weighs what has been gathered, and normalises; and in an HMM, decodes."""
+    state, rules, slot = m.tracks[track], m.rules[0], slot_of(m, track)
+    weigh_open_step(m, track, 0.0)
+    if rules.tracing:
+        note(m, track, -1, -1, 1.0, start, end)
+    # The first step after a change weighs both the old evidence and the new, so it shows nothing about the next.
+    settling = state.idle > 0
+    state.belief_steady = settling and same(m.beliefs[track], m.fresh, 1e-14, 0.0)
+    copy(m.fresh, m.beliefs[track])
+    clear_gathered(m, track)
+    gain = advance_scores(m, m.scores[track], is_moving(m, track))
+    calm = settling and same(m.scores[track], m.reached, 1e-11, 1e-11)
+    copy(m.reached, m.scores[track])
+    state.steps += 1
+    if is_closed_track(m, track):
+        calm &= decode(m, slot, track, start, gain)
+    state.ended, state.calm = end, state.calm + 1 if calm else 0
+    state.path_steady = calm
+    if calm and is_closed_track(m, track):
+        best = best_of(m.kept[slot])
+        stays = m.origins[best] == best and m.leaves[slot, best] == m.entities[slot].root
+        narrow(m, slot, state.steps, rules.window)
+        state.path_steady = stays and state.steps - m.entities[slot].oldest < state.calm
+
+
+@inlined
+def clear_gathered(m: Memory, track: int) -> None:
+    for state in range(m.gathered.shape[2]):
+        m.gathered[track, 0, state] = m.gathered[track, 1, state] = 0.0
+
+
+@internal
+def _skip(m: Memory, track: int, steps: int) -> None:
+    """Passes over whole steps of unchanged evidence."""
+    state, rules = m.tracks[track], m.rules[0]
+    add_standing(m, track, m.gathered[track, LATEST], rules.step - state.offset, True)
+    note(m, track, -1, -1, float(steps), state.index * rules.step, (state.index + steps) * rules.step)
+    weigh_open_step(m, track, 0.0)
+    if not state.belief_steady:
+        repeat_step(m, track, steps)
+        _match_scores(m, track)
+    clear_gathered(m, track)
+    _skip_paths(m, track, steps)
+    state.steps += steps
+    state.index += steps
+    state.idle += steps
+    state.calm += steps if state.path_steady else 0
+    state.offset, state.ended = 0.0, state.index * rules.step
+
+
+@inlined
+def _skip_paths(m: Memory, track: int, steps: int) -> None:
+    """Paths that are still changing each stay where they are, if they can. Others spend it in the open segment."""
+    state, slot = m.tracks[track], slot_of(m, track)
+    entity, lingering = m.entities[slot], m.rules[0].lingers and not state.path_steady
+    gain = linger(m, m.scores[track], steps) if lingering else 0.0
+    if not is_closed_track(m, track):
+        return
+    if not (state.path_steady or is_leaping(m, track)):
+        entity.doubt = max(entity.doubt, state.steps + steps + 1)
+    if lingering:
+        entity.lag += gain - linger(m, m.kept[slot], steps)
+        return
+    if not state.path_steady:
+        # There must be an open segment, and it must reach into the silence.
+        narrow(m, slot, state.steps, 0 if m.runs[entity.root].state == NO_STATE else state.idle // 2)
+        if not _can_stay(m, m.runs[entity.root].state):
+            entity.broken = m.runs[entity.root].first
+    slide(m, slot, steps)
+
+
+@inlined
+def _match_scores(m: Memory, track: int) -> None:
+    """In a chain that cycles, other states may be possible after a skip than before. Viterbi then starts from them."""
+    belief, scores, agree = m.beliefs[track], m.scores[track], True
+    for state in range(len(belief)):
+        agree &= (belief[state] == 0) == (scores[state] == -math.inf)
+    if not agree:
+        for state in range(len(belief)):
+            scores[state] = log_of(belief[state])
+        if is_closed_track(m, track):
+            entity = m.entities[slot_of(m, track)]
+            entity.diverged, entity.doubt = True, NEVER
+
+
+@inlined
+def _can_stay(m: Memory, state: int) -> bool:
+    can = False
+    for substate in range(len(m.owner)):
+        can |= m.owner[substate] == state and log_stay(m, substate) > -math.inf
+    return can
+
+
+@internal
+def follow(m: Memory, track: int, time: float) -> None:
+    """Runs the track's timers up to this time, and shows nobody."""
+    while next_timer(m, track) <= time:
+        move_to(m, track, next_timer(m, track))

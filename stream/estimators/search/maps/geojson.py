@@ -1,0 +1,127 @@
+"""Regions, routes and allocations as GeoJSON: in longitude and latitude on the Earth, else in the grid's units."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import shapely
+from shapely.affinity import translate
+
+from stream.estimators.search.maps.snapshot import Snapshot
+from stream.inference.arrays import Bools, Floats
+from stream.inference.planning.swaths import block_sums
+
+if TYPE_CHECKING:
+    from stream.estimators.search.maps.effort import Allocation
+    from stream.estimators.search.maps.planning import Plan
+
+Json = dict[str, Any]
+
+_MOST_SIDE = 256
+_DEGREE_DECIMALS = 8
+_EFFORT_BANDS = 5
+
+
+def regions_geojson(snapshot: Snapshot, levels: Sequence[float] = (0.5, 0.75, 0.95)) -> Json:
+    """The smallest areas that hold these probabilities. Equally likely cells are all in or all out."""
+    window, factor = _window(snapshot.probability)
+    blocks = block_sums(snapshot.probability[window], factor)
+    cells = block_sums(np.ones(snapshot.probability[window].shape), factor)
+    density = blocks / cells
+    order = np.argsort(-density, axis=None)
+    held = np.cumsum(blocks.flat[order])
+    features = []
+    for level in levels:
+        # The grid may hold less than the level, as the rest is outside.
+        last = order[np.searchsorted(held, min(level, held[-1] * 0.999) - 1e-12)]
+        inside = (density >= density.flat[last] * (1 - 1e-9)) & (blocks > 0)
+        area = float(cells[inside].sum()) * snapshot.cell**2
+        properties = {"level": level, "probability": float(blocks[inside].sum()), "area": area}
+        features.append(_feature(_outline(snapshot, inside, window, factor), properties))
+    return {"type": "FeatureCollection", "features": features}
+
+
+def routes_geojson(snapshot: Snapshot, plan: "Plan") -> Json:
+    features = []
+    for route in plan.routes:
+        points, assignment = snapshot.to_world(route.points), route.assignment
+        if snapshot.crs:
+            # A route stays one line: at the date line its longitudes run on past 180 instead of jumping.
+            points = np.unwrap(points, period=360, axis=0).round(_DEGREE_DECIMALS)
+        properties = {
+            "searcher": assignment.name,
+            "sensor": assignment.sensor,
+            "width": assignment.sweeper.width,
+            "length": route.length,
+            "success": route.success,
+        }
+        if assignment.speed or (snapshot.moves and assignment.pace < np.inf):
+            properties |= {"speed": assignment.pace, "duration": route.length / assignment.pace}
+        features.append(_feature({"type": "LineString", "coordinates": points.tolist()}, properties))
+    return {"type": "FeatureCollection", "id": plan.id, "success": plan.success, "features": features}
+
+
+def allocation_geojson(snapshot: Snapshot, allocation: "Allocation") -> Json:
+    """Each step's cells in bands of coverage, with the track that a band needs."""
+    features = []
+    for step, coverage in enumerate(allocation.coverage):
+        window, factor = _window(coverage)
+        blocks = block_sums(coverage[window], factor)
+        cells = block_sums(np.ones(coverage[window].shape), factor)
+        bands = np.ceil(blocks / cells / max((blocks / cells).max(), 1e-300) * _EFFORT_BANDS)
+        for band in np.unique(bands[bands > 0])[::-1]:
+            inside = bands == band
+            mean, area = float(blocks[inside].sum() / cells[inside].sum()), cells[inside].sum() * snapshot.cell**2
+            properties = {
+                "step": step + 1,
+                "after": step * allocation.step,
+                "coverage": mean,
+                "spacing": allocation.width / mean,
+                "length": float(mean * area / allocation.width),
+                "area": float(area),
+            }
+            features.append(_feature(_outline(snapshot, inside, window, factor), properties))
+    return {"type": "FeatureCollection", "success": allocation.success, "features": features}
+
+
+def _feature(geometry: Json, properties: Json) -> Json:
+    return {"type": "Feature", "properties": properties, "geometry": geometry}
+
+
+def _window(values: Floats) -> tuple[tuple[slice, ...], int]:
+    """The rows and columns that hold nearly everything, and how many to merge to keep outlines small."""
+    window = []
+    for axis in (1, 0):
+        held = np.cumsum(values.sum(axis))
+        first, last = np.searchsorted(held, held[-1] * np.array([1e-9, 1 - 1e-9])).tolist()
+        window.append(slice(first, last + 1))
+    return tuple(window), -(-max(values[tuple(window)].shape) // _MOST_SIDE)
+
+
+def _outline(snapshot: Snapshot, inside: Bools, window: tuple[slice, ...], factor: int) -> Json:
+    rows, edges = np.nonzero(np.diff(inside, axis=1, prepend=False, append=False))
+    runs = shapely.box(edges[::2], rows[::2], edges[1::2], rows[::2] + 1)
+    shape = shapely.simplify(shapely.union_all(runs), 0)
+    first, last = [window[1].start, window[0].start], [window[1].stop, window[0].stop]
+    if snapshot.crs:
+        shape = shapely.segmentize(shape, 8)
+    shape = shapely.transform(shape, lambda at: snapshot.grid.from_pixels(np.minimum(at * factor + first, last)))
+    pieces = _on_earth(snapshot, shape) if snapshot.crs else [shape]
+    parts = shapely.get_parts(shapely.get_parts(pieces))
+    polygons = shapely.MultiPolygon([part for part in parts if part.geom_type == "Polygon" and not part.is_empty])
+    return dict(shapely.orient_polygons(polygons).__geo_interface__)
+
+
+def _on_earth(snapshot: Snapshot, shape: Any) -> list[Any]:
+    """The shape in degrees, cut at the date line as RFC 7946 asks."""
+    middle = snapshot.to_world(snapshot.grid.from_pixels(np.array(snapshot.grid.shape[::-1]) / 2))[0, 0]
+
+    def unbroken(points: Floats) -> Floats:
+        degrees = snapshot.to_world(points)
+        degrees[:, 0] = (degrees[:, 0] - middle + 180) % 360 - 180 + middle
+        return degrees.round(_DEGREE_DECIMALS)
+
+    shape = shapely.make_valid(shapely.transform(shape, unbroken))
+    if shape.is_empty or (shape.bounds[0] >= -180 and shape.bounds[2] <= 180):
+        return [shape]
+    return [translate(shape & shapely.box(turn - 180, -90, turn + 180, 90), -turn) for turn in (-360, 0, 360)]

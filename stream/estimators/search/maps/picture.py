@@ -1,0 +1,44 @@
+"""A map as a PNG, north up, that covers exactly the grid."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from stream.estimators.search.maps.snapshot import Snapshot
+from stream.inference.arrays import Floats
+from stream.inference.planning.swaths import block_sums
+
+_LEAST_SIDE, _MOST_SIDE = 512, 1024
+_RAMP = np.array([(252, 251, 246), (253, 226, 160), (247, 158, 84), (214, 74, 62), (110, 22, 66)])
+_ROUTE_COLOURS = [(8, 69, 148), (0, 122, 94), (20, 20, 20), (0, 150, 214), (106, 61, 154)]
+_SHADES = 256 - len(_ROUTE_COLOURS)
+
+
+def map_png(snapshot: Snapshot, routes: Sequence[Floats] = ()) -> bytes:
+    """Darker is likelier. Routes, in grid coordinates, go on a paler map."""
+    values = snapshot.probability
+    if (factor := -(-max(values.shape) // _MOST_SIDE)) > 1:
+        values = block_sums(values, factor) / block_sums(np.ones(values.shape), factor)
+    # A sharp peak must not wash out the rest, so the darkest shade is for all of the likeliest tenth.
+    rising = np.sort(values, axis=None)
+    held = np.cumsum(rising)
+    top = max(rising[np.searchsorted(held, 0.9 * held[-1])], 1e-300)
+    darkest = _SHADES // 2 if routes else _SHADES - 1
+    shades = np.rint(np.sqrt(np.clip(values, 0, top) / top) * darkest).astype(np.uint8)
+    zoom = -(-_LEAST_SIDE // max(shades.shape))
+    image = Image.fromarray(shades[::-1].repeat(zoom, 0).repeat(zoom, 1))
+    ramp = [np.interp(np.linspace(0, len(_RAMP) - 1, _SHADES), np.arange(len(_RAMP)), channel) for channel in _RAMP.T]
+    image.putpalette(np.vstack([np.column_stack(ramp), _ROUTE_COLOURS]).astype(np.uint8).tobytes())
+
+    pen = ImageDraw.Draw(image)
+    for number, route in enumerate(routes):
+        colour = _SHADES + number % len(_ROUTE_COLOURS)
+        pixels = snapshot.grid.to_pixels(route) * zoom / factor
+        line = [(x, image.height - y) for x, y in pixels.tolist()]
+        pen.line(line, fill=colour, width=2, joint="curve")
+        pen.circle(line[0], 4, fill=colour, outline=0)
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return file.getvalue()

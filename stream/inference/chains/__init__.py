@@ -1,0 +1,1 @@
+"""Markov chains over whole sequences: filtering, smoothing, decoding and fitting."""

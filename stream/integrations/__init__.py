@@ -1,0 +1,1 @@
+"""Other systems: Home Assistant and Apache Spark."""

@@ -1,0 +1,81 @@
+"""Takes a config, with the files that it names and none of its secrets, to the executors."""
+
+import atexit
+import gc
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import orjson
+from pyspark import SparkFiles
+from pyspark.sql import SparkSession
+from xxhash import xxh3_128_hexdigest
+
+from stream.cli.spark_options import MOST_SHARDS
+from stream.config.loading import parse_config
+from stream.config.root import Config
+from stream.errors import BeliefstreamError
+from stream.integrations.spark.partitioner import Partitioner
+
+
+@dataclass(frozen=True, slots=True)
+class PortableConfig:
+    settings: bytes
+    """JSON. Files are named by their content, so equal settings give equal results."""
+    shards: int
+    has_files: bool = False
+
+    @classmethod
+    def of(cls, config: Config, shards: int, spark: SparkSession) -> Self:
+        if not 1 <= shards <= MOST_SHARDS:
+            raise BeliefstreamError(f"there must be from 1 to {MOST_SHARDS:,} shards, not {shards:,}")
+        names = {str(file): _send(file, spark) for file in config.files}
+        settings = _renamed(config.portable(), config.folder, names) | {"instance": config.instance}
+        return cls(orjson.dumps(settings), shards, bool(names))
+
+    def open(self) -> Partitioner:
+        """On an executor. Its Python process keeps the config, and what it knows of topics, from task to task."""
+        return _opened(self, SparkFiles.getRootDirectory() if self.has_files else ".")
+
+
+@lru_cache(maxsize=2)
+def _opened(shipment: PortableConfig, folder: str) -> Partitioner:
+    gc.set_threshold(200_000)  # A batch makes many short-lived lists, and no cycles.
+    return Partitioner(parse_config(orjson.loads(shipment.settings), folder), shipment.shards)
+
+
+@cache
+def settle() -> None:
+    """Once the kernels are loaded. Spark collects garbage after every task, and would walk all of numba each time."""
+    gc.freeze()
+
+
+@cache
+def _dock() -> Path:
+    """Executors that start later fetch from here, so it lasts as long as the driver."""
+    folder = tempfile.mkdtemp(prefix="beliefstream-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def _send(file: Path, spark: SparkSession) -> str:
+    content = file.read_bytes()
+    copy = _dock() / (xxh3_128_hexdigest(content) + file.suffix)
+    if not copy.exists():
+        copy.write_bytes(content)
+    spark.sparkContext.addFile(copy.as_uri())
+    return copy.name
+
+
+def _renamed(value: Any, folder: Path, names: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _renamed(each, folder, names) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_renamed(each, folder, names) for each in value]
+    if isinstance(value, str | Path):
+        return names.get(str(folder / os.path.expanduser(value)), value)
+    return value

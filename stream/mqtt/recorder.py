@@ -1,0 +1,105 @@
+"""Writes what arrives from the broker, and acknowledges it once it is written. Both run until they are cancelled."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import BinaryIO, Protocol
+
+from stream.config.broker import Broker
+from stream.mqtt.connection import Link, Session, stay_connected
+from stream.mqtt.session import time_to_confirm
+from stream.mqtt.tasks import together
+from stream.mqtt.wire import Batch
+from stream.recordings.folder import Folder, as_line
+from stream.service.reports import Reports
+from stream.service.stats import Stats
+
+
+class RecorderObserver(Protocol):
+    """Follows each connection of a recorder."""
+
+    def connected(self) -> None: ...
+
+    async def subscribed(self, link: Link, /) -> None: ...
+
+    def written(self, batch: Batch, /) -> None: ...
+
+    def disconnected(self) -> None: ...
+
+
+async def _drain(link: Link, write: Callable[[Batch], None]) -> None:
+    while True:
+        await link.until(lambda: link.waiting)
+        write(batch := link.take())
+        link.acknowledge(batch.packet_ids)
+        link.write()
+
+
+async def record_to_file(
+    broker: Broker, filters: list[str], file: BinaryIO, on_subscribed: Callable[[], object]
+) -> None:
+    def write(batch: Batch) -> None:
+        file.write(b"".join(map(as_line, batch.messages)))
+        file.flush()
+
+    async def subscribe(link: Link) -> None:
+        await link.listen(filters)
+        on_subscribed()
+
+    async def record(link: Link) -> None:
+        await together(_drain(link, write), subscribe(link))
+
+    await stay_connected(broker, None, record, patient=False)
+
+
+async def record_to_folder(
+    broker: Broker,
+    filters: list[str],
+    folder: Folder,
+    span: float,
+    on_subscribed: Callable[[], object],
+    *,
+    patient: bool = False,
+    witness: RecorderObserver | None = None,
+) -> None:
+    """In a persistent session, with a new file every `span` seconds."""
+    reports = Reports(Stats())
+
+    async def subscribe(link: Link) -> None:
+        if stale := set(folder.progress.filters) - set(filters):
+            await link.forget(sorted(stale))
+        folder.progress.filters = filters
+        folder.save_progress()
+        await link.listen(filters)
+        on_subscribed()
+        if witness:
+            await witness.subscribed(link)
+
+    def write(batch: Batch) -> None:
+        reports.loss(folder.write(batch))
+        if witness:
+            witness.written(batch)
+
+    async def confirm(link: Link) -> None:
+        while True:
+            await time_to_confirm(link, folder.redeliveries)
+            if folder.redeliveries.confirmable:
+                recorded = folder.redeliveries.recorded
+                await link.round_trip()
+                folder.confirm(recorded)
+
+    async def record(link: Link) -> None:
+        if folder.resume(link.session_present):
+            reports.forgotten()
+        with ExitStack() as stack:
+            if witness:
+                witness.connected()
+                stack.callback(witness.disconnected)
+            await together(_drain(link, write), subscribe(link), confirm(link))
+
+    async def roll() -> None:
+        while True:
+            await asyncio.sleep(min(span / 4, 1))
+            folder.roll(older_than=span)
+
+    await together(stay_connected(broker, Session(folder.progress.client_id), record, patient=patient), roll())

@@ -1,0 +1,100 @@
+"""Our session at the broker: its id, its subscriptions, and the end of its backlog."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+import structlog
+from xxhash import xxh3_64_hexdigest
+
+from stream.mqtt.connection import Link
+from stream.mqtt.redelivery import Redeliveries
+from stream.mqtt.tasks import together
+from stream.mqtt.wire import Batch
+from stream.readings.topics import disjoint_filters
+
+log = structlog.get_logger()
+
+_MARKER_RETRY = 1
+_MARKER_ATTEMPTS = 120
+_MARKED_CONNECTIONS = 3
+_MANY_UNCONFIRMED = 4096
+
+
+class KeptSession(msgspec.Struct):
+    own_client_id: str
+    """Random, made with the store, and used unless the config gives one."""
+    place: str = ""
+    """The client id and the broker with which there was last a session."""
+    filters: list[str] = []
+    """All that the session may be subscribed to."""
+
+
+class Backlog:
+    """Finds where the messages that the broker queued for us end, by sending ourselves one that queues behind them."""
+
+    def __init__(self, prefix: str, client_id: str) -> None:
+        self.topic = f"{prefix}/_sync/{xxh3_64_hexdigest(client_id.encode())}"
+        self._marker = b""
+        self._attempts = 0
+        self.over = False
+
+    def begin(self) -> None:
+        """For each connection. The marker is new, since an earlier one may be in the backlog."""
+        self._marker = f'"{os.urandom(8).hex()}"'.encode()
+        self._attempts, self.over = 1 if self.over else self._attempts + 1, False
+
+    def end_in(self, batch: Batch) -> int | None:
+        """The position after the marker."""
+        markers = (
+            n for n, each in enumerate(batch.messages, 1) if (each.topic, each.payload) == (self.topic, self._marker)
+        )
+        return None if self.over else next(markers, None)
+
+    def mark(self, link: Link) -> None:
+        # Some brokers hang up on a publication that their ACL bars, so in the end we try without.
+        if self._attempts <= _MARKED_CONNECTIONS and len(link.unacknowledged) < link.window:
+            link.queue_reliably(self.topic, self._marker, retain=False)
+            link.write_soon()
+
+    async def wait(self, link: Link, progress: Callable[[], int]) -> None:
+        """Marks again, since a full queue drops the marker. If an ACL bars it, a quiet second has to do."""
+        for _ in range(_MARKER_ATTEMPTS):
+            before = progress()
+            await asyncio.sleep(_MARKER_RETRY)
+            if not self.over:
+                await link.round_trip()
+            if self.over or (progress() == before and not link.waiting):
+                break
+            self.mark(link)
+        if not self.over:
+            log.warning("the end of the backlog is a guess", hint=f"let this client read and write {self.topic}")
+            self.over = True
+            link.wake()
+
+
+async def time_to_confirm(link: Link, record: Redeliveries) -> None:
+    """Returns after a second, or under load sooner, so that the unconfirmed stay within one round of packet ids."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(1):
+            await link.until(lambda: record.confirmable and record.unconfirmed > _MANY_UNCONFIRMED)
+
+
+def wanted_filters(link: Link, filters: Sequence[str], backlog: Backlog) -> list[str]:
+    """In MQTT 5 the marker needs a subscription of its own, since the others leave out what we publish."""
+    return [*disjoint_filters(filters), backlog.topic] if link.v5 else disjoint_filters([*filters, backlog.topic])
+
+
+async def subscribe(link: Link, wanted: Sequence[str], stale: Sequence[str], backlog: Backlog) -> int:
+    """Returns how many filters were refused. The requests go together, so that no message falls between them."""
+    shared = [topic for topic in wanted if topic != backlog.topic]
+    marker = [link.request([backlog.topic])] if backlog.topic in wanted else []
+    answers, *_ = await together(link.request(shared, own=False), *marker, *([link.forget(stale)] if stale else []))
+    for topic, granted in zip(shared, answers, strict=True):
+        if granted is None:
+            log.error("the broker refused a subscription", filter=topic)
+        elif granted == 0:
+            log.warning("the broker grants only QoS 0, so messages can be lost", filter=topic)
+    return sum(granted is None for granted in answers)

@@ -1,0 +1,1 @@
+"""The SQLite file that makes the engine durable."""

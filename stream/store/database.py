@@ -1,0 +1,236 @@
+"""The SQLite file: a snapshot of every entity, a journal of what came after it, and what is still to be delivered.
+
+Every value is MessagePack, or an estimator's own bytes, behind a checksum. See docs/durability.md for the tables.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self, TypeVar
+
+import msgspec
+from xxhash import xxh3_64_digest
+
+from stream.errors import BeliefstreamError
+from stream.store.locks import locked
+
+FORMAT = 1
+_APPLICATION = int.from_bytes(b"blfs")
+_SCHEMA = f"""
+BEGIN;
+PRAGMA application_id = {_APPLICATION};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+CREATE TABLE states (estimator TEXT, entity TEXT, state BLOB NOT NULL, PRIMARY KEY (estimator, entity));
+CREATE TABLE journal (id INTEGER PRIMARY KEY, entry BLOB NOT NULL);
+CREATE TABLE outbox (id INTEGER PRIMARY KEY, publications BLOB NOT NULL);
+CREATE TABLE aside (id INTEGER PRIMARY KEY, estimator TEXT, entity TEXT, state BLOB NOT NULL, reason TEXT, time REAL);
+COMMIT;
+"""
+_SEALED = {"facts": "value", "states": "state", "journal": "entry", "outbox": "publications", "aside": "state"}
+
+Value = TypeVar("Value")
+Key = tuple[str, str]
+"""An estimator's name and an entity's."""
+
+
+class StoreError(BeliefstreamError):
+    """The store cannot be read or written."""
+
+
+class Aside(msgspec.Struct):
+    id: int
+    key: Key
+    state: bytes
+    reason: str
+    time: float
+
+
+def _seal(data: bytes) -> bytes:
+    return xxh3_64_digest(data) + data
+
+
+def _pack(value: Any) -> bytes:
+    return _seal(msgspec.msgpack.encode(value))
+
+
+class Store:
+    """Open it with `reading` or `writing`. Changes go inside `transaction`."""
+
+    def __init__(self, path: Path, database: sqlite3.Connection) -> None:
+        self.path = path
+        self._database = database
+
+    @classmethod
+    @contextmanager
+    def reading(cls, path: Path) -> Iterator[Self]:
+        """One consistent view, which a running service neither changes nor waits for."""
+        if not path.is_file():
+            if path.with_suffix(".spark").is_dir():
+                raise StoreError(f"there is no store at {path}; with `run --spark`, beliefs are in Spark's checkpoint")
+            raise StoreError(f"there is no store at {path}; the service makes it when it first runs")
+        with _explained(path), closing(_connect(path, "ro")) as database:
+            database.execute("BEGIN")
+            store = cls(path, database)
+            if not store._recognise():
+                raise StoreError(f"the store {path} is empty")
+            yield store
+
+    @classmethod
+    @contextmanager
+    def writing(cls, path: Path) -> Iterator[Self]:
+        """Makes the store if there is none. A file that is refused is not written to."""
+        with ExitStack() as stack:
+            with _explained(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # A file of its own: closing another descriptor of the database would drop SQLite's locks on it.
+                refusal = f"the store {path} is in use by another service"
+                stack.enter_context(locked(Path(f"{path.resolve()}.lock"), refusal))
+                exists = False
+                if path.exists():
+                    with closing(_connect(path, "ro")) as database:
+                        exists = cls(path, database)._recognise(thoroughly=True)
+                else:
+                    path.touch(0o600)
+                database = stack.enter_context(closing(_connect(path, "rw")))
+                for setting in ("journal_mode = WAL", "synchronous = FULL", "journal_size_limit = 16777216"):
+                    database.execute(f"PRAGMA {setting}")
+                if not exists:
+                    database.executescript(_SCHEMA)
+            yield cls(path, database)
+
+    def _recognise(self, thoroughly: bool = False) -> bool:
+        """Whether there is a store here, as against nothing yet. Raises if it is anything else."""
+        application, version = self._one("PRAGMA application_id"), self._one("PRAGMA user_version")
+        if not application and not self._one("SELECT count(*) FROM sqlite_master"):
+            return False
+        if application != _APPLICATION:
+            raise StoreError(f"{self.path} is a database, but not a beliefstream store")
+        if version != FORMAT:
+            raise StoreError(f"the store {self.path} has format {version}, newer than {FORMAT}; upgrade beliefstream")
+        if thoroughly:
+            self._verify()
+        return True
+
+    def _verify(self) -> None:
+        """Before it is opened for writing, since merely closing it then would fold the WAL into the file."""
+        if (verdict := self._one("PRAGMA quick_check(1)")) != "ok":
+            raise _corrupt(self.path, verdict.splitlines()[-1])
+        for table, column in _SEALED.items():
+            for (sealed,) in self._database.execute(f"SELECT {column} FROM {table}"):
+                self._unseal(sealed)
+
+    def _one(self, query: str, *parameters: Any) -> Any:
+        row = self._database.execute(query, parameters).fetchone()
+        return row and row[0]
+
+    def _unseal(self, sealed: Any) -> bytes:
+        if not isinstance(sealed, bytes) or xxh3_64_digest(data := sealed[8:]) != sealed[:8]:
+            raise _corrupt(self.path, "a checksum does not match")
+        return data
+
+    def _unpack(self, sealed: bytes, kind: type[Value]) -> Value:
+        try:
+            return msgspec.msgpack.decode(self._unseal(sealed), type=kind)
+        except msgspec.DecodeError as error:
+            raise _corrupt(self.path, str(error)) from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with _explained(self.path), self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            yield
+
+    def fact(self, name: str, kind: type[Value]) -> Value | None:
+        sealed = self._one("SELECT value FROM facts WHERE name = ?", name)
+        return None if sealed is None else self._unpack(sealed, kind)
+
+    def set_fact(self, name: str, value: Any) -> None:
+        self._database.execute("REPLACE INTO facts VALUES (?, ?)", (name, _pack(value)))
+
+    def states(self) -> dict[Key, bytes]:
+        rows = self._database.execute("SELECT estimator, entity, state FROM states ORDER BY rowid")
+        return {(estimator, entity): self._unseal(state) for estimator, entity, state in rows}
+
+    def set_states(self, states: Mapping[Key, bytes | None]) -> None:
+        self._database.executemany(
+            "INSERT INTO states VALUES (?, ?, ?) ON CONFLICT (estimator, entity) DO UPDATE SET state = excluded.state",
+            ((*key, _seal(state)) for key, state in states.items() if state is not None),
+        )
+        removed = (key for key, state in states.items() if state is None)
+        self._database.executemany("DELETE FROM states WHERE estimator = ? AND entity = ?", removed)
+
+    def journal(self, kind: type[Value]) -> Iterator[Value]:
+        rows = self._database.execute("SELECT entry FROM journal ORDER BY id").fetchall()
+        return (self._unpack(entry, kind) for (entry,) in rows)
+
+    def append(self, entry: Any) -> int:
+        """Returns its size."""
+        sealed = _pack(entry)
+        self._database.execute("INSERT INTO journal VALUES (NULL, ?)", (sealed,))
+        return len(sealed)
+
+    def empty_journal(self) -> None:
+        self._database.execute("DELETE FROM journal")
+
+    def post(self, number: int, publications: Any) -> None:
+        self._database.execute("INSERT INTO outbox VALUES (?, ?)", (number, _pack(publications)))
+
+    def posted(self, after: int, kind: type[Value]) -> tuple[int, Value] | None:
+        """The next row of the outbox."""
+        row = self._database.execute("SELECT * FROM outbox WHERE id > ? ORDER BY id LIMIT 1", (after,)).fetchone()
+        return row and (row[0], self._unpack(row[1], kind))
+
+    def remove_posted(self, through: int) -> None:
+        self._database.execute("DELETE FROM outbox WHERE id <= ?", (through,))
+
+    def aside(self) -> list[Aside]:
+        """Newest first."""
+        rows = self._database.execute("SELECT * FROM aside ORDER BY id DESC")
+        return [Aside(row[0], (row[1], row[2]), self._unseal(row[3]), row[4], row[5]) for row in rows]
+
+    def count_aside(self) -> int:
+        return int(self._one("SELECT count(*) FROM aside"))
+
+    def set_aside(self, states: Iterable[tuple[Key, bytes, str]]) -> None:
+        rows = ((*key, _seal(state), reason, time.time()) for key, state, reason in states)
+        self._database.executemany("INSERT INTO aside VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+
+    def remove_aside(self, ids: Iterable[int]) -> None:
+        self._database.executemany("DELETE FROM aside WHERE id = ?", ((number,) for number in ids))
+
+    def size(self) -> int:
+        return int(self._one("PRAGMA page_count") * self._one("PRAGMA page_size"))
+
+    def back_up(self, destination: Path) -> None:
+        """The copy appears whole, or not at all."""
+        if destination.exists():
+            raise StoreError(f"{destination} exists already; a backup never overwrites a file")
+        self._recognise(thoroughly=True)
+        with _explained(destination), TemporaryDirectory(dir=destination.parent) as folder:
+            (draft := Path(folder, "draft")).touch(0o600)
+            with closing(_connect(draft, "rw")) as copy:
+                self._database.backup(copy)
+                copy.execute("PRAGMA journal_mode = DELETE")
+            draft.rename(destination)
+
+
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True, isolation_level=None, timeout=1)
+
+
+def _corrupt(path: Path, cause: str) -> StoreError:
+    return StoreError(f"the store {path} is corrupt ({cause}); restore a backup, or move it away to start afresh")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, OSError) as error:
+        raise StoreError(f"cannot use the store {path}: {error}") from None
+    except sqlite3.DatabaseError as error:
+        raise _corrupt(path, str(error)) from None

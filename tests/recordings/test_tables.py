@@ -1,0 +1,213 @@
+import gzip
+
+import duckdb
+import pytest
+
+from stream import Message
+from stream.errors import BeliefstreamError
+from tests.recordings.reading import T0, feed_of, messages, plant, timeline
+
+CLEAN = "time,power\n2024-03-14 10:00:00,1.5\n2024-03-14 10:00:10,1200.25\n2024-03-14 10:01:00,-3\n"
+EXPECTED = [(0, 1.5), (10, 1200.25), (60, -3)]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+HEADER, *ROWS = CLEAN.splitlines(keepends=True)
+
+
+def dated(*times):
+    return HEADER + "".join(f'"{time}",{power}\n' for time, (_, power) in zip(times, EXPECTED, strict=True))
+
+
+SAVED = {
+    "clean": CLEAN,
+    "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1200", "1.200"),
+    "thousands spaces": GERMAN.replace("1200", "1\u00a0200"),
+    "thousands commas": CLEAN.replace("1200.25", '"1,200.25"'),
+    "minus sign": CLEAN.replace(",-", ",\u2212"),
+    "title": "Power use, March\nsep=,\n\n" + CLEAN,
+    "title that is a field's name": "Power\n\n" + GERMAN,
+    "details above": "Date,2024-03-15\nSite,North\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,\n \n\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": HEADER + "".join(ROWS).replace("\n", ",\n"),
+    "header in capitals": CLEAN.replace("time,power", "Time , POWER"),
+    "units and totals": HEADER + "UTC,W\n" + "".join(ROWS) + "Total,1198.75\n",
+    "units with no time": HEADER + ",W\n" + "".join(ROWS),
+    "two files joined": HEADER + ROWS[0] + HEADER + ROWS[1] + ROWS[2],
+    "R": '"time","power"\n' + "".join(f'"{7 + number}",{row}' for number, row in enumerate(ROWS)),
+    "R with trailing separators": "time,power,\n" + "".join(f'"r{n}",{row[:-1]},\n' for n, row in enumerate(ROWS)),
+    "R's write.csv": '"","time","power"\n' + "".join(f'"{number}",{row}' for number, row in enumerate(ROWS)),
+    "R's write.table": f'"time" "power"\n"1" {T0} 1.5\n"2" {T0 + 10} 1200.25\n"3" {T0 + 60} -3\n',
+    "newest first": HEADER + "".join(ROWS[::-1]),
+    "day first": CLEAN.replace("2024-03-14", "14/03/2024"),
+    "month first": CLEAN.replace("2024-03-14", "3/14/24"),
+    "dots": CLEAN.replace("2024-03-14", "14.3.2024"),
+    "month's name": CLEAN.replace("2024-03-14", "14 Mar 2024"),
+    "twelve hours": dated("3/14/2024 10:00 AM", "3/14/2024 10:00:10 am", "Mar 14, 2024 10:01 AM"),
+    "zones": dated("2024-03-14T10:00:00Z", "2024-03-14T11:00:10Z+0100", "2024-03-14 05:01:00.000-0500"),
+    "digits only": dated(20240314100000, 20240314100010, 20240314100100),
+    "milliseconds": dated(T0 * 1000, (T0 + 10) * 1000, (T0 + 60) * 1000),
+    "date and time apart": CLEAN.replace("time,", "Date,Time,").replace(" ", ","),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
+    assert timeline(feed_of(tmp_path, SAVED[form])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint", "options", "expected"),
+    [
+        ("".join(ROWS), "--columns", {"columns": ("time", "power")}, EXPECTED),
+        (CLEAN.replace("time,power", "When,Watts"), "--columns", {"columns": ("time", "power")}, EXPECTED),
+        ("time,power\n04/03/2024 10:00,1\n", "--date-order", {"date_order": "dmy"}, [(-10 * 86400, 1)]),
+        ("time,power\n04/03/2024 10:00 PM,1\n", "04/03/2024", {"date_order": "mdy"}, [(20.5 * 86400, 1)]),
+        (f"time;power\n{T0};1,234\n", "'1,234' in data row 1", {"decimal": ","}, [(0, 1.234)]),
+        (f"time;power\n{T0};1,234\n", "--decimal", {"decimal": "."}, [(0, 1234)]),
+        (f"time;power\n{T0};1.234\n", "--decimal", {"decimal": ","}, [(0, 1234)]),
+        ("time,power\n45365.5,1\n", "--time-unit", {"time_unit": "days"}, [(7200, 1)]),
+        (("°C\n" + CLEAN).encode("cp1252"), "--encoding", {"encoding": "cp1252"}, EXPECTED),
+        (CLEAN + f"{T0},1,5\n", "'5' in data row 4", {"skip_bad_lines": True}, EXPECTED),
+    ],
+)
+def test_ambiguity_gets_a_message_and_an_option(tmp_path, text, complaint, options, expected):
+    with pytest.raises(BeliefstreamError, match=f"file0.txt.*{complaint}"):
+        messages(feed_of(tmp_path, text))
+    assert timeline(feed_of(tmp_path, text, **options)) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("time,pover\n1,2\n", "did you mean 'pover'"),
+        ("time,power,power\n1,2,3\n", "two columns are called 'power'"),
+        ("time,power\nnoon,2\n", "'noon' in data row 1 is not a time"),
+        (CLEAN.replace(".", ","), "beyond the last"),
+        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        ('time,power\n1,"2\n3,4\n', "in data row 1 is not closed"),
+        (b"PK\x03\x04", "save the table as CSV"),
+        (b"PAR1 and no more", "cannot be read as a table"),
+    ],
+)
+def test_a_bad_table_is_explained(tmp_path, content, complaint):
+    with pytest.raises(BeliefstreamError, match=complaint):
+        messages(feed_of(tmp_path, content))
+
+
+def test_ids_stay_text_and_blanks_are_missing(tmp_path):
+    text = "machine,serial,power\n1.10,000101,NA\n1e3,7,\n12,8,2\n"
+    feed = feed_of(tmp_path, text, config=plant(entity="{machine}"))
+    assert [list(message.payload.values()) for message in messages(feed)] == [
+        ["1.10", "000101", None],
+        ["1e3", "7", None],
+        ["12", "8", 2],
+    ]
+    assert messages(feed_of(tmp_path, text, sparse=True))[1].payload.keys() == {"machine", "serial"}
+
+
+def test_one_column_of_decimal_commas_is_not_row_names(tmp_path):
+    feed = feed_of(tmp_path, "power\n3,5\n7,25\n")
+    assert [message.payload for message in messages(feed)] == [{"power": 3.5}, {"power": 7.25}]
+
+
+def test_cells_and_names_are_never_sql(tmp_path):
+    name = "x'); DROP TABLE cells; --"
+    feed = feed_of(tmp_path, f'power\t"{name}"\n1\t{name}\n', topic="it's/{" + name + "}", suffix="[*].csv")
+    assert [(message.topic, message.payload[name]) for message in messages(feed)] == [(f"it's/{name}", name)]
+
+
+def test_rows_grouped_by_entity_are_merged_by_time(tmp_path):
+    text = "entity,time,power\n" + "".join(f"{name},{T0 + 10 * n},{n}\n" for name in "ab" for n in range(2))
+    feed = feed_of(tmp_path, text, config=plant(topic="plant/{entity}"))
+    assert [(message.topic, message.time - T0) for message in messages(feed)] == [
+        ("plant/a", 0),
+        ("plant/b", 0),
+        ("plant/a", 10),
+        ("plant/b", 10),
+    ]
+
+
+def test_rows_of_one_moment_keep_their_true_order_when_newest_first(tmp_path):
+    text = f"time,power\n{T0 + 2},4\n{T0 + 1},3\n{T0 + 1},2\n{T0},1\n"
+    assert timeline(feed_of(tmp_path, text)) == [(0, 1), (1, 2), (1, 3), (2, 4)]
+
+
+@pytest.mark.parametrize("wild", ["1970-01-01 00:00:07", "2000-01-01 00:00:00", "2106-02-07 06:28:15", ""])
+def test_a_wild_or_blank_time_becomes_the_one_before(tmp_path, wild):
+    feed = feed_of(tmp_path, f"{HEADER}{wild},7\n{ROWS[0]}{ROWS[1]}{wild},8\n{ROWS[2]}")
+    assert timeline(feed) == [(0, 7), (0, 1.5), (10, 1200.25), (10, 8), (60, -3)]
+    assert len(feed.notes) == bool(wild)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_the_hour_that_autumn_repeats(tmp_path, direction):
+    clocks = ["01:50", "02:10", "02:50", "02:10", "02:50", "03:10"]
+    rows = [f"2024-10-27 {clock},{number}\n" for number, clock in enumerate(clocks)]
+    found = timeline(feed_of(tmp_path, HEADER + "".join(rows[::direction]), config=plant("Europe/Berlin")))
+    start = 1_729_986_600 - T0
+    assert found == [(start + 60 * minutes, n) for n, minutes in enumerate([0, 20, 60, 80, 120, 140])]
+
+
+def test_home_assistant_history_goes_out_as_statestream_would_send_it(tmp_path):
+    text = (
+        "entity_id,state,last_changed\n"
+        "sensor.plug,3.5,2024-03-14T10:00:00.000Z\nsensor.plug,unavailable,2024-03-14T10:00:20.000Z\n"
+        "binary_sensor.door,on,2024-03-14T10:00:10.000Z\n"
+    )
+    feed = feed_of(tmp_path, text, config=plant("Asia/Tokyo", topic="ha/sensor/plug/state"))
+    assert [(message.topic, message.payload, message.time - T0) for message in messages(feed)] == [
+        ("ha/sensor/plug/state", "3.5", 0),
+        ("ha/binary_sensor/door/state", "on", 10),
+        ("ha/sensor/plug/state", None, 20),
+    ]
+
+
+def test_parquet(tmp_path):
+    (tmp_path / "clean.csv").write_text(CLEAN)
+    duckdb.read_csv(str(tmp_path / "clean.csv")).write_parquet(str(tmp_path / "clean.parquet"))
+    assert timeline(feed_of(tmp_path, (tmp_path / "clean.parquet").read_bytes())) == EXPECTED
+
+
+def test_a_recording_kept_as_parquet(tmp_path):
+    rows = f"""SELECT 'a/b' AS topic, encode('{{"power": 1}}') AS payload, {T0}.5::DOUBLE AS tst, 1 AS retain"""
+    duckdb.sql(rows).write_parquet(str(tmp_path / "feed.parquet"))
+    feed = feed_of(tmp_path, (tmp_path / "feed.parquet").read_bytes())
+    assert messages(feed) == [Message("a/b", '{"power": 1}', T0 + 0.5, retained=True)]
+
+
+def test_a_wide_table_costs_only_the_columns_that_are_read(tmp_path):
+    text = "".join(f"x{number}," for number in range(1000)) + HEADER + "".join("0," * 1000 + row for row in ROWS)
+    feed = feed_of(tmp_path, text)
+    assert timeline(feed) == EXPECTED
+    assert len(messages(feed)[0].payload) < 30
+
+
+def test_a_search_reads_the_columns_that_its_config_names(tmp_path):
+    sensor = {"topic": "gps", "sweep": {"width": 9}, "searcher": "{unit}", "position": {"x": "east", "y": "north"}}
+    grid = {"x": [0, 9], "y": [0, 9], "cell": 1}
+    config = {"estimators": {"s": {"kind": "search", "grid": grid, "prior": "uniform", "sensors": {"gps": sensor}}}}
+    [message] = messages(feed_of(tmp_path, "Unit;East;North\n1.10;2,5;3\n", config=config))
+    assert message.payload == {"unit": "1.10", "east": 2.5, "north": 3}
+
+
+def test_a_header_alone_is_an_empty_feed(tmp_path):
+    assert messages(feed_of(tmp_path, HEADER)) == []
+
+
+def test_a_large_table_with_no_times_keeps_its_order(tmp_path):
+    rows = list(range(400_000))
+    found = messages(feed_of(tmp_path, "power\n" + "\n".join(map(str, rows))))
+    assert sum(message.payload["power"] != row for row, message in zip(rows, found, strict=True)) == 0
+
+
+def test_every_row_of_a_large_table_keeps_its_own_time(tmp_path):
+    rows = range(400_000)
+    text = "time,power\n" + "".join(f"{T0 + row},{row * 7919 % 1000}\n" for row in rows)
+    found = messages(feed_of(tmp_path, text))
+    assert [message.time - T0 for message in found] == list(rows)
+    assert sum(message.payload["power"] != row * 7919 % 1000 for row, message in enumerate(found)) == 0
