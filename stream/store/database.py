@@ -16,20 +16,10 @@ from xxhash import xxh3_64_digest
 
 from stream.errors import BeliefstreamError
 from stream.store.locks import locked
+from stream.store.schema import APPLICATION, FORMAT, migrate
 
-FORMAT = 1
-_APPLICATION = int.from_bytes(b"blfs")
-_SCHEMA = f"""
-BEGIN;
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL);
-CREATE TABLE states (estimator TEXT, entity TEXT, state BLOB NOT NULL, PRIMARY KEY (estimator, entity));
-CREATE TABLE journal (id INTEGER PRIMARY KEY, entry BLOB NOT NULL);
-CREATE TABLE outbox (id INTEGER PRIMARY KEY, publications BLOB NOT NULL);
-CREATE TABLE aside (id INTEGER PRIMARY KEY, estimator TEXT, entity TEXT, state BLOB NOT NULL, reason TEXT, time REAL);
-COMMIT;
-"""
+# Without `fullfsync`, macOS leaves a commit in the drive's cache. Other systems ignore it.
+_SETTINGS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "journal_size_limit = 16777216")
 _SEALED = {"facts": "value", "states": "state", "journal": "entry", "outbox": "publications", "aside": "state"}
 
 Value = TypeVar("Value")
@@ -62,7 +52,7 @@ class Store:
 
     def __init__(self, path: Path, database: sqlite3.Connection) -> None:
         self.path = path
-        self._database = database
+        self.database = database
 
     @classmethod
     @contextmanager
@@ -96,20 +86,32 @@ class Store:
                 else:
                     path.touch(0o600)
                 database = stack.enter_context(closing(_connect(path, "rw")))
-                for setting in ("journal_mode = WAL", "synchronous = FULL", "journal_size_limit = 16777216"):
+                for setting in _SETTINGS:
                     database.execute(f"PRAGMA {setting}")
-                if not exists:
-                    database.executescript(_SCHEMA)
-            yield cls(path, database)
+            store = cls(path, database)
+            if not exists:
+                with store.transaction():
+                    store.upgrade()
+            yield store
+
+    @property
+    def format(self) -> int:
+        return int(self._one("PRAGMA user_version"))
+
+    def upgrade(self) -> bool:
+        """Whether it had an older format. Call it in the transaction that recovers, so that both happen or neither."""
+        if older := self.format < FORMAT:
+            migrate(self.database, self.format)
+        return older
 
     def _recognise(self, thoroughly: bool = False) -> bool:
         """Whether there is a store here, as against nothing yet. Raises if it is anything else."""
-        application, version = self._one("PRAGMA application_id"), self._one("PRAGMA user_version")
+        application, version = self._one("PRAGMA application_id"), self.format
         if not application and not self._one("SELECT count(*) FROM sqlite_master"):
             return False
-        if application != _APPLICATION:
+        if application != APPLICATION:
             raise StoreError(f"{self.path} is a database, but not a beliefstream store")
-        if version != FORMAT:
+        if version > FORMAT:
             raise StoreError(f"the store {self.path} has format {version}, newer than {FORMAT}; upgrade beliefstream")
         if thoroughly:
             self._verify()
@@ -120,11 +122,11 @@ class Store:
         if (verdict := self._one("PRAGMA quick_check(1)")) != "ok":
             raise _corrupt(self.path, verdict.splitlines()[-1])
         for table, column in _SEALED.items():
-            for (sealed,) in self._database.execute(f"SELECT {column} FROM {table}"):
+            for (sealed,) in self.database.execute(f"SELECT {column} FROM {table}"):
                 self._unseal(sealed)
 
     def _one(self, query: str, *parameters: Any) -> Any:
-        row = self._database.execute(query, parameters).fetchone()
+        row = self.database.execute(query, parameters).fetchone()
         return row and row[0]
 
     def _unseal(self, sealed: Any) -> bytes:
@@ -140,8 +142,8 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with _explained(self.path), self._database:
-            self._database.execute("BEGIN IMMEDIATE")
+        with _explained(self.path), self.database:
+            self.database.execute("BEGIN IMMEDIATE")
             yield
 
     def fact(self, name: str, kind: type[Value]) -> Value | None:
@@ -149,47 +151,47 @@ class Store:
         return None if sealed is None else self._unpack(sealed, kind)
 
     def set_fact(self, name: str, value: Any) -> None:
-        self._database.execute("REPLACE INTO facts VALUES (?, ?)", (name, _pack(value)))
+        self.database.execute("REPLACE INTO facts VALUES (?, ?)", (name, _pack(value)))
 
     def states(self) -> dict[Key, bytes]:
-        rows = self._database.execute("SELECT estimator, entity, state FROM states ORDER BY rowid")
+        rows = self.database.execute("SELECT estimator, entity, state FROM states ORDER BY rowid")
         return {(estimator, entity): self._unseal(state) for estimator, entity, state in rows}
 
     def set_states(self, states: Mapping[Key, bytes | None]) -> None:
-        self._database.executemany(
+        self.database.executemany(
             "INSERT INTO states VALUES (?, ?, ?) ON CONFLICT (estimator, entity) DO UPDATE SET state = excluded.state",
             ((*key, _seal(state)) for key, state in states.items() if state is not None),
         )
         removed = (key for key, state in states.items() if state is None)
-        self._database.executemany("DELETE FROM states WHERE estimator = ? AND entity = ?", removed)
+        self.database.executemany("DELETE FROM states WHERE estimator = ? AND entity = ?", removed)
 
     def journal(self, kind: type[Value]) -> Iterator[Value]:
-        rows = self._database.execute("SELECT entry FROM journal ORDER BY id").fetchall()
+        rows = self.database.execute("SELECT entry FROM journal ORDER BY id").fetchall()
         return (self._unpack(entry, kind) for (entry,) in rows)
 
     def append(self, entry: Any) -> int:
         """Returns its size."""
         sealed = _pack(entry)
-        self._database.execute("INSERT INTO journal VALUES (NULL, ?)", (sealed,))
+        self.database.execute("INSERT INTO journal VALUES (NULL, ?)", (sealed,))
         return len(sealed)
 
     def empty_journal(self) -> None:
-        self._database.execute("DELETE FROM journal")
+        self.database.execute("DELETE FROM journal")
 
     def post(self, number: int, publications: Any) -> None:
-        self._database.execute("INSERT INTO outbox VALUES (?, ?)", (number, _pack(publications)))
+        self.database.execute("INSERT INTO outbox VALUES (?, ?)", (number, _pack(publications)))
 
     def posted(self, after: int, kind: type[Value]) -> tuple[int, Value] | None:
         """The next row of the outbox."""
-        row = self._database.execute("SELECT * FROM outbox WHERE id > ? ORDER BY id LIMIT 1", (after,)).fetchone()
+        row = self.database.execute("SELECT * FROM outbox WHERE id > ? ORDER BY id LIMIT 1", (after,)).fetchone()
         return row and (row[0], self._unpack(row[1], kind))
 
     def remove_posted(self, through: int) -> None:
-        self._database.execute("DELETE FROM outbox WHERE id <= ?", (through,))
+        self.database.execute("DELETE FROM outbox WHERE id <= ?", (through,))
 
     def aside(self) -> list[Aside]:
         """Newest first."""
-        rows = self._database.execute("SELECT * FROM aside ORDER BY id DESC")
+        rows = self.database.execute("SELECT * FROM aside ORDER BY id DESC")
         return [Aside(row[0], (row[1], row[2]), self._unseal(row[3]), row[4], row[5]) for row in rows]
 
     def count_aside(self) -> int:
@@ -197,10 +199,10 @@ class Store:
 
     def set_aside(self, states: Iterable[tuple[Key, bytes, str]]) -> None:
         rows = ((*key, _seal(state), reason, time.time()) for key, state, reason in states)
-        self._database.executemany("INSERT INTO aside VALUES (NULL, ?, ?, ?, ?, ?)", rows)
+        self.database.executemany("INSERT INTO aside VALUES (NULL, ?, ?, ?, ?, ?)", rows)
 
     def remove_aside(self, ids: Iterable[int]) -> None:
-        self._database.executemany("DELETE FROM aside WHERE id = ?", ((number,) for number in ids))
+        self.database.executemany("DELETE FROM aside WHERE id = ?", ((number,) for number in ids))
 
     def size(self) -> int:
         return int(self._one("PRAGMA page_count") * self._one("PRAGMA page_size"))
@@ -213,7 +215,7 @@ class Store:
         with _explained(destination), TemporaryDirectory(dir=destination.parent) as folder:
             (draft := Path(folder, "draft")).touch(0o600)
             with closing(_connect(draft, "rw")) as copy:
-                self._database.backup(copy)
+                self.database.backup(copy)
                 copy.execute("PRAGMA journal_mode = DELETE")
             draft.rename(destination)
 

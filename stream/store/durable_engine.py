@@ -20,6 +20,7 @@ from stream.readings.messages import Message
 from stream.readings.topics import encode_level
 from stream.service.stats import Stats
 from stream.store.database import Aside, Key, Store, StoreError
+from stream.store.history.writer import HistoryWriter
 from stream.store.outbox import Outbox, must_arrive
 from stream.store.recovery import (
     Checkpoint,
@@ -52,6 +53,7 @@ class Pending:
     entry: Entry
     out: Output
     reliable: list[Publication]
+    history: object
 
 
 class DurableEngine:
@@ -64,6 +66,8 @@ class DurableEngine:
         self._unsaved: dict[Key, bytes | None] = {}
         self._journal_bytes = 0
         with store.transaction():
+            upgraded = store.upgrade()
+            self.history = HistoryWriter(store.database, config)
             self.redeliveries.add((store.fact("checkpoint", Checkpoint) or Checkpoint()).receipts)
             for entry in store.journal(Entry):
                 self._journal_bytes += sum(len(payload) for _, payload, *_ in entry.messages) + 1
@@ -73,7 +77,7 @@ class DurableEngine:
             recovered = recover(store, config, self._keeping)
             self._replay_seconds = time.thread_time() - began if self._journal_bytes else 0.0
             self.engine, self.jobs = recovered.engine, list(recovered.jobs.values())
-            if recovered.moved or recovered.misfits or recovered.faulty:
+            if upgraded or recovered.moved or recovered.misfits or recovered.faulty:
                 self._adopt(recovered)
             stats.set_aside, stats.store_bytes = store.count_aside(), store.size()
         self._retry_at = self._recovered_at = time.monotonic()
@@ -146,7 +150,8 @@ class DurableEngine:
         # One byte past the limit is enough to be refused again.
         most = self._config.limits.payload_bytes + 1
         rows = [(message.topic, message.payload[:most], message.time, message.retained) for message in batch]
-        return Pending(Entry(rows, tick, resume, receipts), out, list(filter(must_arrive, out.publications)))
+        reliable = list(filter(must_arrive, out.publications))
+        return Pending(Entry(rows, tick, resume, receipts), out, reliable, self.history.prepare(out))
 
     def _without_faults(self, batch: list[Message], tick: float | None) -> tuple[list[Message], Output]:
         """A fault has left the engine in an unknown state. Finds the messages that cause it, and rejects them."""
@@ -202,6 +207,8 @@ class DurableEngine:
         with self.store.transaction():
             size = self.store.append(pending.entry)
             self.outbox.write(pending.reliable)
+            self.history.write([] if pending.history is None else [pending.history])
+        self.history.written()
         self.outbox.written(pending.reliable)
         if pending.entry.receipts:
             self.redeliveries.add(pending.entry.receipts)

@@ -153,7 +153,7 @@ def overwrite(path, start, data):
 
 
 DAMAGE = {
-    "newer": (lambda path: execute(path, "PRAGMA user_version = 2"), "format 2, newer"),
+    "newer": (lambda path: execute(path, "PRAGMA user_version = 99"), "format 99, newer"),
     "foreign": (lambda path: execute(path, "PRAGMA application_id = 0"), "not a beliefstream store"),
     "text": (lambda path: path.write_text("estimators: {}\n" * 100), "corrupt"),
     "truncated": (lambda path: path.write_bytes(path.read_bytes()[:10_000]), "corrupt"),
@@ -190,9 +190,26 @@ def test_a_store_of_format_1_is_still_read(opened, path):
     feed = write_fixture.FEED
     expected = replay({"estimators": write_fixture.ESTIMATORS}, feed, finish=False).engine
     with opened(feed[write_fixture.JOURNALED :], **write_fixture.ESTIMATORS) as ledger:
-        assert not ledger.store.aside() and ledger.outbox.waiting
+        assert not ledger.store.aside() and ledger.outbox.waiting and ledger.store.format == 2
         for name, estimator in expected.estimators.items():
             for entity in estimator.entities:
                 ours, theirs = ledger.engine.estimate(name, entity), expected.estimate(name, entity)
                 for key in ("readings", "probability", "success"):
                     assert ours.get(key) == approx(theirs.get(key))
+
+
+def test_a_migration_that_fails_leaves_the_old_store_whole(opened, path, monkeypatch):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    def dump():
+        with closing(sqlite3.connect(path)) as database:
+            return [*database.execute("PRAGMA user_version"), *database.iterdump()]
+
+    shutil.copy(Path(write_fixture.__file__).with_name("format-1.db"), path)
+    before = dump()
+    monkeypatch.setattr(Store, "empty_journal", full)
+    with pytest.raises(StoreError, match="full"), opened(**write_fixture.ESTIMATORS):
+        pass
+    assert dump() == before and before[0] == (1,)
+    assert read_engine(path).estimators["dice"].entities

@@ -1,0 +1,1 @@
+"""What happened: segments, events, estimates and readings, kept in the store."""

@@ -1,0 +1,33 @@
+"""The store's tables, as the steps that lead from an empty file to today's format.
+
+A new store takes every step, and an old one takes those that it lacks, so the two cannot differ. A step that has been
+released never changes. What is inside the values needs no step: their fields are named, and have defaults.
+"""
+
+import sqlite3
+
+from stream.store.history.schema import TABLES as HISTORY_TABLES
+
+APPLICATION = int.from_bytes(b"blfs")
+
+_STEPS = [
+    [
+        f"PRAGMA application_id = {APPLICATION}",
+        "CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL)",
+        "CREATE TABLE states (estimator TEXT, entity TEXT, state BLOB NOT NULL, PRIMARY KEY (estimator, entity))",
+        "CREATE TABLE journal (id INTEGER PRIMARY KEY, entry BLOB NOT NULL)",
+        "CREATE TABLE outbox (id INTEGER PRIMARY KEY, publications BLOB NOT NULL)",
+        "CREATE TABLE aside "
+        "(id INTEGER PRIMARY KEY, estimator TEXT, entity TEXT, state BLOB NOT NULL, reason TEXT, time REAL)",
+    ],
+    [*HISTORY_TABLES],
+]
+FORMAT = len(_STEPS)
+
+
+def migrate(database: sqlite3.Connection, found: int) -> None:
+    """From the format `found`, which is 0 for an empty file. It belongs inside a transaction."""
+    for statements in _STEPS[found:]:
+        for statement in statements:
+            database.execute(statement)
+    database.execute(f"PRAGMA user_version = {FORMAT}")
