@@ -1,0 +1,41 @@
+"""Estimates and readings in columns, so that history can keep them without an object for each."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream.inference.arrays import Bools, Floats, Ints
+
+
+class EstimateColumns(msgspec.Struct, gc=False):
+    """The estimates that were sent, in order. Nothing changes the arrays afterwards."""
+
+    estimator: str
+    states: tuple[str, ...]
+    entities: list[str]
+    time: Floats
+    state: NDArray[np.integer[Any]]
+    """Positions in `states`."""
+    stale: Bools
+    epoch: Ints
+    probabilities: Floats
+    """Rows by states."""
+
+
+class ReadingColumns(msgspec.Struct, gc=False):
+    """The readings that were accepted, and word of availability, in order. Nothing changes the arrays afterwards."""
+
+    estimator: str
+    channels: tuple[tuple[str, str], ...]
+    """For each column of `values`, its input's name and its own. Most inputs have one, under their own name."""
+    entities: list[str]
+    time: Floats
+    status: NDArray[np.int8]
+    """Rows by inputs: absent, a value, missing, offline or online, numbered from 0."""
+    values: Floats
+    """Rows by channels, as the model weighs them: scaled, a rate, or the code of a symbol."""
+    words: Mapping[str, Mapping[float, str]] = {}
+    """For each channel of symbols, what its codes stand for."""
