@@ -117,18 +117,3 @@ class SearchGrid:
     def _correct(self, verb: str, body: Any) -> None:
         CORRECTIONS[verb](self._search, body)
         self._search.count_change(self._search.progress.time)
-
-
-def warm(config: SearchConfig) -> None:
-    """Loads the kernels that its messages need, or compiles them, so that the first message does not wait."""
-    curves = {sensor.sweep.curve for sensor in config.sensors.values() if sensor.sweep}
-    sensors: dict[str, Any] = {curve: {"sweep": {"width": 1, "curve": curve}} for curve in curves}
-    search = SearchGrid(
-        grid={"x": [0, 3], "y": [0, 3], "cell": 1},
-        sensors=sensors or {"radial": {"radial": {"p0": 0.5, "decay": 0.5}}},
-        motion={"diffusion": 1, "step": 1} if config.motion and config.motion.diffusion else None,
-    )
-    for sensor in sensors:
-        for x in 0, 3:
-            search.update(sensor, x=x, y=0)
-    search.estimate()

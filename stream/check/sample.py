@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import orjson
 
 from stream.config.root import Config
-from stream.config.search import SearchConfig
 from stream.engine.engine import Engine
+from stream.estimators.kinds import headline, kind_of
 from stream.estimators.output import Output
 from stream.readings.messages import Message
 from stream.readings.times import iso_time
@@ -51,18 +51,14 @@ def _read_by(name: str, engine: Engine, out: Output) -> Iterator[str]:
                     values = ", ".join(f"{path} = {_json(value)}" if path else _json(value) for path, value in content)
                     when = f" at {iso_time(readings.time[row])}" if selector.times else ""
                     yield f"{name}/{readings.entities[row]}: {selector.name} reads {values}{when}"
-        if isinstance(engine.config.estimators[name], SearchConfig) and not (
-            out.counts[name, "readings"] or out.rejections
-        ):
-            yield f"{name}: nothing changes, as it has no x and y, or lat and lon; `position` can name other fields"
+        if not (out.counts[name, "readings"] or out.rejections or any(each.availability for each in readings.matches)):
+            yield f"{name}: nothing changes, as it has {kind_of(engine.config.estimators[name]).needs}"
         if out.counts[name, "bad_clock"]:
             yield f"{name}: the reading's own time is far from now, so its arrival time is used"
         for entity in list(dict.fromkeys(readings.entities))[:_RECORDS_SHOWN]:
             if estimate := engine.estimate(name, entity):
-                said = f"{estimate['state']}, {estimate['probability']:.1%}" if "state" in estimate else None
-                yield f"{name}/{entity}: from its prior, the estimate is now " + (
-                    said or f"success {estimate['success']:.2%}"
-                )
+                answer, probability, _ = headline(estimate)
+                yield f"{name}/{entity}: from its prior, the estimate is now {answer}, {probability:.1%}"
 
 
 def _json(value: object) -> str:

@@ -4,23 +4,24 @@ import re
 from collections.abc import Iterator
 
 from stream.config.source import EstimatorConfig, Source, captures_of
+from stream.estimators.kinds import kind_of
 
 _FOREIGN_WILDCARD = re.compile(r"\*+|<\w+>|%\w+%")
 
 
 def source_warnings(config: EstimatorConfig) -> list[str]:
     """Once each, however many inputs share a topic."""
-    found = (warning for source in config.sources().values() for warning in _about(source, config.kind))
+    pooled = kind_of(config).pools_devices
+    found = (warning for source in config.sources().values() for warning in _about(source, pooled))
     return list(dict.fromkeys(found))
 
 
-def _about(source: Source, kind: str) -> Iterator[str]:
+def _about(source: Source, pooled: bool) -> Iterator[str]:
     topic = source.topic or ""
     levels, captures = topic.split("/"), captures_of(topic)
     for level in filter(_FOREIGN_WILDCARD.fullmatch, levels):
         yield f"in {topic}, {level} is plain text and no wildcard; write {{entity}} or + to match any level"
-    # The searchers on a search's topic are meant to share one entity.
-    if kind != "search" and source.entity is None and "entity" not in captures and (captures or "+" in levels):
+    if not pooled and source.entity is None and "entity" not in captures and (captures or "+" in levels):
         yield (
             f"every device on {topic} feeds the one entity main; write {{entity}} for the level that names the "
             "device, or `entity: main` if that is meant"

@@ -14,7 +14,7 @@ from stream.config.root import Config
 from stream.config.search import SearchConfig
 from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, suggestion
-from stream.estimators.search import SearchEstimator
+from stream.estimators.search.estimator import SearchEstimator
 from stream.estimators.search.maps.snapshot import Snapshot
 
 

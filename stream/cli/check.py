@@ -16,14 +16,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from stream.check.description import describe
-    from stream.check.searches import describe_prior, search_warnings
     from stream.check.sources import source_warnings
-    from stream.check.warnings import left_to_fit, warnings_for
-    from stream.config.discrete import DiscreteConfig
     from stream.config.loading import load_config
     from stream.estimators.base import EstimatorContext
-    from stream.estimators.kinds import build_estimator
-    from stream.estimators.search import SearchEstimator
+    from stream.estimators.kinds import kind_of
 
     if (args.topic is None) != (args.payload is None):
         raise BeliefstreamError("a sample message needs both --topic and --payload")
@@ -36,17 +32,9 @@ def run(args: argparse.Namespace) -> int:
         return 0
     count = 0
     for name, estimator in config.estimators.items():
-        discrete = estimator if isinstance(estimator, DiscreteConfig) else None
-        lines = list(describe(name, config))
-        if not (warnings := left_to_fit(discrete) if discrete else []):
-            # Building it finds what only its files or its symbols can show.
-            with config.naming_its_file():
-                built = build_estimator(estimator, EstimatorContext(name, name, config.limits))
-            warnings = warnings_for(discrete) if discrete else []
-            if isinstance(built, SearchEstimator):
-                prior = built.snapshot("")
-                lines.append(f"  {describe_prior(prior)}")
-                warnings = list(search_warnings(built.config, prior, time.time()))
+        with config.naming_its_file():
+            notes, warnings = kind_of(estimator).check(EstimatorContext.of(config, name), time.time())
+        lines = [*describe(name, config), *(f"  {note}" for note in notes)]
         warnings += source_warnings(estimator)
         count += len(warnings)
         print(*lines, *(f"  Warning: {warning}." for warning in warnings), "", sep="\n")

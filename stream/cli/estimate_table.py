@@ -9,9 +9,11 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.table import Table
 from rich.text import Text
 
+from stream.estimators.kinds import headline
+from stream.estimators.search.description import describe_point
+
 _BAR = 10
 _FRAME = 6
-_SILENCES = ("offline", "quiet")
 _WIDE, _TRUTH_WIDTH = 100, 30
 
 
@@ -20,18 +22,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else text.encode("unicode_escape").decode()
 
 
-def _place(point: Mapping[str, Any]) -> str:
-    return f"{point['lat']:.4f}, {point['lon']:.4f}" if "lat" in point else f"{point['x']:.5g}, {point['y']:.5g}"
-
-
 def gist(estimate: Mapping[str, Any]) -> tuple[str, float]:
     """An estimate's answer in a few words, and the probability that goes with it."""
-    if "peak" in estimate:
-        place = _place(estimate["peak"])
-        return f"found at {place}" if estimate.get("found") else f"peak {place}; searched", float(estimate["success"])
-    notes = ["decided"] * (estimate.get("decision") == estimate["state"])
-    notes += [f"{silence}: {', '.join(estimate[silence])}" for silence in _SILENCES if estimate.get(silence)]
-    return printable(str(estimate["state"]) + f" ({'; '.join(notes)})" * bool(notes)), float(estimate["probability"])
+    answer, probability, _ = headline(estimate)
+    return printable(answer), probability
 
 
 class EstimateTable:
@@ -81,6 +75,6 @@ class EstimateTable:
         if not truth:
             return Text()
         if "state" not in truth:
-            return Text(_place(truth) + (" (found)" if truth.get("found") else ""))
+            return Text(describe_point(truth) + (" (found)" if truth.get("found") else ""))
         state = printable(str(truth["state"]))
         return Text(state, style="green" if answer == state or answer.startswith(f"{state} (") else "red")

@@ -15,6 +15,7 @@ from stream.config import source
 from stream.config.root import Config
 from stream.errors import BeliefstreamError
 from stream.mqtt.recorder import record_to_file, record_to_folder
+from stream.readings.commands import command_filter
 from stream.readings.router import Router
 from stream.readings.topics import TopicPattern, disjoint_filters
 from stream.recordings.folder import Folder
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _filters(topics: Sequence[str] | None, config: Config | None) -> list[str]:
     if config and not topics:
-        return disjoint_filters([*Router(config).filters, f"{config.prefix}/_command/+/+/+"])
+        return disjoint_filters([*Router(config).filters, command_filter(config.prefix)])
     try:
         patterns = TypeAdapter(list[source.TopicPattern]).validate_python(topics or ["#"])
     except ValidationError as error:

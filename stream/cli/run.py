@@ -12,10 +12,8 @@ import structlog
 
 from stream.cli.signals import on_stop_signal
 from stream.cli.spark_options import add_spark_options, on_spark
-from stream.config.discrete import DiscreteConfig
 from stream.config.loading import load_config
-from stream.config.search import SearchConfig
-from stream.estimators.discrete import warm
+from stream.estimators.kinds import kind_of
 from stream.inference.jit.compiled import on_first_compile
 from stream.service.logs import configure_logs
 from stream.service.service import Service
@@ -45,12 +43,8 @@ def run(args: argparse.Namespace) -> None:
     gc.freeze()
     gc.set_threshold(100_000)
     service = Service(config)
-    if any(isinstance(each, DiscreteConfig) for each in config.estimators.values()):
-        warm()
-    for search in [each for each in config.estimators.values() if isinstance(each, SearchConfig)]:
-        from stream.api.search import warm as warm_search
-
-        warm_search(search)
+    for estimator in config.estimators.values():
+        kind_of(estimator).warm_up()
     asyncio.run(_until_signalled(service))
 
 

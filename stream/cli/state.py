@@ -19,6 +19,7 @@ from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, ConfigError, suggestion
 from stream.estimators.output import Publication
 from stream.mqtt.connection import connect
+from stream.readings.commands import command_topic
 from stream.readings.messages import Message
 from stream.readings.times import iso_time
 from stream.readings.topics import encode_level
@@ -132,7 +133,7 @@ def _reset(args: argparse.Namespace) -> None:
         hint = suggestion(entity, engine.estimators[estimator].entities)
         raise BeliefstreamError(f"{estimator} has no entity {entity!r}; {hint}")
     path = f"{estimator}/{encode_level(entity)}"
-    command = f"{config.prefix}/_command/{path}/reset"
+    command = command_topic(config.prefix, estimator, entity, "reset")
     try:
         with Store.writing(config.store) as store:
             ledger = DurableEngine(store, config, Stats())

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import tzinfo
 from difflib import get_close_matches
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -16,26 +15,21 @@ from stream.config.base import Model, Problem, RelativePath
 from stream.config.broker import Broker
 from stream.config.dashboard import Dashboard
 from stream.config.home_assistant import HomeAssistant
+from stream.config.kinds import KINDS, load_kind
 from stream.config.limits import Limits
 from stream.config.source import EstimatorConfig, PlainTopic, TopicLevel
 from stream.errors import ConfigError, suggestion
 
-_KINDS = {
-    "posterior": ("stream.config.discrete", "PosteriorConfig"),
-    "hmm": ("stream.config.discrete", "HmmConfig"),
-    "search": ("stream.config.search", "SearchConfig"),
-}
 _ZONE_EXAMPLE = "name a place, such as Europe/Berlin or America/New_York"
 _AFFECTING_RESULTS = ("prefix", "timezone", "limits", "estimators")
 
 
 def _estimator(data: Any, info: ValidationInfo) -> Any:
     if not isinstance(data, Mapping) or data.get("kind") is None:
-        raise Problem(f"an estimator needs a `kind`; {suggestion('', _KINDS)}")
-    if (kind := str(data["kind"])) not in _KINDS:
-        raise Problem(f"unknown kind {kind!r}; {suggestion(kind, _KINDS)}", "kind")
-    module, name = _KINDS[kind]
-    return getattr(import_module(module), name).model_validate(data, context=info.context)
+        raise Problem(f"an estimator needs a `kind`; {suggestion('', KINDS)}")
+    if (kind := str(data["kind"])) not in KINDS:
+        raise Problem(f"unknown kind {kind!r}; {suggestion(kind, KINDS)}", "kind")
+    return load_kind(kind).config_model.model_validate(data, context=info.context)
 
 
 def _zone(name: Any) -> ZoneInfo:

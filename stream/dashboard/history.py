@@ -53,6 +53,8 @@ class Trail:
     def add(self, publication: Publication) -> None:
         if publication.kind == "segment":
             self.segments.append(publication.payload)
+        elif publication.kind != "estimate":
+            return
         elif not publication.payload:  # it expired, and what follows is another life
             self.estimates.clear()
             self.segments.clear()

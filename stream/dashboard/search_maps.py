@@ -12,7 +12,7 @@ from stream.estimators.search.maps.snapshot import Snapshot
 from stream.inference.planning.swaths import block_sums
 
 if TYPE_CHECKING:
-    from stream.estimators.search import SearchEstimator
+    from stream.estimators.search.estimator import SearchEstimator
 
 Box = tuple[float, float, float, float]
 """The lowest and highest x, then the lowest and highest y."""
@@ -40,7 +40,7 @@ class SearchMaps:
         preview: bool,
     ) -> dict[str, Any]:
         routes = detail.pop("routes")
-        key, version = (search.place.name, entity, box, preview), (estimate, routes)
+        key, version = (search.context.name, entity, box, preview), (estimate, routes)
         known, drawn = self._drawn.pop(key, (None, {}))
         if known != version:
             snapshot = search.snapshot(entity)

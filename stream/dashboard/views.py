@@ -21,7 +21,7 @@ from stream.estimators.output import Output
 from stream.service.service import Service
 
 if TYPE_CHECKING:
-    from stream.estimators.search import SearchEstimator
+    from stream.estimators.search.estimator import SearchEstimator
 
 Query = Mapping[str, str]
 Truth = Callable[[str, str], Mapping[str, Any] | None]

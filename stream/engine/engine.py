@@ -17,6 +17,7 @@ from stream.engine.entities import EntityRegistry
 from stream.errors import UnreadableError, refusal, suggestion
 from stream.estimators.base import EstimatorContext
 from stream.estimators.output import Output, Publication
+from stream.readings.commands import command_filter, command_root
 from stream.readings.messages import Message, Readings
 from stream.readings.payloads import parse_payload
 from stream.readings.router import Router, latest_arrival
@@ -51,15 +52,11 @@ class Engine:
         """The latest arrival or tick. It never goes back."""
         self.catching_up = False
         """Whether messages are a backlog, during which the timers wait."""
-        self._commands = f"{config.prefix}/_command/"
+        self._commands = command_root(config.prefix)
         self._listener = UnheardInputs(self.router)
         with config.naming_its_file():
             self._registries = {
-                name: EntityRegistry(
-                    estimator,
-                    EstimatorContext(name, f"{config.prefix}/{name}", config.limits),
-                    self.router.selectors[name],
-                )
+                name: EntityRegistry(estimator, EstimatorContext.of(config, name), self.router.selectors[name])
                 for name, estimator in config.estimators.items()
             }
         self.estimators = {name: registry.estimator for name, registry in self._registries.items()}
@@ -67,7 +64,7 @@ class Engine:
         self._due = dict.fromkeys(self._registries, math.inf)
 
     def subscriptions(self) -> list[str]:
-        return disjoint_filters([*self.router.filters, self._commands + "+/+/+"])
+        return disjoint_filters([*self.router.filters, command_filter(self.config.prefix)])
 
     def process(self, messages: Sequence[Message], tick: float | None = None) -> Output:
         """Takes in a batch and runs the timers up to its last arrival. A `tick` runs them on, and ends a backlog."""
@@ -214,7 +211,7 @@ class Engine:
                 hint = suggestion(levels[0][:100], self.estimators)
                 raise refusal(f"unknown estimator {levels[0][:100]!r}; {hint}")
             body = parse_payload(message.payload, self.config.limits)
-            self.estimators[name].command(decode_level(levels[1]), levels[2], body, self.clock, out)
+            self._registries[name].command(decode_level(levels[1]), levels[2], body, self.clock, out)
             self._note_due(name)
         except UnreadableError as error:
             out.reject(message, error.code, str(error), name)

@@ -4,13 +4,14 @@ import math
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
+from typing import Any
 
 import msgspec
 
 from stream.config.source import EstimatorConfig
-from stream.errors import BeliefstreamError
+from stream.errors import BeliefstreamError, UnreadableError, refusal, suggestion
 from stream.estimators.base import EstimatorContext
-from stream.estimators.kinds import build_estimator
+from stream.estimators.kinds import kind_of
 from stream.estimators.output import Output
 from stream.readings.messages import Readings
 from stream.readings.repeats import RepeatMemory, Repeats
@@ -33,13 +34,18 @@ _decode = msgspec.msgpack.Decoder(_Envelope).decode
 
 
 class EntityRegistry:
-    def __init__(self, config: EstimatorConfig, place: EstimatorContext, selectors: Sequence[Selector]) -> None:
-        self.estimator = build_estimator(config, place)
+    def __init__(self, config: EstimatorConfig, context: EstimatorContext, selectors: Sequence[Selector]) -> None:
+        self.estimator = kind_of(config).build(context)
         self.expire = config.expire
         self._kind = config.kind
-        self._name = place.name
-        self._most_entities = place.limits.entities
-        self._repeats = Repeats(selectors, place.limits.recent_ids)
+        self._name = context.name
+        self._longest_name = context.limits.entity_name
+        self._most_entities = int(min(context.limits.entities, self.estimator.capacity))
+        limit = (
+            "entities as limits.entities" if self._most_entities == context.limits.entities else "grids as limits.cells"
+        )
+        self._why_full = f"{self._name} has as many {limit} allows, {self._most_entities:,}"
+        self._repeats = Repeats(selectors, context.limits.recent_ids)
         self._heard_at: OrderedDict[str, float] = OrderedDict()  # longest idle first; kept only with `expire`
         self._changed: set[str] = set()
 
@@ -59,8 +65,10 @@ class EntityRegistry:
         fresh = self._repeats.drop(readings)
         out.count(self._name, "duplicates", len(readings) - len(fresh))
         if fresh:
-            self.estimator.update(fresh, out)
+            accepted = self.estimator.update(fresh, out)
             out.readings.append((self._name, fresh))
+            if self.expire and not accepted.all():
+                fresh = fresh.take(accepted.nonzero()[0].tolist())
         for name in strangers:
             if name not in entities:
                 names.remove(name)
@@ -77,18 +85,34 @@ class EntityRegistry:
     def _within_limit(self, readings: Readings, out: Output) -> Iterator[Readings]:
         """Parts to take in one after another, since a stranger whose reading is rejected leaves its place free."""
         entities, admitted, rows = self.estimator.entities, set[str](), list[int]()
-        reason = f"{self._name} has as many entities as limits.entities allows, {self._most_entities:,}"
         for row, name in enumerate(readings.entities):
             if name not in entities and name not in admitted:
                 if admitted and len(entities) + len(admitted) >= self._most_entities:
                     yield readings.take(rows)
                     admitted, rows = set(), []
                 if len(entities) >= self._most_entities:
-                    out.reject(readings.messages[row], "too_many_entities", reason, self._name)
+                    out.reject(readings.messages[row], "too_many_entities", self._why_full, self._name)
                     continue
                 admitted.add(name)
             rows.append(row)
         yield readings.take(rows)
+
+    def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
+        """Raises `UnreadableError`, with nothing changed, if it cannot be carried out."""
+        estimator = self.estimator
+        if verb not in estimator.commands:
+            raise refusal(f"unknown command {verb[:100]!r}; {suggestion(verb[:100], estimator.commands)}")
+        if new := entity not in estimator.entities:
+            if verb not in estimator.founding_commands:
+                raise refusal(f"{self._name} has no entity {entity[:100]!r}")
+            if len(entity) > self._longest_name:
+                raise refusal("the entity's name is longer than limits.entity_name")
+            if len(estimator.entities) >= self._most_entities:
+                raise UnreadableError("too_many_entities", self._why_full)
+        estimator.command(entity, verb, body, now, out)
+        self._changed.add(entity)
+        if new and self.expire:
+            self._heard_at[entity] = now
 
     def next_expiry(self) -> float:
         if not (self.expire and self._heard_at):

@@ -11,14 +11,16 @@ Every kind keeps one contract:
   `revision` counts changes within the epoch, whether they were published or not.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from stream.config.limits import Limits
-from stream.estimators.output import Output, Publication
-from stream.inference.arrays import Bools, Floats
+from stream.config.root import Config
+from stream.estimators.output import Output, Publication, PublicationKind, publication_topic
+from stream.inference.arrays import Bools, Floats, Ints
 from stream.readings.messages import Readings
 
 
@@ -31,10 +33,23 @@ class EstimatorContext:
     """`<prefix>/<estimator>`."""
     limits: Limits
 
+    @classmethod
+    def of(cls, config: Config, name: str) -> Self:
+        return cls(name, f"{config.prefix}/{name}", config.limits)
+
+    def publication(
+        self, kind: PublicationKind, entity: str, payload: bytes, time: float, view: str = ""
+    ) -> Publication:
+        """On the topic that belongs to its kind. `view` is the name of a view, such as `map`."""
+        return Publication(publication_topic(self.topic, entity, kind, view), payload, time, self.name, entity, kind)
+
 
 @dataclass(frozen=True, slots=True)
 class Overview:
-    """Every entity in columns, to sort and page through without building estimates."""
+    """Every entity in columns, to sort and page through without building estimates.
+
+    A kind leaves out the columns that it does not have.
+    """
 
     entities: Sequence[str]
     changed_at: Floats
@@ -42,12 +57,27 @@ class Overview:
     """From 0 for certain to 1."""
     silent: Bools | None = None
     """Whether an input is offline, or has gone quiet without its silence being evidence."""
+    state_names: Sequence[str] = ()
+    state: Ints | None = None
+    """A position in `state_names`."""
+    since: Floats | None = None
+    """When it entered that state."""
+    stale: Bools | None = None
+    learning: Bools | None = None
+    alerts: Ints | None = None
+    """How many of its alerts are open."""
 
 
 class Estimator(ABC):
-    """Built as `Kind(config, place)`."""
+    """The beliefs of one estimator's entities. Its `EntityRegistry` decides which entities there are."""
 
-    place: EstimatorContext
+    context: EstimatorContext
+    commands: Collection[str] = ("reset",)
+    """The verbs that `command` takes."""
+    founding_commands: Collection[str] = ()
+    """Those that may begin an entity. The others reach `command` only for an entity that exists."""
+    capacity: float = math.inf
+    """How many entities fit within `limits.cells`, for a kind whose entities are large."""
 
     @property
     @abstractmethod
@@ -55,7 +85,11 @@ class Estimator(ABC):
         """A live view of the names, with constant-time `in` and `len`."""
 
     @abstractmethod
-    def update(self, readings: Readings, out: Output) -> None: ...
+    def update(self, readings: Readings, out: Output) -> Bools:
+        """Returns, for each row, whether it was accepted: it held a field of ours, and was not rejected.
+
+        An entity begins with its first accepted reading, and only accepted ones postpone its expiry.
+        """
 
     @abstractmethod
     def advance(self, now: float, out: Output) -> None:
@@ -79,7 +113,7 @@ class Estimator(ABC):
 
     @abstractmethod
     def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
-        """Carries out `reset` or a verb of its own. Raises `UnreadableError`, with nothing changed, if it cannot."""
+        """Carries out one of `commands`. Raises `UnreadableError`, with nothing changed, if it cannot."""
 
     @abstractmethod
     def remove(self, entity: str, now: float, out: Output) -> None:

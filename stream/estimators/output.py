@@ -8,11 +8,26 @@ from typing import Literal
 import msgspec
 
 from stream.readings.messages import Message, Readings
+from stream.readings.topics import encode_level
 
 _PAYLOAD_SHOWN = 200
 
+PublicationKind = Literal["estimate", "segment", "event", "view"]
+RETAINED = frozenset({"estimate", "view"})
+"""State, of which only the newest matters. Views are maps, regions and routes."""
+DELIVERED = frozenset({"segment", "event"})
+"""What happened. Each is kept until the broker has acknowledged it, and is identical when repeated."""
+
+_LEVELS = {"estimate": "", "segment": "/segments", "event": "/events", "view": "/"}
+
+
+def publication_topic(estimator_topic: str, entity: str, kind: PublicationKind = "estimate", view: str = "") -> str:
+    return f"{estimator_topic}/{encode_level(entity)}{_LEVELS[kind]}{view}"
+
 
 class Publication(msgspec.Struct, gc=False):
+    """One message to publish. Tell them apart by `kind`, never by the topic."""
+
     topic: str
     payload: bytes
     """JSON, or a PNG for a map. Empty clears a retained topic."""
@@ -20,11 +35,12 @@ class Publication(msgspec.Struct, gc=False):
     """The engine's clock when it became due."""
     estimator: str
     entity: str
-    kind: Literal["estimate", "segment", "view"] = "estimate"
-    """Estimates and views (maps, regions, routes) are retained state. Segments are events, sent at QoS 1."""
+    kind: PublicationKind = "estimate"
 
 
 class Rejection(msgspec.Struct, gc=False):
+    """A message, or one record of it, that changed nothing, and why."""
+
     topic: str
     reason: str
     code: str
@@ -48,6 +64,8 @@ class Job:
 
 @dataclass(slots=True)
 class Output:
+    """All that one call of the engine gave."""
+
     publications: list[Publication] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)

@@ -21,6 +21,7 @@ from pydantic import SecretStr
 from stream.config.broker import Broker
 from stream.errors import ConfigError
 from stream.mqtt.wire import FAILURE, Batch, BrokerError, Wire
+from stream.readings.commands import COMMAND_LEVEL
 
 log = structlog.get_logger()
 
@@ -51,7 +52,10 @@ class Link(Wire):
         """The QoS granted to each filter, or None. Without `own`, MQTT 5 does not send our publications back."""
         # Only so is a retained command known as such when it is first published. MQTT 3.1.1 cannot tell.
         wanted: list[Any] = [
-            (topic, SubscribeOptions(qos=1, noLocal=not own, retainAsPublished="/_command/" in topic) if self.v5 else 1)
+            (
+                topic,
+                SubscribeOptions(qos=1, noLocal=not own, retainAsPublished=COMMAND_LEVEL in topic) if self.v5 else 1,
+            )
             for topic in filters
         ]
         answers = await self._answered(self.subscribe(wanted, timeout=math.inf))

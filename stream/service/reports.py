@@ -11,6 +11,7 @@ from stream.config.base import format_duration
 from stream.engine.engine import Engine
 from stream.estimators.output import Output
 from stream.mqtt.redelivery import Sifted
+from stream.readings.commands import command_root
 from stream.readings.messages import Message
 from stream.service.logs import Sparingly
 from stream.service.stats import Stats
@@ -73,7 +74,7 @@ class Reports:
 
     def commands(self, messages: Iterable[Message], prefix: str) -> None:
         """So that a belief that was reset can be traced."""
-        subtree = f"{prefix}/_command/"
+        subtree = command_root(prefix)
         for message in [each for each in messages if each.topic.startswith(subtree) and not each.retained]:
             log.info("command received", topic=message.topic[:_TOPIC_SHOWN])
 

@@ -14,10 +14,11 @@ import structlog
 
 from stream.config.root import Config
 from stream.errors import BeliefstreamError
+from stream.estimators.base import EstimatorContext
+from stream.estimators.kinds import views_of
 from stream.estimators.output import Output, Publication
 from stream.mqtt.redelivery import Receipts, Redeliveries
 from stream.readings.messages import Message
-from stream.readings.topics import encode_level
 from stream.service.stats import Stats
 from stream.store.database import Aside, Key, Store, StoreError
 from stream.store.history.writer import HistoryWriter
@@ -39,7 +40,6 @@ _LONGEST_REPLAY = 1.0  # A snapshot is taken when the journal would take this ma
 _LARGEST_JOURNAL = 16 * 2**20
 _SNAPSHOT_RETRY = 5
 _SERVING_FIRST = 2  # After a restart, what has waited at the broker matters more than a snapshot.
-_VIEWS = ("map", "regions", "routes")
 
 
 class TimerError(BeliefstreamError):
@@ -111,10 +111,10 @@ class DurableEngine:
         """Nothing will update these entities' retained topics any more, so they must not stand as if current."""
         kinds, now = (self.store.fact("config", KeptConfig) or self._keeping).kinds(), self.engine.clock
         for estimator, entity in keys:
-            topic = f"{self._config.prefix}/{estimator}/{encode_level(entity)}"
-            yield Publication(topic, b"", now, estimator, entity)
-            for view in _VIEWS if kinds.get(estimator) == "search" else ():
-                yield Publication(f"{topic}/{view}", b"", now, estimator, entity, "view")
+            context = EstimatorContext.of(self._config, estimator)
+            yield context.publication("estimate", entity, b"", now)
+            for view in views_of(kinds.get(estimator, "")):
+                yield context.publication("view", entity, b"", now, view)
 
     def _take_back(self, aside: list[Aside], live: set[Key]) -> list[Aside]:
         """For each entity with no live state, restores the newest that fits."""

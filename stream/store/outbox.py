@@ -1,4 +1,4 @@
-"""Publications that must arrive: segments, and the empty messages that clear a removed entity's retained topics.
+"""Publications that must arrive: segments, events, and the empty messages that clear retained topics.
 
 They are committed with the batch that made them, and stay in the store until the broker has acknowledged them.
 Only the broker's window of them is in memory.
@@ -7,12 +7,12 @@ Only the broker's window of them is in memory.
 from collections import Counter, deque
 from collections.abc import Iterator
 
-from stream.estimators.output import Publication
+from stream.estimators.output import DELIVERED, Publication
 from stream.store.database import Store
 
 
 def must_arrive(publication: Publication) -> bool:
-    return publication.kind == "segment" or not publication.payload
+    return publication.kind in DELIVERED or not publication.payload
 
 
 class Outbox:

@@ -81,7 +81,7 @@ def test_timers_that_fail_end_the_service_with_their_name_and_offline(mosquitto,
     client.estimate("beliefs/pumps/a")
 
     def advance(estimator, now, out):
-        return 1 / 0 if estimator.place.name == "pumps" else sound(estimator, now, out)
+        return 1 / 0 if estimator.context.name == "pumps" else sound(estimator, now, out)
 
     kind = type(running.service.engine.estimators["pumps"])
     sound = kind.advance

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from stream.config.discrete import DiscreteConfig
-from stream.errors import refusal
 from stream.estimators.base import Estimator, EstimatorContext, Overview
 from stream.estimators.discrete.detail import describe
 from stream.estimators.discrete.inputs import Evidence, Inputs
@@ -19,7 +18,7 @@ from stream.estimators.discrete.online.table import NONE_RETAINED, EntityTable
 from stream.estimators.discrete.payloads import Payloads
 from stream.estimators.discrete.saving import Archive
 from stream.estimators.output import Output, Publication
-from stream.inference.arrays import Floats, Ints
+from stream.inference.arrays import Bools, Floats, Ints
 from stream.readings.messages import Readings
 from stream.readings.topics import encode_level
 
@@ -27,11 +26,11 @@ _EVENTS = ("readings", "late", "forced")
 
 
 class DiscreteEstimator(Estimator):
-    def __init__(self, config: DiscreteConfig, place: EstimatorContext) -> None:
-        self.place = place
+    def __init__(self, config: DiscreteConfig, context: EstimatorContext) -> None:
+        self.context = context
         sources = config.sources()
         self._states = config.names
-        self._inputs = Inputs(sources, self._states, place.name)
+        self._inputs = Inputs(sources, self._states, context.name)
         model = build_model(config, self._inputs)
         self._rules = model.rules[0]
         self._store = EntityTable(model, self._drain)
@@ -50,11 +49,11 @@ class DiscreteEstimator(Estimator):
     def entities(self) -> Collection[str]:
         return self._slots.keys()
 
-    def update(self, readings: Readings, out: Output) -> None:
-        for piece, evidence in self._inputs.read_in_turn(readings, out):
-            self._weigh(piece, evidence, out)
+    def update(self, readings: Readings, out: Output) -> Bools:
+        return np.concatenate([self._weigh(*each, out) for each in self._inputs.read_in_turn(readings, out)])
 
-    def _weigh(self, readings: Readings, evidence: Evidence, out: Output) -> None:
+    def _weigh(self, readings: Readings, evidence: Evidence, out: Output) -> Bools:
+        accepted = np.zeros(len(readings), np.bool_)
         if len(evidence.rows) < len(readings):
             readings = readings.take(evidence.rows.tolist())
         try:
@@ -73,12 +72,14 @@ class DiscreteEstimator(Estimator):
         if self._store.tally["rejected"]:
             self._store.tally["rejected"] = 0
             for row in np.flatnonzero(slots == REJECTED).tolist():
-                out.reject(readings.messages[row], "impossible", self._why_not(evidence.values[row]), self.place.name)
+                out.reject(readings.messages[row], "impossible", self._why_not(evidence.values[row]), self.context.name)
                 self._inputs.take_back(readings.entities[row])
         self._drain()
         del self._out
         if strangers:
             self._enrol(strangers)
+        accepted[evidence.rows] = slots != REJECTED
+        return accepted
 
     def _slots_of(self, entities: Sequence[str]) -> Ints:
         return np.fromiter(map(self._slots.__getitem__, entities), np.int64, len(entities))
@@ -92,7 +93,7 @@ class DiscreteEstimator(Estimator):
         for names in (self._names, self._topics):
             names += repeat("", self._store.slots - len(names))
         for name, slot in zip(new, slots, strict=True):
-            self._names[slot], self._topics[slot] = name, f"{self.place.topic}/{encode_level(name)}"
+            self._names[slot], self._topics[slot] = name, f"{self.context.topic}/{encode_level(name)}"
             admitted[name] = slot
         return admitted
 
@@ -105,7 +106,7 @@ class DiscreteEstimator(Estimator):
                 self._awaited[name] = slot
             else:
                 self._store.free_slot(slot)
-        while len(self._awaited) > self.place.limits.entities:
+        while len(self._awaited) > self.context.limits.entities:
             self._store.free_slot(self._awaited.pop(next(iter(self._awaited))))
 
     def _why_not(self, values: Floats) -> str:
@@ -122,7 +123,7 @@ class DiscreteEstimator(Estimator):
             columns = segments["slot"].tolist(), self._payloads.segments(segments), segments["clock"].tolist()
             out.publications += [
                 Publication(
-                    self._topics[slot] + "/segments", payload, time, self.place.name, self._names[slot], "segment"
+                    self._topics[slot] + "/segments", payload, time, self.context.name, self._names[slot], "segment"
                 )
                 for slot, payload, time in zip(*columns, strict=True)
             ]
@@ -134,12 +135,12 @@ class DiscreteEstimator(Estimator):
             tally["sent"] = 0
         for event, count in zip(_EVENTS, events, strict=True):
             if count:
-                out.count(self.place.name, event, count)
+                out.count(self.context.name, event, count)
                 tally[event] = 0
 
     def _publications(self, slots: list[int], payloads: list[bytes], times: Iterable[float]) -> Iterable[Publication]:
         topics, names = map(self._topics.__getitem__, slots), map(self._names.__getitem__, slots)
-        return map(Publication, topics, payloads, times, repeat(self.place.name), names)
+        return map(Publication, topics, payloads, times, repeat(self.context.name), names)
 
     def _run(self, task: int, slots: Ints, now: float, out: Output) -> None:
         if len(slots):
@@ -184,10 +185,6 @@ class DiscreteEstimator(Estimator):
         self._run(FINISH, self._all_slots(), now, out)
 
     def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
-        if verb != "reset":
-            raise refusal(f"unknown command {verb[:100]!r}; {self.place.name} takes only reset")
-        if entity not in self._slots:
-            raise refusal(f"{self.place.name} has no entity {entity[:100]!r}")
         self._run(RESET, self._slots_of([entity]), now, out)
         self._inputs.forget(entity)
 
@@ -214,7 +211,8 @@ class DiscreteEstimator(Estimator):
         statuses: Records = memory.statuses[slots]
         silent = ((statuses == OFFLINE) | ((statuses == QUIET) & ~self._inputs.has_silence)).any(axis=1)
         uncertainty = np.minimum(doubt * size / max(size - 1, 1), 1)
-        return Overview(list(self._slots), memory.estimates["time"][slots], uncertainty, silent)
+        time, state, since = (memory.estimates[column][slots] for column in ("time", "state", "since"))
+        return Overview(list(self._slots), time, uncertainty, silent, self._states, state, since)
 
     def take_changed(self) -> Collection[str]:
         changed = self._store.memory.entities["changed"][: self._store.slots]

@@ -24,6 +24,7 @@ from stream.estimators.search.maps.snapshot import Snapshot
 from stream.estimators.search.reports import flag, read_velocity
 from stream.estimators.search.search import Search
 from stream.estimators.search.views import VIEWS, Outlet
+from stream.inference.arrays import Bools
 from stream.readings.messages import Readings
 from stream.readings.topics import encode_level
 
@@ -70,18 +71,23 @@ _decode = msgspec.msgpack.Decoder(_Saved).decode
 
 
 class SearchEstimator(Estimator):
-    def __init__(self, config: SearchConfig, place: EstimatorContext) -> None:
+    """A search for each entity."""
+
+    commands = ("reset", "plan", *CORRECTIONS)
+    founding_commands = ("plan",)
+
+    def __init__(self, config: SearchConfig, context: EstimatorContext) -> None:
         self.config = config
-        self.place = place
+        self.context = context
         try:
             self._founder = SearchFactory(config)
         except ConfigError as error:
-            raise ConfigError(f"estimators.{place.name}: {error}") from None
+            raise ConfigError(f"estimators.{context.name}: {error}") from None
         self.geometry = self._founder.scene.geometry
         self._detectors = [reader.detector for reader in self._founder.readers]
         self._flows = cast(list[Cause], list(config.sources())[len(config.sensors) :])
         cells = self.geometry.whole.cells * config.layers
-        self._most_entities = max(place.limits.cells // max(cells, _LEAST_CELLS), 1)
+        self.capacity = max(context.limits.cells // max(cells, _LEAST_CELLS), 1)
         self._view_seconds = max(_LEAST_VIEW_SECONDS, self.geometry.whole.cells / _VIEW_CELLS_A_SECOND)
         self._entities: dict[str, _Entity] = {}
         self._queue: list[tuple[float, str]] = []
@@ -92,14 +98,16 @@ class SearchEstimator(Estimator):
     def entities(self) -> Collection[str]:
         return self._entities.keys()
 
-    def update(self, readings: Readings, out: Output) -> None:
+    def update(self, readings: Readings, out: Output) -> Bools:
+        accepted = np.zeros(len(readings), np.bool_)
         for row, (time, clock) in enumerate(zip(readings.time.tolist(), readings.clock.tolist(), strict=True)):
             try:
-                self._take(readings, row, time, clock, out)
+                accepted[row] = self._take(readings, row, time, clock, out)
             except UnreadableError as error:
-                out.reject(readings.messages[row], error.code, str(error), self.place.name)
+                out.reject(readings.messages[row], error.code, str(error), self.context.name)
+        return accepted
 
-    def _take(self, readings: Readings, row: int, time: float, clock: float, out: Output) -> None:
+    def _take(self, readings: Readings, row: int, time: float, clock: float, out: Output) -> bool:
         name, record, match = readings.entities[row], readings.records[row], readings.matches[row]
         readers, reports, flows = self._founder.readers, [], []
         for source in match.sources:
@@ -109,7 +117,7 @@ class SearchEstimator(Estimator):
             elif report := readers[source].read(record, readings.messages[row].topic, match.captures):
                 reports.append(report)
         if not (reports or flows):
-            return
+            return False
         # Neither an old weather report nor a position that the broker has kept since last week dates the prior.
         began = min(time, clock) if reports and not readings.messages[row].retained else clock
         entity = self._up_to_date(name, clock, out) or self._newcomer(name, clock, began)
@@ -121,7 +129,7 @@ class SearchEstimator(Estimator):
         for report in reports:
             search.take(report, time)
         search.count_reading(time)
-        out.count(self.place.name, "readings")
+        out.count(self.context.name, "readings")
         ledger, timers = search.ledger, entity.timers
         if flows:  # The next step finds out when the grid moves, so that a burst of flows settles the course once.
             timers.move = math.inf if timers.gone else (ledger.step + 1) * ledger.course.step
@@ -130,6 +138,7 @@ class SearchEstimator(Estimator):
         timers.pause = max(timers.pause, min(_PAUSES_A_REPLAY * ledger.replay_seconds(time), _LONGEST_PAUSE))
         urgent = clock > timers.published and any(report.detected for report in reports)
         self._note_change(name, entity, clock, urgent, out)
+        return True
 
     def advance(self, now: float, out: Output) -> None:
         while self._queue and self._queue[0][0] <= now:
@@ -160,9 +169,6 @@ class SearchEstimator(Estimator):
                 self._draw(name, entity, now, out)
 
     def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
-        verbs = ["reset", "plan", *CORRECTIONS]
-        if verb not in verbs:
-            raise refusal(f"unknown command {verb[:100]!r}; {suggestion(verb[:100], verbs)}")
         known = self._up_to_date(entity, now, out)
         if verb == "plan":
             if not known:
@@ -171,13 +177,11 @@ class SearchEstimator(Estimator):
             found.outlet.plan(snapshot_of(found.search, self._detectors, now), body, out)
             if known:
                 return
-        elif known is None:
-            raise refusal(f"{self.place.name} has no entity {entity[:100]!r}")
         elif verb == "reset":
-            found = self._reset(known, body, now, out)
+            found = self._reset(self._entities[entity], body, now, out)
         else:
-            CORRECTIONS[verb](known.search, body)
-            found = known
+            found = self._entities[entity]
+            CORRECTIONS[verb](found.search, body)
             found.search.count_change(now)
         self._plan_move(found)
         self._note_change(entity, found, now, True, out)
@@ -186,7 +190,7 @@ class SearchEstimator(Estimator):
         """A slip in the name must not be answered with routes over the prior."""
         names = {source.entity_template() for source in self.config.sources().values()}
         if entity not in names and not any(map(captures_of, names)):
-            raise refusal(f"{self.place.name} has no entity {entity[:100]!r}; {suggestion(entity[:100], names)}")
+            raise refusal(f"{self.context.name} has no entity {entity[:100]!r}; {suggestion(entity[:100], names)}")
 
     def _reset(self, entity: _Entity, body: Any, now: float, out: Output) -> _Entity:
         search = entity.search
@@ -206,7 +210,7 @@ class SearchEstimator(Estimator):
         if found := self._up_to_date(entity, now, out):
             if found.timers.publish < math.inf:
                 self._publish(entity, found, now, out)
-            out.publications.append(Publication(found.outlet.topic, b"", now, self.place.name, entity))
+            out.publications.append(Publication(found.outlet.topic, b"", now, self.context.name, entity))
             found.outlet.close([*VIEWS, "routes"] if self.config.views else ["routes"], now, out)
             del self._entities[entity]
 
@@ -261,15 +265,10 @@ class SearchEstimator(Estimator):
         return misfits
 
     def _outlet(self, name: str) -> Outlet:
-        return Outlet(f"{self.place.topic}/{encode_level(name)}", self.place.name, name, self._planned)
+        return Outlet(f"{self.context.topic}/{encode_level(name)}", self.context.name, name, self._planned)
 
     def _newcomer(self, name: str, clock: float, time: float) -> _Entity:
         """An entity that joins the others at its first change."""
-        if len(self._entities) >= self._most_entities:
-            reason = f"{self.place.name} has as many grids as limits.cells allows, {self._most_entities:,}"
-            raise UnreadableError("too_many_entities", reason)
-        if len(name) > self.place.limits.entity_name:
-            raise refusal("the entity's name is longer than limits.entity_name")
         search = self._founder.begin(int(clock * 1000), time)
         search.ledger.advance(search.ledger.course.step_at(clock))
         return _Entity(search, Timers(), self._outlet(name))
@@ -328,7 +327,7 @@ class SearchEstimator(Estimator):
 
     def _publication(self, entity: _Entity, now: float) -> tuple[Publication, dict[str, Any]]:
         estimate, outlet = entity.search.estimate(self._detectors[0], self.config.suggest), entity.outlet
-        return Publication(outlet.topic, orjson.dumps(estimate), now, self.place.name, outlet.entity), estimate
+        return Publication(outlet.topic, orjson.dumps(estimate), now, self.context.name, outlet.entity), estimate
 
     def _publish(self, name: str, entity: _Entity, now: float, out: Output) -> None:
         publication, estimate = self._publication(entity, now)

@@ -14,6 +14,7 @@ from slugify import slugify
 
 from stream.config.home_assistant import HomeAssistant
 from stream.config.root import Config
+from stream.estimators.kinds import headline
 from stream.estimators.output import Publication
 from stream.readings.topics import decode_level, encode_level
 
@@ -67,22 +68,23 @@ class Discovery:
     def _update(self, key: tuple[str, str], estimate: dict[str, Any]) -> list[Retained]:
         states = list(estimate.get("probabilities", ()))
         words = {"state": estimate.get("state")} | {key: estimate[key] for key in _SILENCES if key in estimate}
-        if not states:
-            probability = estimate["success"]
-        else:
-            probability = estimate["probabilities"]["on"] if _is_binary(states) else estimate["probability"]
+        _, probability, label = headline(estimate)
+        if _is_binary(states):
+            probability = estimate["probabilities"]["on"]
         sent = self._sent.get(key)
         if sent and sent[0] == words and abs(sent[1] - probability) <= self._settings.deadband:
             return []
         self._sent[key] = words, probability
         update = self._state_topic(*key), orjson.dumps(words | {"probability": round(100 * probability)})
-        return [update] if sent else [(self._config_topic(*key), orjson.dumps(self._device(*key, states))), update]
+        if sent:
+            return [update]
+        return [(self._config_topic(*key), orjson.dumps(self._device(*key, states, label))), update]
 
-    def _device(self, estimator: str, entity: str, states: list[str]) -> dict[str, Any]:
+    def _device(self, estimator: str, entity: str, states: list[str], label: str) -> dict[str, Any]:
         components: dict[str, dict[str, Any]] = {
             "probability": {
                 "platform": "sensor",
-                "name": "Probability" if states else "Success",
+                "name": label,
                 "unit_of_measurement": "%",
                 "state_class": "measurement",
             }

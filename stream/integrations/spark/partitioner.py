@@ -19,6 +19,7 @@ from stream.config.root import Config
 from stream.engine.engine import Engine
 from stream.estimators.output import Output
 from stream.inference.arrays import Ints
+from stream.readings.commands import command_root
 from stream.readings.messages import Message, Readings
 from stream.readings.router import Reporter, Router
 from stream.readings.topics import decode_level
@@ -62,7 +63,7 @@ class Partitioner:
         self.config, self.shards = config, shards
         self.digest = xxh3_64_intdigest(orjson.dumps(config.portable()))
         self.router = _ShardRouter(config)
-        self._commands = f"{config.prefix}/_command/"
+        self._commands = command_root(config.prefix)
         self._shard_of = lru_cache(_CACHED)(lambda estimator, entity: key_hash(estimator, entity) % shards)
         self._topic_shards = lru_cache(_CACHED)(self._find_topic_shards)
 

@@ -17,6 +17,7 @@ import structlog
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
+from stream.estimators.output import DELIVERED, RETAINED
 from stream.mqtt.connection import Link
 from stream.mqtt.tasks import together
 from stream.mqtt.wire import FAILURE
@@ -46,7 +47,7 @@ class _Latest:
 
     def note(self, rows: Sequence[Row]) -> None:
         for row in rows:
-            if row.kind in ("estimate", "view"):
+            if row.kind in RETAINED:
                 if old := self.rows.pop(row.topic, None):
                     self._bytes -= len(old.payload)
                 if row.payload:
@@ -111,7 +112,7 @@ class Sink:
         for count, (topic, payload, kind) in enumerate(rows, 1):
             if len(topic.encode()) + len(payload) + _PACKET_OVERHEAD > link.largest_packet:
                 self._refused(f"{topic} is larger than the broker takes")
-            elif kind == "segment":
+            elif kind in DELIVERED:
                 await link.deliver(topic, payload)
             else:
                 link.queue([(topic, payload)], retain=kind != "rejection")

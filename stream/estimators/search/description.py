@@ -1,0 +1,41 @@
+"""A search's config in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from stream.config.base import format_duration
+from stream.config.search import SearchConfig
+from stream.estimators.wording import describe_source, listed, percent
+
+
+def describe_point(point: Mapping[str, Any]) -> str:
+    return f"{point['lat']:.4f}, {point['lon']:.4f}" if "lat" in point else f"{point['x']:.5g}, {point['y']:.5g}"
+
+
+def describe(config: SearchConfig) -> Iterator[str]:
+    (rows, columns), grid = config.grid.shape, config.grid
+    unit, place = (" m", f" around {grid.lat:g}, {grid.lon:g}") if grid.on_earth else ("", " on a plane")
+    yield f"searches {columns:,} by {rows:,} cells of {grid.cell:g}{unit}{place}."
+    total = sum(scenario.weight for scenario in config.prior)
+    shapes = [
+        (next(key for key in ("uniform", "gaussian", "rings", "raster", "polygons", "geojson") if getattr(s, key)), s)
+        for s in config.prior
+    ]
+    yield f"The prior is {listed(f'{shape} ({percent(each.weight / total)})' for shape, each in shapes)}."
+    sources = config.sources()
+    for name, sensor in config.sensors.items():
+        yield f"Sensor {name} reports {describe_source(name, sources[name])}."
+        if sweep := sensor.sweep:
+            yield f"  It sweeps {sweep.width:g}{unit} wide along its track, with the {sweep.curve} curve."
+            limits = f"gaps over {format_duration(sweep.max_gap)} or travel over {sweep.max_speed:g}{unit}/s"
+            yield f"  Nothing is earned by {limits}."
+        if radial := sensor.radial:
+            falls = f"times {radial.decay:g} for each {radial.per:g}{unit} away"
+            yield f"  A look finds the target with {percent(radial.p0)} right there, {falls}."
+        contacts = f"weighed against a false alarm rate of {sensor.false_alarm:g}" if sensor.false_alarm else None
+        yield f"  Contacts are {contacts or 'rejected, since it has no false_alarm rate'}."
+        if sensor.never_worked:
+            yield f"  There is a {percent(sensor.never_worked)} chance that it never worked."
+    motion = config.motion
+    causes = [key for key in ("current", "wind", "diffusion") if getattr(motion, key, None)]
+    yield f"The target moves by {listed(causes)}." if causes else "The target does not move."
