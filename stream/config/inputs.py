@@ -15,7 +15,7 @@ from stream.inference.likelihoods.base import Likelihood
 from stream.inference.likelihoods.densities import DENSITIES
 from stream.inference.likelihoods.tables import Table
 
-FAMILIES = ("categorical", "bins", *DENSITIES, "mixture", "joint_gaussian")
+FAMILIES = ("categorical", "bins", *DENSITIES, "mixture", "logistic", "joint_gaussian")
 
 
 class Rate(Model):
@@ -42,6 +42,7 @@ class Input(Source, DensityByState):
     bins: Rows | None = None
     ignore: list[Name] = Field(default_factory=list)
     mixture: dict[Name, list[Part]] | None = None
+    logistic: dict[Name, dict[Name, Annotated[float, Field(ge=-1e6, le=1e6)]]] | None = None
     joint_gaussian: dict[Name, Joint] | None = None
     fields: Annotated[list[Annotated[Measure, BeforeValidator(_as_measure)]], Field(min_length=1)] | None = None
     scale: float = 1.0
@@ -77,6 +78,8 @@ class Input(Source, DensityByState):
             likelihoods.check_bins(self.bins, self.ignore)
         if self.mixture:
             likelihoods.check_mixture(self.mixture)
+        for state, points in (self.logistic or {}).items():
+            likelihoods.log_odds_points(points, "logistic", state)
         return self
 
     def _check_fields(self) -> None:
@@ -152,4 +155,6 @@ class Input(Source, DensityByState):
         by_state = [getattr(self, family)[state] for state in states]
         if family in DENSITIES:
             return likelihoods.density(family, by_state)
+        if self.logistic:
+            return likelihoods.logistic(by_state)
         return likelihoods.mixture(by_state) if self.mixture else likelihoods.joint_gaussian(by_state)

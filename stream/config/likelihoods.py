@@ -14,6 +14,7 @@ from stream.config.base import Model, Name, Positive, Probability, Problem
 from stream.errors import suggestion
 from stream.inference.likelihoods.densities import DENSITIES, Density
 from stream.inference.likelihoods.joint import JointGaussian
+from stream.inference.likelihoods.logistic import Logistic
 from stream.inference.likelihoods.mixture import Mixture
 
 OTHERS = "*"
@@ -124,6 +125,28 @@ class Joint(Model):
 def joint_gaussian(by_state: Sequence[Joint]) -> JointGaussian:
     covariances = [np.outer(one.sd, one.sd) * (one.correlation or np.eye(len(one.sd))) for one in by_state]
     return JointGaussian(np.array([one.mean for one in by_state]), np.array(covariances))
+
+
+def log_odds_points(row: Mapping[str, float], *keys: str) -> list[tuple[float, float]]:
+    """One state's values and their log odds, in rising order of the value."""
+    points: dict[float, float] = {}
+    for text, odds in row.items():
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value) or value in points:
+            raise Problem(f"{text!r} is not a new number; write values and their log odds, as {{0: -2, 400: 3}}", *keys)
+        points[value] = odds
+    if not points:
+        raise Problem("give at least one value and its log odds, such as {0: 0}", *keys)
+    return sorted(points.items())
+
+
+def logistic(by_state: Sequence[Mapping[str, float]]) -> Logistic:
+    lines = [np.array(log_odds_points(row)).T for row in by_state]
+    knots = np.unique(np.concatenate([values for values, _ in lines]))
+    return Logistic(knots, np.array([np.interp(knots, values, odds) for values, odds in lines]).T)
 
 
 _ONE_SIDED = {"<": "(-inf,{})", "<=": "(-inf,{}]", ">": "({},inf)", ">=": "[{},inf)", "": "[{0},{0}]"}

@@ -37,7 +37,7 @@ def usable_history(collected: Collected) -> tuple[TrainingHistory, list[str]]:
     if states > _MOST_STATES:
         raise BeliefstreamError(f"{name}: it has {states:,} states, and fit learns at most {_MOST_STATES}")
     notes = collected.labels.check(set(collected.entities)) if collected.labels else []
-    history, least = build_history(collected), max(_LEAST_STEPS, 2 * states)
+    history, least = build_history(collected).while_heard(), max(_LEAST_STEPS, 2 * states)
     counts = {"readings": len(collected.time), "steps": len(history.steps)}
     if collected.labels:
         counts["labelled steps"] = int(np.count_nonzero(history.steps.labels >= 0))

@@ -151,6 +151,18 @@ class TrainingHistory:
     def step(self) -> float | None:
         return self.config.step if isinstance(self.config, HmmConfig) else None
 
+    def while_heard(self) -> "TrainingHistory":
+        """Without the steps from an entity's last reading to the end of the files, unless they teach something."""
+        steps, collected = self.steps, self.collected
+        if self.step is None or any(one.silence is not None for one in self.config.sources().values()):
+            return self
+        last = dict(zip(collected.entities, np.maximum(collected.time, collected.clock).tolist(), strict=True))
+        until = np.array([last[name] for name in self.entities])[steps.entity]
+        kept = np.flatnonzero((steps.start <= until) | (steps.labels >= 0))
+        if len(kept) == len(steps):
+            return self
+        return replace(self, steps=steps.take(kept), series={name: one.take(kept) for name, one in self.series.items()})
+
     def symbols(self, name: str) -> list[str]:
         """Those that an input sent, commonest first."""
         inputs = self.collected.inputs

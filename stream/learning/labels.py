@@ -10,7 +10,7 @@ import numpy as np
 
 from stream.config.root import Config
 from stream.errors import BeliefstreamError, UnreadableError, suggestion
-from stream.inference.arrays import Floats, Ints
+from stream.inference.arrays import Bools, Floats, Ints
 from stream.readings.fields import ABSENT, Field, symbol, text
 from stream.readings.messages import Message
 from stream.readings.payloads import parse_payload
@@ -21,6 +21,9 @@ from stream.readings.topics import TopicPattern
 UNLABELLED = -1
 
 _STRAY_SHARE = 0.02
+_STEADY_GAPS = 100
+_OUTAGE = 60
+"""A gap this many times longer than all but one in `_STEADY_GAPS` is not a device that has nothing new to say."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +56,7 @@ def _span(start: float, end: float) -> str:
 
 
 class Labels:
-    """One estimator's labels. Each holds until the next."""
+    """One estimator's labels. Each holds until the next, but one in a field only for as long as the readings go on."""
 
     def __init__(self, config: Config, name: str, states: Sequence[str], source: LabelSource) -> None:
         self._config, self._name, self._states, self._source = config, name, states, source
@@ -65,6 +68,8 @@ class Labels:
         self._matches: dict[str, dict[str, str] | None] = {}
         self._carriers: set[str] = set()
         self._selector = Selector(*next(iter(config.estimators[name].sources().items())))
+        self._step = getattr(config.estimators[name], "step", None) or 1e-3
+        """How long a last reading's label lasts: to the end of the step that holds it."""
         self._otherwise = UNLABELLED
         if source.otherwise is not None:
             if source.otherwise not in states:
@@ -185,5 +190,21 @@ class Labels:
         own = self._changes.get(entity) or self._changes.get(None, [])
         times, codes = np.array([(-math.inf, self._otherwise), *own]).T
         order = np.argsort(times, kind="stable")
-        kept = order[np.diff(codes[order], prepend=math.nan) != 0]
+        times, codes = times[order], codes[order]
+        if own and self._field and not self._pattern:
+            last = 1 + np.flatnonzero(_is_last_before_silence(times[1:], codes[1:]))
+            times = np.insert(times, last + 1, times[last] + self._step)
+            times, codes = np.minimum.accumulate(times[::-1])[::-1], np.insert(codes, last + 1, UNLABELLED)
+        kept = np.diff(codes, prepend=math.nan) != 0
         return times[kept], codes[kept].astype(np.int64)
+
+
+def _is_last_before_silence(times: Floats, codes: Floats) -> Bools:
+    """An entity's last reading, and each one after which a device that had kept a steady pace fell silent."""
+    gaps = np.diff(times, append=math.inf)
+    last = np.isinf(gaps)
+    for code in np.unique(codes):
+        own = (codes == code) & (gaps > 0) & np.isfinite(gaps)
+        if np.count_nonzero(own) >= _STEADY_GAPS:
+            last |= own & (gaps > _OUTAGE * np.quantile(gaps[own], 1 - 1 / _STEADY_GAPS, method="lower"))
+    return last
