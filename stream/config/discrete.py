@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, PositiveInt, TypeAdapter, ValidationInfo, WrapValidator, model_validator
 
 from stream.config.base import Duration, DurationOrZero, Model, Name, Probability, Problem, format_duration
+from stream.config.entities import EntityNumbers
 from stream.config.inputs import Input
 from stream.config.likelihoods import check_states, check_sum
 from stream.config.limits import Limits
@@ -52,6 +53,7 @@ class DiscreteConfig(EstimatorConfig):
     threshold: Annotated[_Chances | float, _by_shape(_Chances, _Chance)] | None = None
     hysteresis: Annotated[float, Field(ge=0, lt=1)] = 0.0
     confidence: Annotated[float, Field(gt=0, le=1)] = 1.0
+    entities: dict[Name, EntityNumbers] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _states_agree(self) -> Self:
@@ -63,6 +65,10 @@ class DiscreteConfig(EstimatorConfig):
             check_sum(self.states, "states")
         for name, source in self.sources().items():
             source.check(self.names, "inputs", name)
+        for entity in self.entities:
+            for name, source in self.own_inputs(entity).items():
+                likelihood = getattr(source, str(source.family))
+                check_states(likelihood, self.names, "entities", entity, "inputs", name, str(source.family))
         if isinstance(self.threshold, dict):
             check_states(self.threshold, self.names, "threshold", complete=False)
             if len(self.threshold) == len(self.names):
@@ -83,11 +89,24 @@ class DiscreteConfig(EstimatorConfig):
         return weights / math.fsum(weights)
 
     def sources(self) -> dict[str, Input]:
-        sources = {name: self.inherit(source, "inputs", name) for name, source in self.inputs.items()}
+        heard = {name: self.inherit(one, "inputs", name) for name, one in self.inputs.items() if not one.clock}
+        if not heard:
+            raise Problem("a clock cannot be the only input: entities begin with a reading", "inputs")
+        lead = min(heard.items(), key=lambda pair: pair[1].entity_template() == "main")
+        sources = {name: heard.get(name) or one.beside(*lead) for name, one in self.inputs.items()}
         return {
             name: source if source.evidence else source.model_copy(update={"evidence": self._default_evidence(name)})
             for name, source in sources.items()
         }
+
+    def own_inputs(self, entity: str) -> dict[str, Input]:
+        """The inputs for which this entity has numbers of its own, with those numbers. Nothing is inherited."""
+        own = self.entities.get(entity)
+        return own.applied_to(self.inputs, "entities", entity) if own else {}
+
+    def for_entity(self, entity: str) -> Self:
+        """The estimator as it is for one entity."""
+        return self.model_copy(update={"inputs": self.inputs | self.own_inputs(entity), "entities": {}})
 
     def _default_evidence(self, name: str) -> str:
         choice = "`each` if every reading is a new sample, or `latest` if only the current value counts"

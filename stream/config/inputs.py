@@ -17,6 +17,8 @@ from stream.inference.likelihoods.tables import Table
 
 FAMILIES = ("categorical", "bins", *DENSITIES, "mixture", "logistic", "joint_gaussian")
 
+_SMOOTHED_TWICE = "a rate is already smoothed, by its `over`"
+
 
 class Rate(Model):
     over: Duration = 60.0
@@ -24,13 +26,25 @@ class Rate(Model):
 
 
 class Measure(Model):
-    """How one number is made from a field: scaled, held to its range, and perhaps turned into a rate of change."""
+    """How one number is made from a field: scaled, held to its range, and perhaps smoothed or turned into a rate."""
 
     field: Name | None = None
     scale: float = 1.0
     offset: float = 0.0
     range: tuple[float, float] | None = None
     rate: Rate | None = None
+    smooth: Duration | None = None
+
+    @model_validator(mode="after")
+    def _is_smoothed_once(self) -> Self:
+        if self.rate and self.smooth:
+            raise Problem(_SMOOTHED_TWICE, "smooth")
+        return self
+
+    @property
+    def remembers(self) -> bool:
+        """Whether it depends on the entity's earlier readings."""
+        return bool(self.rate or self.smooth)
 
 
 def _as_measure(value: Any) -> Any:
@@ -48,6 +62,8 @@ class Input(Source, DensityByState):
     scale: float = 1.0
     offset: float = 0.0
     rate: Rate | None = None
+    smooth: Duration | None = None
+    clock: Literal["hour", "weekday"] | None = None
     weight: Annotated[float, Field(ge=0, le=1000)] = 1.0
     independent_after: Duration | None = None
     silence: dict[Name, Probability] | None = None
@@ -66,9 +82,15 @@ class Input(Source, DensityByState):
         if self.ignore and self.family not in ("categorical", "bins"):
             raise Problem("it lists symbols or bins that say nothing, so it goes with categorical or bins", "ignore")
         if self.categorical is not None or self.fields:
-            for key in sorted(self.model_fields_set & {"scale", "offset", "rate"}):
+            for key in sorted(self.model_fields_set & {"scale", "offset", "rate", "smooth"}):
                 cause = "give it on each of the fields" if self.fields else "symbols are not numbers: use bins"
                 raise Problem(f"{key} cannot be used here; {cause}", key)
+        if self.rate and self.smooth:
+            raise Problem(_SMOOTHED_TWICE, "smooth")
+        if self.clock:
+            allowed = {"clock", "weight", "independent_after", "ignore", *FAMILIES} - {"categorical", "joint_gaussian"}
+            for key in sorted(self.model_fields_set - allowed):
+                raise Problem(f"a clock is a number that needs no message, so it takes no {key}", key)
         self._check_fields()
         if OTHERS not in self.ignore:
             for state, row in (self.categorical or self.bins or {}).items():
@@ -119,6 +141,13 @@ class Input(Source, DensityByState):
             likelihoods.check_states(self.silence, states, *keys, "silence", complete=bool(self.silence))
             if self.hold is None:
                 raise Problem("it needs `hold`: how long the input is unheard before it is silent", *keys, "silence")
+
+    def beside(self, name: str, other: "Input") -> "Input":
+        """A clock is routed as another input is, and so is no new topic or field to anything that reads messages."""
+        keys = {key: getattr(other, key) for key in Source.model_fields}
+        field = other.value_paths(name)[0]
+        own = {"field": field, "evidence": "latest", "hold": None, "availability": None, "range": None}
+        return self.model_copy(update=keys | own)
 
     def measures(self) -> list[Measure]:
         own = Measure.model_construct(**{key: getattr(self, key) for key in Measure.model_fields})

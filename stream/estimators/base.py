@@ -15,6 +15,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import Any, Self
 
 from stream.config.limits import Limits
@@ -32,10 +33,11 @@ class EstimatorContext:
     topic: str
     """`<prefix>/<estimator>`."""
     limits: Limits
+    timezone: tzinfo = UTC
 
     @classmethod
     def of(cls, config: Config, name: str) -> Self:
-        return cls(name, f"{config.prefix}/{name}", config.limits)
+        return cls(name, f"{config.prefix}/{name}", config.limits, config.timezone)
 
     def publication(
         self, kind: PublicationKind, entity: str, payload: bytes, time: float, view: str = ""

@@ -60,9 +60,9 @@ class Collector:
 
     def __init__(self, config: Config, name: str, source: LabelSource | None, weighs: bool) -> None:
         self.name, self.config = name, choose_estimators(config, [name])[name]
-        self._sources = self.config.sources()
+        self._sources, self._zone = self.config.sources(), config.timezone
         self.labels = Labels(config, name, self.config.names, source) if source else None
-        self._inputs = Inputs(self._sources, self.config.names, name) if weighs else None
+        self._inputs = Inputs.of(self.config, name, config.timezone) if weighs else None
         self._waiting: list[Readings] = []
         self._kinds = {key: Counter[bool]() for key, one in self._sources.items() if _is_untyped(one)}
         self._bare: set[str] = set()
@@ -107,7 +107,7 @@ class Collector:
         for name, kinds in self._kinds.items():
             if kinds[False] > kinds[True]:
                 self._sources[name] = self._sources[name].model_copy(update={"categorical": {}})
-        self._inputs = Inputs(self._sources, (), self.name)
+        self._inputs = Inputs(self._sources, (), self.name, self._zone)
         return self._inputs
 
     def _read_waiting(self, inputs: Inputs, out: Output) -> None:
@@ -127,7 +127,7 @@ class Collector:
 
 
 def _is_untyped(source: Input) -> bool:
-    numeric_keys = {"fields", "scale", "offset", "rate"} & source.model_fields_set
+    numeric_keys = {"fields", "scale", "offset", "rate", "smooth", "clock"} & source.model_fields_set
     return source.family is None and source.is_outline and not numeric_keys
 
 

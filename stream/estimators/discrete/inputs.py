@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.config.discrete import DiscreteConfig
 from stream.config.inputs import Input
 from stream.config.likelihoods import OTHERS
 from stream.errors import ConfigError, UnreadableError
+from stream.estimators.discrete.clock import QUARTERS_A_WEEK, clock_values, quarters_of_week
 from stream.estimators.discrete.rates import Rates
 from stream.estimators.output import Output
 from stream.inference.arrays import Bools, Floats, Ints
@@ -38,15 +41,18 @@ class Evidence:
     """Rows by inputs by states, weighted, and 0 unless the status is `VALUE`."""
     rules_out: bool = False
     """Whether any reading, kept or not, was impossible in some state."""
+    rejected: list[int] = field(default_factory=list)
+    """The readings that were rejected, as against those that held no field of ours."""
 
 
 class _Weigher:
-    """One input's readers and likelihood."""
+    """One input's readers and likelihood. `own` has the input as it is for entities with numbers of their own."""
 
-    def __init__(self, name: str, config: Input, states: Sequence[str], place: str) -> None:
+    def __init__(self, name: str, config: Input, states: Sequence[str], place: str, own: Mapping[str, Input]) -> None:
         self.name, self.weight, self.measures = name, config.weight, config.measures()
         self.rejects = config.unreadable == "reject"
-        self.is_rate = any(measure.rate for measure in self.measures)
+        self.remembers, self.clock = any(measure.remembers for measure in self.measures), config.clock
+        self._own = {entity: _Weigher(name, one, states, place, {}) for entity, one in own.items()}
         self.quiet = np.array([config.silence[state] if config.silence else 0.0 for state in states])
         self._heard = log(1 - self.quiet) if config.silence else None
         self.likelihood: Likelihood | None = None
@@ -59,12 +65,16 @@ class _Weigher:
             )
         if config.is_symbolic:
             table = config.table(states, lambda text: _matchable(text, place)) or {OTHERS: [1.0] * len(states)}
-            self.readers = [SymbolReader(name, self.measures[0], table if states else None)]
+            words = [*table, *(_matchable(text, place) for one in own.values() for text in one.table(states) or ())]
+            self.readers = [SymbolReader(name, self.measures[0], words if states else None)]
             self.likelihood = _table_of_codes(table, len(states)) if states else None
             return
         everything: Floats = np.full((len(self.measures), 1), np.inf)
         self.likelihood = config.likelihood(states) if states else None
         self.lows, self.highs = self.likelihood.plausible() if self.likelihood else (-everything, everything)
+        if self._own:
+            self.lows = np.hstack([self.lows, *(one.lows for one in self._own.values())])
+            self.highs = np.hstack([self.highs, *(one.highs for one in self._own.values())])
         if config.family == "lognormal" and config.rate:
             # So that a fall counts as a jump, after which the rate recovers, and not as impossible for ever.
             self.lows = np.maximum(self.lows, math.ulp(0))
@@ -73,7 +83,25 @@ class _Weigher:
             for measure, lows, highs in zip(self.measures, self.lows, self.highs, strict=True)
         ]
 
-    def log_likelihoods(self, values: Floats) -> Floats:
+    def log_likelihoods(self, values: Floats, entities: Sequence[str] = (), rows: Ints | slice = _EVERY_ROW) -> Floats:
+        """The values are those of these `rows` of `entities`. With no entities, the shared numbers apply."""
+        result = self._shared_log_likelihoods(values)
+        if self._own and len(entities):
+            by_entity: dict[str, list[int]] = {}
+            for position, row in enumerate(np.arange(len(entities))[rows].tolist()):
+                by_entity.setdefault(entities[row], []).append(position)
+            for entity, positions in by_entity.items():
+                if own := self._own.get(entity):
+                    # The shift is the same in every state. It keeps surprise, which uses the shared entropy, near 0.
+                    shift = own.mean_entropy - self.mean_entropy
+                    result[positions] = own._shared_log_likelihoods(values[positions]) + shift
+        return result
+
+    @cached_property
+    def mean_entropy(self) -> float:
+        return float(self.entropy().mean())
+
+    def _shared_log_likelihoods(self, values: Floats) -> Floats:
         if self.likelihood is None or not self.weight:
             return np.zeros((len(values), len(self.quiet)))
         result = self.likelihood.log_likelihoods(values if self.likelihood.joint else values[:, 0])
@@ -87,6 +115,10 @@ class _Weigher:
         with np.errstate(over="ignore", invalid="ignore"):
             entropy = self.likelihood.entropy() - (0 if self._heard is None else self._heard)
         return self.weight * np.nan_to_num(entropy, posinf=0, neginf=0)
+
+
+def _field_names(one: _Weigher) -> list[str]:
+    return [f"{measure.field or one.name}{' rate' if measure.rate else ''}" for measure in one.measures]
 
 
 def _matchable(text: str, place: str) -> str:
@@ -115,9 +147,21 @@ def _runs_without_repeats(entities: Sequence[str]) -> Iterator[range]:
 class Inputs:
     """The inputs of the estimator `name`. With no `states` it reads values and weighs nothing, which serves `fit`."""
 
-    def __init__(self, inputs: Mapping[str, Input], states: Sequence[str], name: str) -> None:
-        self.names, self._estimator, self._states = list(inputs), name, len(states)
-        self._inputs = [_Weigher(key, one, states, f"estimators.{name}.inputs.{key}") for key, one in inputs.items()]
+    def __init__(
+        self,
+        inputs: Mapping[str, Input],
+        states: Sequence[str],
+        name: str,
+        zone: tzinfo = UTC,
+        by_entity: Mapping[str, Mapping[str, Input]] | None = None,
+    ) -> None:
+        self.names, self._estimator, self._states, self.zone = list(inputs), name, len(states), zone
+        self._inputs = []
+        for key, source in inputs.items():
+            own = {entity: changed[key] for entity, changed in (by_entity or {}).items() if key in changed}
+            self._inputs.append(_Weigher(key, source, states, f"estimators.{name}.inputs.{key}", own))
+        self.is_clock = np.array([bool(one.clock) for one in self._inputs])
+        self._clocks = [(index, one.clock) for index, one in enumerate(self._inputs) if one.clock]
         self._owners = [index for index, one in enumerate(self._inputs) for _ in one.readers]
         self.width = len(self._owners)
         starts = [self._owners.index(index) for index in range(len(inputs))]
@@ -129,16 +173,47 @@ class Inputs:
                 self.silence[index] = one.weight * log(one.quiet)
         self._readers = [reader for one in self._inputs for reader in one.readers]
         measures = [measure for one in self._inputs for measure in one.measures]
-        self._rate_columns = [column for column, measure in enumerate(measures) if measure.rate]
+        self._rate_columns = [column for column, measure in enumerate(measures) if measure.remembers]
         self.stateful = bool(self._rate_columns)
         plausible = [
             (one.lows[part], one.highs[part])
             for one in self._inputs
             for part, measure in enumerate(one.measures)
-            if measure.rate
+            if measure.remembers
         ]
         strict = [self._inputs[self._owners[column]].rejects for column in self._rate_columns]
-        self._rates = Rates([one for one in measures if one.rate], plausible, strict) if plausible else None
+        self._rates = Rates([one for one in measures if one.remembers], plausible, strict) if plausible else None
+        for index, clock in self._clocks if states else ():
+            if len(barred := np.flatnonzero(self.clock_table[index, :, 1:].max(axis=1) == -np.inf)):
+                cause = f'no state allows the {clock} {self.clock_table[index, barred[0], 0]:g}; add a bin, or "*"'
+                raise ConfigError(f"estimators.{name}.inputs.{self.names[index]}: {cause}")
+
+    @classmethod
+    def of(cls, config: DiscreteConfig, name: str, zone: tzinfo) -> Self:
+        by_entity = {entity: config.own_inputs(entity) for entity in config.entities}
+        return cls(config.sources(), config.names, name, zone, by_entity)
+
+    @cached_property
+    def channels(self) -> tuple[tuple[str, str], ...]:
+        """For each column of the values, its input's name and its own."""
+        return tuple(
+            (one.name, name) for one in self._inputs for name in (_field_names(one) if one.readers[1:] else [one.name])
+        )
+
+    @cached_property
+    def words(self) -> dict[str, Mapping[float, str]]:
+        """For each input of symbols, what its codes stand for."""
+        readers = ((one.name, one.readers[0]) for one in self._inputs)
+        return {name: reader._words for name, reader in readers if isinstance(reader, SymbolReader)}
+
+    @cached_property
+    def clock_table(self) -> Floats:
+        """Inputs by quarters of the week: a clock's value, then its log likelihoods. Empty if there is no clock."""
+        table = np.zeros((len(self._inputs), QUARTERS_A_WEEK if self._clocks else 0, 1 + self._states))
+        for index, clock in self._clocks:
+            table[index, :, 0] = clock_values(clock, np.arange(QUARTERS_A_WEEK))
+            table[index, :, 1:] = self.log_likelihoods(index, table[index, :, 0])
+        return table
 
     @cached_property
     def entropy(self) -> Floats:
@@ -159,10 +234,12 @@ class Inputs:
         faults: dict[int, UnreadableError] = {}
         with np.errstate(over="ignore", invalid="ignore"):
             present = self._read_columns(readings, found, faults)
-            self._weigh(found, present, faults, rates=False)
+            self._weigh(readings, found, present, faults, remembered=False)
             if self._rates and present is not None:
                 self._follow_rates(self._rates, readings, found.values, present, faults)
-                self._weigh(found, present, faults, rates=True)
+                self._weigh(readings, found, present, faults, remembered=True)
+        if self._clocks:
+            self._read_clocks(readings.time, found)
         if present is None and not faults:
             return found
         kept = np.asarray(found.status.any(axis=1))
@@ -172,7 +249,7 @@ class Inputs:
         if kept.all():
             return found
         logs = found.log_likelihoods[kept]
-        return Evidence(found.rows[kept], found.status[kept], found.values[kept], logs, found.rules_out)
+        return Evidence(found.rows[kept], found.status[kept], found.values[kept], logs, found.rules_out, sorted(faults))
 
     def read_in_turn(self, readings: Readings, out: Output) -> Iterator[tuple[Readings, Evidence]]:
         """As `read`, in pieces, so that the caller may reject readings of each and `take_back` what they did to rates.
@@ -195,12 +272,12 @@ class Inputs:
         if self._rates:
             self._rates.take_back([entity])
 
-    def log_likelihoods(self, input: int, values: Floats) -> Floats:
-        """For rows of the input's own columns. A row of NaN says nothing."""
+    def log_likelihoods(self, input: int, values: Floats, entities: Sequence[str] = ()) -> Floats:
+        """For rows of the input's own columns, by each row's entity if they are given. A row of NaN says nothing."""
         values = values.reshape(-1, len(self._inputs[input].readers))
         result, known = np.zeros((len(values), self._states)), ~np.isnan(values).all(axis=1)
         with np.errstate(over="ignore"):
-            result[known] = self._inputs[input].log_likelihoods(values[known])
+            result[known] = self._inputs[input].log_likelihoods(values[known], entities, np.flatnonzero(known))
         return result
 
     def shown(self, input: int, values: Floats) -> Any:
@@ -209,8 +286,7 @@ class Inputs:
         parts = [reader.shown(value) for reader, value in zip(one.readers, np.ravel(values).tolist(), strict=True)]
         if len(parts) == 1:
             return parts[0]
-        names = [f"{measure.field or one.name}{' rate' if measure.rate else ''}" for measure in one.measures]
-        return dict(zip(names, parts, strict=True)) if any(part is not None for part in parts) else None
+        return dict(zip(_field_names(one), parts, strict=True)) if any(part is not None for part in parts) else None
 
     def save(self, entity: str) -> bytes:
         return self._rates.save(entity) if self._rates else b""
@@ -229,7 +305,7 @@ class Inputs:
         for index, rows in enumerate(self._rows_by_input(readings, found)):
             records = readings.records if isinstance(rows, slice) else [readings.records[r] for r in rows.tolist()]
             for column, reader in enumerate(self._inputs[index].readers, self.columns[index].start):
-                read = reader.read(records) if records else None
+                read = reader.read(records) if records and not self._inputs[index].clock else None
                 if read and read.whole and rows is _EVERY_ROW:
                     found.values[:, column] = read.values
                     continue
@@ -259,9 +335,25 @@ class Inputs:
             found.status[row, list(readings.matches[row].sources)] = ONLINE if readings.records[row] else OFFLINE
         return [own.nonzero()[0] for own in concerns[:, kind_of]]
 
-    def _weigh(self, found: Evidence, present: Bools | None, faults: dict[int, UnreadableError], rates: bool) -> None:
+    def _read_clocks(self, times: Floats, found: Evidence) -> None:
+        """The time comes with each reading that another input has a share in."""
+        rows = np.flatnonzero(((found.status == VALUE) | (found.status == MISSING)).any(axis=1))
+        quarters = quarters_of_week(times[rows], self.zone)
+        for index, _ in self._clocks:
+            now = self.clock_table[index, quarters]
+            found.status[rows, index], found.values[rows, self.columns[index].start] = VALUE, now[:, 0]
+            found.log_likelihoods[rows, index] = now[:, 1:]
+
+    def _weigh(
+        self,
+        readings: Readings,
+        found: Evidence,
+        present: Bools | None,
+        faults: dict[int, UnreadableError],
+        remembered: bool,
+    ) -> None:
         for index, (one, columns) in enumerate(zip(self._inputs, self.columns, strict=True)):
-            if one.is_rate != rates:
+            if one.remembers != remembered:
                 continue
             rows: Ints | slice = _EVERY_ROW
             if present is not None:
@@ -271,7 +363,9 @@ class Inputs:
                 found.status[heard, index] = MISSING
                 rows = np.flatnonzero(~np.isnan(found.values[:, columns]).all(axis=1))
             found.status[rows, index] = VALUE
-            found.log_likelihoods[rows, index] = one.log_likelihoods(found.values[rows, columns])
+            found.log_likelihoods[rows, index] = one.log_likelihoods(
+                found.values[rows, columns], readings.entities, rows
+            )
         if found.log_likelihoods.size and found.log_likelihoods.min() == -np.inf:
             found.rules_out, ruled_out = True, found.log_likelihoods == -np.inf
             for row in np.flatnonzero(ruled_out.any(axis=1).all(axis=1)).tolist():

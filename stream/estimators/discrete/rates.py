@@ -1,4 +1,4 @@
-"""What each entity remembers so that its inputs can be rates of change."""
+"""What each entity remembers so that its inputs can be rates of change, or smoothed."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,18 +12,21 @@ from stream.inference.rates import follow_rates
 
 
 class Rates:
-    """`measures` are the columns that are rates. `plausible` has the lows and highs of each."""
+    """`measures` are the columns that are rates or are smoothed. `plausible` has the lows and highs of each."""
 
     def __init__(
         self, measures: Sequence[Measure], plausible: Sequence[tuple[Floats, Floats]], strict: Sequence[bool]
     ) -> None:
         self._strict = np.array(strict, np.bool_)
-        self._over, self._per = np.array([(m.rate.over, m.rate.per) for m in measures if m.rate]).T.copy()
+        spans = [(one.rate.over, one.rate.per) if one.rate else (one.smooth, 0.0) for one in measures]
+        self._over, self._per = np.array(spans, np.float64).T.copy()
         parts = max(len(lows) for lows, _ in plausible)
         self._lows, self._highs = (np.array([np.resize(ends[side], parts) for ends in plausible]) for side in (0, 1))
         self._fresh = np.full((len(measures), 3), np.nan).tobytes()
         self._meaning = xxh3_64_digest(
-            msgspec.msgpack.encode([(m.field, m.scale, m.offset, m.rate.over, m.rate.per) for m in measures if m.rate])
+            msgspec.msgpack.encode(
+                [(m.field, m.scale, m.offset, *span) for m, span in zip(measures, spans, strict=True)]
+            )
         )
         self._memory: dict[str, bytes] = {}
         self._before: dict[str, bytes] = {}

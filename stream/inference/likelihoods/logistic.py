@@ -23,12 +23,14 @@ class Logistic(Likelihood):
 
     def log_likelihoods(self, values: Floats) -> Floats:
         odds = np.array([np.interp(values, self.knots, own) for own in self.log_odds.T])
-        result: Floats = np.ascontiguousarray((odds - odds.max(axis=0)).T)
-        return result
+        # What is taken from every state alike changes no belief. It makes a value far beyond the knots surprising.
+        beyond = (values - np.clip(values, self.knots[0], self.knots[-1])) / self.moments()[1]
+        return np.ascontiguousarray((odds - odds.max(axis=0) - 2 * np.log1p(beyond * beyond)).T)
 
     def entropy(self) -> Floats:
-        """Zero, so that an estimate's surprise is how much the input argues against its state."""
-        return np.zeros(self.log_odds.shape[1])
+        """As though the values were spread over the knots, for want of a distribution."""
+        entropy: Floats = -self.log_likelihoods(self.knots).mean(axis=0)
+        return entropy
 
     def moments(self) -> tuple[Floats, Floats]:
         return np.array([self.knots.mean()]), np.array([np.ptp(self.knots) / 2 or 1.0])
