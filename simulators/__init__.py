@@ -8,9 +8,10 @@ from simulators.occupancy import Occupancy
 from simulators.raft import Raft
 from simulators.rooms import Rooms
 from simulators.sonar import Sonar
+from simulators.sparkplug import Sparkplug
 from simulators.walker import Walker
 from simulators.washer import Washer
 
 # In this order, the first screen of the demo shows all three kinds.
-_ALL: list[type[Scenario]] = [Washer, Walker, Berries, Rooms, Raft, Occupancy, Machines, Sonar, Coins]
+_ALL: list[type[Scenario]] = [Washer, Walker, Berries, Rooms, Raft, Occupancy, Machines, Sonar, Coins, Sparkplug]
 SCENARIOS = {scenario.name: scenario for scenario in _ALL}

@@ -1,6 +1,7 @@
 """What a scenario is: a small world that sends what its sensors would, and knows the truth."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,6 +16,8 @@ class Sent(NamedTuple):
     """Text goes out as it is, and any other value as JSON."""
     entity: str | None = None
     """Whose reading it is, so that it can be labelled with the truth. None for a command, which is never spoilt."""
+    encode: Callable[[Any], bytes] | None = None
+    """For a format other than JSON."""
 
 
 class Scenario(ABC):
@@ -32,6 +35,9 @@ class Scenario(ABC):
     """How many times faster than life the demo runs it."""
     listens: ClassVar[tuple[str, ...]] = ()
     """Filters for the publications that it acts on, such as `beliefs/sonar/+`."""
+    binary: ClassVar[bool] = False
+    """Whether it hears them as bytes."""
+    in_demo: ClassVar[bool] = True
 
     def __init__(self, rng: np.random.Generator, entities: int) -> None:
         self.rng = rng

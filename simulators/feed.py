@@ -64,7 +64,7 @@ def spoilt(clean: Iterator[Step], faults: Faults, rng: np.random.Generator) -> I
                 else:
                     arriving.append(each)
             if mangled:
-                arriving.append(each._replace(payload=_mangled(each, rng)))
+                arriving.append(each._replace(payload=_mangled(each, rng), encode=None))
         yield elapsed, arriving
     for due, _, each in sorted(held):
         yield due, [each]

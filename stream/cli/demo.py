@@ -41,7 +41,7 @@ _FAULTS = Faults(garbage=0.0005)
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("scenarios", nargs="*", metavar="SCENARIO", help=f"{', '.join(SCENARIOS)} (default: all)")
+    add("scenarios", nargs="*", metavar="SCENARIO", help=f"{', '.join(SCENARIOS)} (default: all but sparkplug)")
     add("--seconds", type=DURATION, metavar="N", help="stop by itself after this long")
     add("--seed", type=SEED, default=0)
     add("--port", type=within(int, 0, 65535, "a port"), help="the dashboard's (default: 8765, or any if that is taken)")
@@ -52,7 +52,10 @@ def run(args: argparse.Namespace) -> None:
     for name in args.scenarios:
         if name not in SCENARIOS:
             raise BeliefstreamError(f"unknown scenario {name!r}; {suggestion(name, SCENARIOS)}")
-    kinds = [SCENARIOS[name] for name in dict.fromkeys(args.scenarios or SCENARIOS)]
+    kinds = [
+        SCENARIOS[name]
+        for name in dict.fromkeys(args.scenarios or (name for name in SCENARIOS if SCENARIOS[name].in_demo))
+    ]
     scenarios = [kind(np.random.default_rng(args.seed), kind.usual_entities) for kind in kinds]
     configure_logs("error")
     on_first_compile(say_compiling)

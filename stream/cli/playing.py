@@ -13,6 +13,7 @@ from stream.cli.replay import run_routes
 from stream.config.broker import Broker
 from stream.config.loading import load_config
 from stream.engine.engine import Engine
+from stream.estimators.output import Publication, Request
 from stream.mqtt.connection import connect
 from stream.readings.messages import Message
 from stream.readings.topics import TopicPattern
@@ -24,6 +25,8 @@ _GIVEN_UP_AFTER = 5.0
 
 
 def as_bytes(sent: Sent) -> bytes:
+    if sent.encode:
+        return sent.encode(sent.payload)
     if isinstance(sent.payload, str):
         return sent.payload.encode()
     return orjson.dumps(sent.payload, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -31,7 +34,7 @@ def as_bytes(sent: Sent) -> bytes:
 
 def _tell(scenario: Scenario, topic: str, payload: bytes) -> None:
     with suppress(orjson.JSONDecodeError):  # a cleared topic, or a picture
-        scenario.hear(topic, orjson.loads(payload))
+        scenario.hear(topic, payload if scenario.binary else orjson.loads(payload))
 
 
 def answered(scenario: Scenario, feed: Iterable[Step], start: float = START) -> Iterator[Step]:
@@ -43,7 +46,8 @@ def answered(scenario: Scenario, feed: Iterable[Step], start: float = START) -> 
         if engine:
             now = start + elapsed
             output = engine.process([Message(each.topic, as_bytes(each), now) for each in sent], tick=now)
-            for publication in run_routes(output).publications:
+            answers: list[Publication | Request] = [*run_routes(output).publications, *output.requests]
+            for publication in answers:
                 if any(pattern.match(publication.topic) is not None for pattern in patterns):
                     _tell(scenario, publication.topic, publication.payload)
         if scenario.finished:

@@ -20,7 +20,9 @@ from stream.cli.playing import START, answered, as_bytes, play
 from stream.config.base import parse_duration
 from stream.config.broker import Broker
 from stream.errors import BeliefstreamError
+from stream.readings.messages import Message
 from stream.readings.times import parse_time
+from stream.recordings.folder import as_line
 
 
 def within(convert: Callable[[str], Any], low: float, high: float, what: str) -> Callable[[str], Any]:
@@ -87,8 +89,7 @@ def run(args: argparse.Namespace) -> None:
         for elapsed, sent in answered(scenario, paced(feed, args.speed, args.rate), args.start):
             time = round(args.start + elapsed, 6)
             for each in sent:
-                line = {"tst": time, "topic": each.topic, "payload": as_bytes(each).decode()}
-                lines.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+                lines.write(as_line(Message(each.topic, as_bytes(each), time)))
 
 
 def _noting_truth(feed: Iterator[Step], scenario: Scenario, lines: BinaryIO) -> Iterator[Step]:

@@ -25,6 +25,8 @@ from stream.readings.topics import decode_level, disjoint_filters
 from stream.readings.unheard import Unheard, UnheardInputs
 
 _CURRENT_CHUNK = 2048
+EDGE_NODES = "_sparkplug"
+"""Stands in for an estimator's name in the saved state of Sparkplug's edge nodes."""
 
 
 class Saved(NamedTuple):
@@ -130,7 +132,8 @@ class Engine:
 
     def take_changes(self) -> list[Saved]:
         """The state of each entity that has changed since the last call."""
-        return [
+        nodes = self.router.sparkplug.take_changes() if self.router.sparkplug else {}
+        return [Saved(EDGE_NODES, *each) for each in nodes.items()] + [
             Saved(name, entity, state)
             for name, registry in self._registries.items()
             for entity, state in registry.take_changes().items()
@@ -143,6 +146,8 @@ class Engine:
         for estimator, entity, state in saved:
             if state is not None:
                 states[estimator][entity] = state
+        if (nodes := states.pop(EDGE_NODES, None)) and self.router.sparkplug:
+            self.router.sparkplug.restore(nodes)
         misfits = []
         for name, entities in states.items():
             if name in self._registries:

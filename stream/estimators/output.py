@@ -50,6 +50,13 @@ class Rejection(msgspec.Struct, gc=False):
     estimator: str | None
 
 
+class Request(msgspec.Struct, gc=False):
+    """A message to a device, such as Sparkplug's request for a rebirth. It is sent once, or not at all."""
+
+    topic: str
+    payload: bytes
+
+
 @dataclass(slots=True)
 class Job:
     """Slow work, such as a route or a picture, that must not hold up messages.
@@ -68,15 +75,19 @@ class Output:
 
     publications: list[Publication] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     readings: list[tuple[str, Readings]] = field(default_factory=list)
     """What each estimator was handed, for those who chart it."""
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """Events by estimator and name: readings, duplicates, late, bad_clock, forced, expired."""
+    """Events by estimator and name: readings, duplicates, late, bad_clock, lost, forced, expired."""
 
     def count(self, estimator: str, event: str, times: int = 1) -> None:
         if times:
             self.counts[estimator, event] += times
+
+    def request(self, topic: str, payload: bytes) -> None:
+        self.requests.append(Request(topic, payload))
 
     def reject(self, message: Message, code: str, reason: str, estimator: str | None = None) -> None:
         payload = message.payload

@@ -47,14 +47,14 @@ def _child(parent: Any, key: str) -> Any:
         return parent.get(key, ABSENT)
     if type(parent) is list and key.isdecimal() and int(key) < len(parent):
         return parent[int(key)]
-    return ABSENT
+    # A device with one channel sends a value where one with several sends a list.
+    return parent if key == "0" and type(parent) in (int, float) else ABSENT
 
 
 def paths_in(record: Any) -> Iterator[str]:
-    """The path of every plain value in a record."""
-    children = record.items() if type(record) is dict else enumerate(record) if type(record) is list else ()
-    for key, child in children:
-        if type(child) in (dict, list):
+    """The path of every value in a record. Lists are not entered, since the order of their items may change."""
+    for key, child in record.items() if type(record) is dict else ():
+        if type(child) is dict:
             yield from (f"{key}.{path}" for path in paths_in(child))
         else:
             yield str(key)
@@ -73,7 +73,9 @@ def number(value: Any) -> float:
     try:
         result = float(value)
     except (TypeError, ValueError, OverflowError):
-        raise UnreadableError("not_a_number", f"{reprlib.repr(value)} is not a number") from None
+        channels = type(value) is list and value and type(value[0]) in (int, float)
+        advice = "; for the first channel, end the field with .0" if channels else ""
+        raise UnreadableError("not_a_number", f"{reprlib.repr(value)} is not a number{advice}") from None
     if not math.isfinite(result):
         raise UnreadableError("not_a_number", f"{reprlib.repr(value)} is not a finite number")
     return result

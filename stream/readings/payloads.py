@@ -7,20 +7,18 @@ import orjson
 
 from stream.config.limits import Limits
 from stream.errors import UnreadableError
-from stream.readings.fields import symbol
+from stream.readings.fields import is_missing, symbol
 
-# ESPHome writes nan inside JSON. Strings are matched first, so that they are passed over.
-_STRING_OR_NAN = re.compile(r'("(?:[^"\\]|\\.)*+(?:"|\\?\Z))|-?\b(?:nan|NaN|None)\b', re.DOTALL)
+# A string, a value that has no quotes, or a value that is left out.
+_VALUE = re.compile(r""""(?:[^"\\]|\\.)*+(?:"|\\?\Z)|[^\s"{}\[\],:][^"{}\[\],:]*+|:\s*+(?=[,}])""", re.DOTALL)
 _ONLINE = dict.fromkeys(["online", "true", "1", "on", "connected", "available", "ready"], True)
 _ONLINE |= dict.fromkeys(["offline", "false", "0", "off", "disconnected", "lost"], False)
 
 
 def parse_payload(payload: Any, limits: Limits) -> Any:
     if type(payload) is bytes or type(payload) is str:
-        size = len(payload)
-        if size > limits.payload_bytes:
-            reason = f"the payload is larger than limits.payload_bytes, {limits.payload_bytes:,} bytes"
-            raise UnreadableError("too_large", reason)
+        if (size := len(payload)) > limits.payload_bytes:
+            check_size(payload, limits)
         try:
             parsed = orjson.loads(payload)
         except orjson.JSONDecodeError:
@@ -29,25 +27,52 @@ def parse_payload(payload: Any, limits: Limits) -> Any:
             _check_nesting(payload, parsed, limits.nesting)
     else:
         parsed = payload
-    if type(parsed) is list and len(parsed) > limits.readings_per_message:
-        reason = f"the array has {len(parsed):,} readings; limits.readings_per_message is "
-        raise UnreadableError("too_many_readings", f"{reason}{limits.readings_per_message:,}")
+    if type(parsed) is list:
+        check_count(len(parsed), limits)
     return parsed
 
 
+def check_size(payload: bytes | str, limits: Limits) -> None:
+    if len(payload) > limits.payload_bytes:
+        reason = f"the payload is larger than limits.payload_bytes, {limits.payload_bytes:,} bytes"
+        raise UnreadableError("too_large", reason)
+
+
+def check_count(readings: int, limits: Limits) -> None:
+    if readings > limits.readings_per_message:
+        reason = f"the message has {readings:,} readings; limits.readings_per_message is "
+        raise UnreadableError("too_many_readings", f"{reason}{limits.readings_per_message:,}")
+
+
 def _parse_loosely(payload: bytes | str, limits: Limits) -> Any:
-    try:
-        written = (payload.decode("utf-8-sig") if isinstance(payload, bytes) else payload).strip("\0 \t\r\n")
-    except UnicodeDecodeError:
-        raise UnreadableError("malformed", "the payload is not UTF-8 text") from None
+    """Firmware prints `inf`, `ovf` and stray bytes into JSON. Such a value spoils only the reading that uses it."""
+    raw = payload if isinstance(payload, bytes) else payload.encode(errors="surrogatepass")
+    written = raw.decode("utf-8-sig", "replace").strip("\0 \t\r\n")
     if not written.startswith(("{", "[")):
+        if "\ufffd" in written:
+            raise UnreadableError("malformed", "the payload is not UTF-8 text; if it is protobuf, give its `format`")
         return written or None
     if written[: limits.nesting + 1].count("[") > limits.nesting:
         raise _too_deep(limits.nesting)
     try:
-        return orjson.loads(_STRING_OR_NAN.sub(lambda found: found[1] or "null", written))
+        return orjson.loads(_VALUE.sub(_as_json, written))
     except orjson.JSONDecodeError as error:
         raise UnreadableError("malformed", f"the payload is not valid JSON: {error}") from None
+
+
+def _as_json(found: re.Match[str]) -> str:
+    written = found[0].rstrip()
+    if written == ":":
+        return ":null"
+    if found.string.startswith(":", found.end()):  # A key with no quotes is a fault of the whole.
+        return written
+    try:
+        orjson.loads(written)
+        return written
+    except orjson.JSONDecodeError:
+        if written.startswith('"'):
+            return orjson.dumps(written[1:-1]).decode() if written[1:].endswith('"') else written
+        return "null" if is_missing(written) else orjson.dumps(written).decode()
 
 
 def _check_nesting(payload: Any, parsed: Any, limit: int) -> None:

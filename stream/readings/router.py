@@ -1,15 +1,9 @@
-"""Sorts a batch of messages into each estimator's readings.
-
-Whatever depends on the topic alone is worked out once, as routes. Inputs of one estimator that agree on the entity,
-the time and the id share a route, so that what they find in one record is one reading.
-"""
+"""Sorts a batch of messages into each estimator's readings: decode, apply `where`, name the entity, read the time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 
 from stream.config.root import Config
@@ -17,33 +11,20 @@ from stream.errors import UnreadableError
 from stream.inference.arrays import Floats
 from stream.readings.messages import Match, Message, Readings
 from stream.readings.payloads import is_online, parse_payload
+from stream.readings.reporter import Reporter
+from stream.readings.routes import RouteTable, TopicRoute
 from stream.readings.sources import EntityTemplate, Selector
 from stream.readings.times import LAST_TIME, parse_time
-from stream.readings.topics import FilterTree, TopicPattern
+
+if TYPE_CHECKING:
+    from stream.readings.formats.sparkplug import SparkplugHost
 
 CLOCK_AHEAD = 300.0
 CLOCK_BEHIND = 365 * 86_400.0
 """A reading's own time that is further than these from its arrival comes from a wrong clock."""
 
-_CACHED_TOPICS = 1 << 19
-_CACHED_TOPIC_LENGTH = 256
-_STRAY_TOPICS = 256
-
-
-class Reporter(Protocol):
-    def reject(self, message: Message, code: str, reason: str, estimator: str | None = None) -> None: ...
-
-    def count(self, estimator: str, event: str, times: int = 1) -> None: ...
-
-
-class TopicRoute(msgspec.Struct, gc=False):
-    estimator: str
-    match: Match
-    entity: str
-    template: EntityTemplate | None
-    """None when the topic alone gives a valid `entity`."""
-    plain: bool
-    """Whether a record becomes a reading just as it is."""
+_UNDECODED: Any = object()
+_NOT_ONE_RECORD = frozenset([list, UnreadableError])
 
 
 @dataclass(slots=True)
@@ -88,57 +69,47 @@ def latest_arrival(messages: Sequence[Message], clock: float) -> float:
 
 
 class Router:
+    """It has no state that changes a result, but for `sparkplug`. With that, each message must be read only once."""
+
     def __init__(self, config: Config) -> None:
         self._config, self._zone, self._longest_name = config, config.timezone, config.limits.entity_name
         self.selectors = {
             name: [Selector(*named) for named in estimator.sources().items()]
             for name, estimator in config.estimators.items()
         }
-        self.filters: set[str] = set()
-        self.stray_topics: set[str] = set()
-        """A sample of the topics that no estimator wanted."""
+        self._table = table = RouteTable(config, self.selectors)
+        self.routes, self.filters, self.stray_topics = table.routes, table.filters, table.stray_topics
         self.passed_over: dict[tuple[str, int], Any] = {}
         """By estimator and source: the last record on its topic that got no further, or why a payload gave none."""
-        self._tree: FilterTree[tuple[str, int, bool, TopicPattern]] = FilterTree()
-        self._routes: dict[str, tuple[TopicRoute, ...]] = {}
-        self._shared: dict[tuple[int, ...], tuple[int, ...]] = {}
-        for name, selectors in self.selectors.items():
-            for position, selector in enumerate(selectors):
-                for availability, written in (False, selector.source.topic), (True, selector.source.availability):
-                    if written:
-                        pattern = TopicPattern(written)
-                        self.filters.add(pattern.filter)
-                        self._tree.add(pattern.levels, (name, position, availability, pattern))
+        self.sparkplug: SparkplugHost | None = None
+        sources = [(name, each.source) for name, listed in self.selectors.items() for each in listed]
+        if sources := [(name, source) for name, source in sources if source.format == "sparkplug"]:
+            from stream.readings.formats import sparkplug
+
+            self.sparkplug = sparkplug.SparkplugHost(sources, config.limits)
+            self.filters |= self.sparkplug.filters
 
     def read(self, messages: Sequence[Message], clock: float, backlog: bool, out: Reporter) -> dict[str, Readings]:
         """`clock` is the latest arrival before these."""
         found: dict[str, _Rows] = {}
-        known, limits = self._routes, self._config.limits
-        for message in messages:
+        known, limits = self._table.by_topic, self._config.limits
+        for message in self.sparkplug.translate(messages, out) if self.sparkplug else messages:
             if clock < message.time < LAST_TIME:
                 clock = message.time
-            routes = known.get(message.topic) or self.routes(message.topic)
-            if not routes:
-                continue
-            try:
-                parsed = parse_payload(message.payload, limits)
-            except UnreadableError as error:
-                out.reject(message, error.code, str(error), routes[0].estimator)
-                for route in routes:
-                    self._pass_over(route.estimator, route.match, UnreadableError(error.code, str(error)))
-                continue
-            for route in routes:
+            decoder = _UNDECODED
+            for route in known.get(message.topic) or self.routes(message.topic):
+                if route.decoder is not decoder:
+                    decoder = route.decoder
+                    try:
+                        parsed = parse_payload(message.payload, limits) if decoder is None else decoder.decode(message)
+                    except UnreadableError as error:
+                        out.reject(message, error.code, str(error), route.estimator)
+                        parsed = UnreadableError(error.code, str(error))
                 rows = found.get(route.estimator)
                 if rows is None:
                     rows = found[route.estimator] = _Rows()
-                if not route.plain:
-                    for record in parsed if type(parsed) is list else (parsed,):
-                        try:
-                            self._add(rows, route, record, message, clock)
-                        except UnreadableError as error:
-                            out.reject(message, error.code, str(error), route.estimator)
-                elif type(parsed) is list:
-                    rows.add(route.entity, parsed, route.match, message, clock)
+                if not route.plain or type(parsed) in _NOT_ONE_RECORD:
+                    self._add_all(rows, route, parsed, message, clock, out)
                 else:
                     rows.entities.append(route.entity)
                     rows.records.append(parsed)
@@ -154,69 +125,56 @@ class Router:
             selector = self.selectors[route.estimator][route.match.sources[0]]
             if selector.times and not route.match.availability:
                 try:
-                    parsed = parse_payload(message.payload, self._config.limits)
-                    written = map(selector.written_time, parsed if type(parsed) is list else (parsed,))
-                    times += [parse_time(time, self._config.timezone) for time in written if time is not None]
+                    written = map(selector.written_time, self.records(route, message))
+                    times += [self.time_of(selector, time) for time in written if time is not None]
                 except UnreadableError:
                     continue  # `read` reports it
         return max(times, default=None)
 
-    def routes(self, topic: str) -> tuple[TopicRoute, ...]:
-        routes = self._routes.get(topic)
-        if routes is None:
-            routes = () if self._config.is_own_topic(topic) else self._find_routes(topic)
-            if len(self._routes) >= _CACHED_TOPICS:
-                for stale in list(islice(self._routes, _CACHED_TOPICS // 4)):
-                    del self._routes[stale]
-            if len(topic) <= _CACHED_TOPIC_LENGTH:
-                self._routes[topic] = routes
-        return routes
+    def records(self, route: TopicRoute, message: Message) -> Sequence[Any]:
+        """All of a message's records, before `where`."""
+        if route.decoder:
+            return route.decoder.decode(message)
+        parsed = parse_payload(message.payload, self._config.limits)
+        return parsed if type(parsed) is list else (parsed,)
 
-    def _find_routes(self, topic: str) -> tuple[TopicRoute, ...]:
-        levels = topic.split("/")
-        # A published topic holds no wildcard, and one in a file must not act as one.
-        literal = [f"{level} " if level in ("+", "#") else level for level in levels]
-        hits = sorted(self._tree.overlapping(literal), key=lambda hit: hit[:3])
-        if not hits and len(self.stray_topics) < _STRAY_TOPICS:
-            self.stray_topics.add(topic[:_CACHED_TOPIC_LENGTH])
-        announcing = {(name, position) for name, position, availability, _ in hits if availability}
-        groups: dict[Any, tuple[list[int], dict[str, str], EntityTemplate]] = {}
-        for name, position, availability, pattern in hits:
-            if availability or (name, position) not in announcing:
-                source, captures = self.selectors[name][position].source, pattern.captures(levels)
-                template = EntityTemplate(source.entity_template(), captures)
-                key = name, availability, template.key, source.time_paths(), source.id
-                positions, merged, _ = groups.setdefault(key, ([], {}, template))
-                positions.append(position)
-                merged.update(captures)
-        routes = []
-        for (name, availability, _, time_paths, _), (positions, captures, template) in groups.items():
-            entity = template.constant or ""
-            named = 0 < len(entity) <= self._longest_name
-            plain = named and not (availability or time_paths or any(self.selectors[name][p].where for p in positions))
-            match = Match(self._share(positions), captures, availability)
-            routes.append(TopicRoute(name, match, entity, None if named else template, plain))
-        return tuple(routes)
+    def time_of(self, selector: Selector, written: Any, arrival: float | None = None) -> float:
+        return parse_time(written, self._zone, arrival, selector.source.time_format)
 
-    def _share(self, positions: list[int]) -> tuple[int, ...]:
-        return self._shared.setdefault(tuple(positions), tuple(positions))
+    def _add_all(
+        self, rows: _Rows, route: TopicRoute, parsed: Any, message: Message, arrival: float, out: Reporter
+    ) -> None:
+        if type(parsed) is UnreadableError:
+            self._pass_over(route, parsed)
+            return
+        records = parsed if type(parsed) is list else [parsed]
+        if route.plain:
+            rows.add(route.entity, records, route.match, message, arrival)
+            return
+        admitted, only, refused = self._table.admitted, (route,), _UNDECODED
+        for record in records:
+            if type(record) is UnreadableError:
+                out.reject(message, record.code, str(record), route.estimator)
+                continue
+            if not (routes := admitted(route, record) if route.conditions else only):
+                refused = record
+            for each in routes:
+                try:
+                    self._add(rows, each, record, message, arrival)
+                except UnreadableError as error:
+                    out.reject(message, error.code, str(error), route.estimator)
+        if route.conditions and records:
+            self._pass_over(route, records[-1] if refused is _UNDECODED else refused)
 
     def _add(self, rows: _Rows, route: TopicRoute, record: Any, message: Message, arrival: float) -> None:
         selectors, match = self.selectors[route.estimator], route.match
-        if not match.availability:
-            for position in match.sources:
-                if selectors[position].where and selectors[position].failed_condition(record):
-                    self.passed_over[route.estimator, position] = record
-                    match = Match(self._share([other for other in match.sources if other != position]), match.captures)
-            if not match.sources:
-                return
         try:
             entity = self._name_entity(route.template, record) if route.template else route.entity
             first = selectors[match.sources[0]]
             written = first.written_time(record) if first.times and not match.availability else None
-            own_time = None if written is None else parse_time(written, self._zone, arrival)
+            own_time = None if written is None else parse_time(written, self._zone, arrival, first.source.time_format)
         except UnreadableError:
-            self._pass_over(route.estimator, match, record)
+            self._pass_over(route, record)
             # Other kinds of device may share the topic, and their records are no mistake.
             if match.availability or any(selectors[position].content(record) for position in match.sources):
                 raise
@@ -232,9 +190,10 @@ class Router:
         rows.messages.append(message)
         rows.arrivals.append(arrival)
 
-    def _pass_over(self, estimator: str, match: Match, record: Any) -> None:
-        if not match.availability:
-            self.passed_over.update({(estimator, position): record for position in match.sources})
+    def _pass_over(self, route: TopicRoute, record: Any) -> None:
+        if not route.match.availability:
+            for position in route.match.sources:
+                self.passed_over[route.estimator, position] = record
 
     def _name_entity(self, template: EntityTemplate, record: Any) -> str:
         entity, longest = template.fill(record), self._longest_name

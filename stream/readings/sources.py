@@ -3,32 +3,54 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stream.config.source import PLACEHOLDER, Source
+from stream.config.source import DEFAULT, PLACEHOLDER, Source, is_capturing
 from stream.errors import UnreadableError
+from stream.readings.captures import TextPattern
 from stream.readings.fields import ABSENT, Field, is_missing, symbol, text
 
 
+class Condition:
+    """One path of `where`, with the values that it may have."""
+
+    def __init__(self, path: str, wanted: list[str]) -> None:
+        self.field = Field(path)
+        self._symbols = {symbol(value) for value in wanted if not is_capturing(value)}
+        self._patterns = [TextPattern(value, ignore_case=True) for value in wanted if is_capturing(value)]
+
+    def captures(self, record: Any) -> dict[str, str] | None:
+        """None if the record does not satisfy it."""
+        value = self.field.get(record)
+        if value is ABSENT or type(value) in (dict, list):
+            return None
+        if symbol(value) in self._symbols:
+            return {}
+        found = (pattern.captures(text(value)) for pattern in self._patterns if value is not None)
+        return next(filter(None, found), None)
+
+
 class Selector:
+    """What one input or sensor wants of a record."""
+
     def __init__(self, name: str, source: Source) -> None:
         self.name = name
         self.source = source
-        self.where = [
-            (Field(path), {symbol(value) for value in (wanted if isinstance(wanted, list) else [wanted])})
-            for path, wanted in (source.where or {}).items()
-        ]
+        self.where = [Condition(path, wanted) for path, wanted in source.conditions().items()]
         self.times = [Field(path) for path in source.time_paths()]
         self.id = Field(source.id) if source.id else None
         self.values = [Field(path) for path in source.value_paths(name)]
 
     def failed_condition(self, record: Any) -> Field | None:
         """The first field of `where` that this record does not satisfy."""
-        for field, wanted in self.where:
-            value = field.get(record)
-            if type(value) is str and value in wanted:
-                continue
-            if value is ABSENT or type(value) in (dict, list) or symbol(value) not in wanted:
-                return field
-        return None
+        return next((each.field for each in self.where if each.captures(record) is None), None)
+
+    def where_captures(self, record: Any) -> dict[str, str] | None:
+        """None if the record does not satisfy `where`."""
+        captures: dict[str, str] = {}
+        for condition in self.where:
+            if (found := condition.captures(record)) is None:
+                return None
+            captures |= found
+        return captures
 
     def written_time(self, record: Any) -> Any:
         """The record's own time as it is written, or None."""
@@ -49,28 +71,35 @@ class Selector:
 
 
 class EntityTemplate:
-    """A template with one topic's captures filled in. What is left comes from the payload."""
+    """A template with captures filled in. What is left comes from the record."""
 
     def __init__(self, template: str, captures: Mapping[str, str]) -> None:
-        self._parts = [
-            (captures[part] if part in captures else Field(part)) if position % 2 else part
-            for position, part in enumerate(PLACEHOLDER.split(template))
-            if part
-        ]
-        self.key = tuple(part if isinstance(part, str) else (part.path,) for part in self._parts if part)
-        self.constant = None if any(isinstance(part, Field) for part in self._parts) else self.fill(None)
+        self._parts: list[str | tuple[Field, str | None]] = []
+        for position, part in enumerate(PLACEHOLDER.split(template)):
+            name, has_default, default = part.partition(DEFAULT)
+            if position % 2 and name not in captures:
+                self._parts.append((Field(name), default if has_default else None))
+            elif known := captures[name] if position % 2 else part:
+                self._parts.append(known)
+        self.key = tuple(part if isinstance(part, str) else (part[0].path, part[1]) for part in self._parts)
+        self.constant = self.fill(None) if all(isinstance(part, str) for part in self._parts) else None
 
     def fill(self, record: Any) -> str:
         name = ""
         for part in self._parts:
-            name += part if isinstance(part, str) else _name_part(part, record)
+            name += part if isinstance(part, str) else _name_part(record, *part)
         return name
 
 
-def _name_part(field: Field, record: Any) -> str:
+def _name_part(record: Any, field: Field, default: str | None) -> str:
     value = field.get(record)
     if type(value) is str:
         return value
-    if value is ABSENT or value is None or type(value) in (dict, list):
-        raise UnreadableError("bad_entity", f"the entity needs {{{field.path}}}, which neither topic nor payload has")
-    return text(value)
+    if value is not ABSENT and value is not None and type(value) not in (dict, list):
+        return text(value)
+    if default is None:
+        advice = f"if some devices leave it out, write {{{field.path}{DEFAULT}none}}"
+        raise UnreadableError(
+            "bad_entity", f"the entity needs {{{field.path}}}, which neither topic nor payload has; {advice}"
+        )
+    return default

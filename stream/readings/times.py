@@ -19,16 +19,29 @@ LAST_TIME = 1e11
 ISO_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 
 
-def parse_time(value: Any, zone: tzinfo, near: float | None = None) -> float:
-    """Seconds since the epoch, from ISO 8601 or an epoch count of seconds to nanoseconds.
+class RepeatedTime(float):
+    """A local time in the hour that repeats when the clocks go back. As a number it is the likelier of the two."""
 
-    A local time in the hour that repeats when the clocks go back is taken as the one closer to `near`.
-    """
+    first: float
+    second: float
+
+
+def parse_time(value: Any, zone: tzinfo, near: float | None = None, written_as: str | None = None) -> float:
+    """Seconds since the epoch, from ISO 8601, an epoch count of seconds to nanoseconds, or a `strptime` format."""
     if type(value) is float and 0 <= value < LAST_TIME:
         return value
+    if written_as:
+        try:
+            return _seconds(datetime.strptime(str(value).strip(), written_as), zone, near)
+        except (ValueError, OverflowError):
+            raise UnreadableError(
+                "bad_time", f"the time {reprlib.repr(value)} is not written as {written_as}"
+            ) from None
     try:
         if isinstance(value, str) and (":" in value or value.count("-") > 1 or "T" in value):
-            return _from_iso(value.strip().upper(), zone, near)
+            # mosquitto_sub writes local time, then a Z that means nothing, then the offset.
+            written = value.strip().upper().replace("Z+", "+").replace("Z-", "-")
+            return _seconds(datetime.fromisoformat(written), zone, near)
         count = float(value)
         if isinstance(value, bool) or not math.isfinite(count):
             raise ValueError
@@ -40,16 +53,15 @@ def parse_time(value: Any, zone: tzinfo, near: float | None = None) -> float:
     return count / (1e3 if count < LAST_TIME * 1e3 else 1e6 if count < LAST_TIME * 1e6 else 1e9)
 
 
-def _from_iso(written: str, zone: tzinfo, near: float | None) -> float:
-    # mosquitto_sub writes local time, then a Z that means nothing, then the offset.
-    moment = datetime.fromisoformat(written.replace("Z+", "+").replace("Z-", "-"))
+def _seconds(moment: datetime, zone: tzinfo, near: float | None) -> float:
     if moment.tzinfo is not None:
         return moment.timestamp()
     first = datetime.combine(moment, moment.time(), zone).timestamp()
-    if near is None or near - first < 900:
+    if near is None or (second := moment.replace(tzinfo=zone, fold=1).timestamp()) <= first:
         return first
-    second = moment.replace(tzinfo=zone, fold=1).timestamp()
-    return second if abs(second - near) < abs(first - near) else first
+    repeated = RepeatedTime(second if abs(second - near) < abs(first - near) else first)
+    repeated.first, repeated.second = first, second
+    return repeated
 
 
 def as_moments(seconds: Floats | Sequence[float]) -> NDArray[np.datetime64]:

@@ -6,6 +6,9 @@ from itertools import zip_longest
 from typing import Generic, TypeVar
 from urllib.parse import quote, unquote
 
+from stream.config.source import MANY_LEVELS
+from stream.readings.captures import TextPattern
+
 Value = TypeVar("Value")
 
 # Brokers close the connection on control characters and on Unicode's noncharacters.
@@ -22,18 +25,42 @@ def decode_level(level: str) -> str:
 
 
 class TopicPattern:
-    """An MQTT filter in which `{name}` captures one level."""
+    """An MQTT filter in which `{name}` captures a level or a part of one, and `{name...}` one level or more."""
 
     def __init__(self, pattern: str) -> None:
-        levels = pattern.split("/")
-        self.pattern = pattern
-        self._captured = {level[1:-1]: depth for depth, level in enumerate(levels) if level.startswith("{")}
-        self.levels = ["+" if level.startswith("{") else level for level in levels]
+        self._written = written = pattern.split("/")
+        self._span = next((depth for depth, level in enumerate(written) if level.endswith(MANY_LEVELS + "}")), None)
+        self._capturing = {
+            depth: TextPattern(level.replace(MANY_LEVELS + "}", "}"))
+            for depth, level in enumerate(written)
+            if "{" in level
+        }
+        self.levels = ["+" if "{" in level else level for level in written]
+        if self._span is not None:
+            self.levels[self._span :] = ["#"]
         self.filter = "/".join(self.levels)
 
-    def captures(self, levels: Sequence[str]) -> dict[str, str]:
-        """What it captures from the levels of a topic that is known to match."""
-        return {name: levels[depth] for name, depth in self._captured.items()}
+    def captures(self, levels: Sequence[str]) -> dict[str, str] | None:
+        """What it captures from a topic that matches `filter`. None if the rest of the pattern does not match."""
+        if self._span is not None:
+            end = self._span + 1 + len(levels) - len(self._written)
+            if end <= self._span:
+                return None
+            levels = [*levels[: self._span], "/".join(levels[self._span : end]), *levels[end:]]
+            if any(
+                ours not in ("+", theirs) and "{" not in ours
+                for ours, theirs in zip(self._written, levels, strict=True)
+            ):
+                return None
+        captures = {}
+        for depth, pattern in self._capturing.items():
+            if self._written[depth] == "{" + pattern.names[0] + "}":  # a whole level, which may be empty
+                captures[pattern.names[0]] = levels[depth]
+            elif found := pattern.captures(levels[depth]):
+                captures |= found
+            else:
+                return None
+        return captures
 
     def match(self, topic: str) -> dict[str, str] | None:
         tree: FilterTree[bool] = FilterTree()

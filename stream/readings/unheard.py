@@ -9,7 +9,7 @@ from typing import Any
 
 from stream.config.base import format_duration
 from stream.errors import UnreadableError, suggestion
-from stream.readings.fields import ABSENT, paths_in
+from stream.readings.fields import ABSENT, Field, paths_in
 from stream.readings.messages import Readings
 from stream.readings.router import Router
 from stream.readings.sources import Selector
@@ -96,10 +96,14 @@ def why_not_read(selector: Selector, record: Any) -> str:
     if field := selector.failed_condition(record):
         if (value := field.get(record)) is not ABSENT:
             return f"`where` turns it away: {field.path} is {reprlib.repr(value)}"
+        if advice := _records_advice(selector, record, paths):
+            return advice
         return f"`where` needs the field {field.path!r}; {suggestion(field.path, paths)}"
     if selector.content(record):
         return "its entity or its time cannot be read"
     path = selector.values[0].path
+    if advice := _records_advice(selector, record, paths):
+        return advice
     if type(record) is not dict:
         return f"the payload is the bare value {reprlib.repr(record)}, so leave out `field: {path}`"
     leaf = path.rpartition(".")[2].casefold()
@@ -107,3 +111,20 @@ def why_not_read(selector: Selector, record: Any) -> str:
     return f"the payload has no field {path!r}; " + (
         f"did you mean {nested[0]!r}?" if nested else suggestion(path, paths)
     )
+
+
+def _records_advice(selector: Selector, record: Any, paths: list[str]) -> str | None:
+    """For a record that holds a list of objects. An index into it would read another tag when the order changes."""
+    for path in () if selector.source.records else paths:
+        items = Field(path).get(record)
+        if type(items) is not list or not items or type(items[0]) is not dict:
+            continue
+        wanted = selector.values[0].path if selector.values else ""
+        named = [item for item in items[:500] if wanted.casefold() in reprlib.repr(item).casefold()]
+        item = next((item for item in named if type(item) is dict), items[0])
+        fields = {name: Field(name).get(item) for name in islice(paths_in(item), 50)}
+        advice = f"{path} is a list of records, so write `records: {path}`"
+        if key := next((name for name, value in fields.items() if type(value) is str), None):
+            advice += f", pick one with `where: {{{key}: {reprlib.repr(fields.pop(key))}}}`"
+        return f"{advice}, and give one of its fields as `field`: {', '.join(list(fields)[:8])}"
+    return None

@@ -42,6 +42,8 @@ class Publisher:
     def publish(self, out: Output) -> None:
         """Sends a committed output, with whatever acknowledgements are queued."""
         self.queue([(each.topic, each.payload) for each in out.publications if not must_arrive(each)], retain=True)
+        if out.requests:
+            self.queue([(each.topic, each.payload) for each in out.requests], retain=False)
         if out.rejections:
             self._queue_rejections(out.rejections)
         self._queue_outbox()

@@ -45,7 +45,10 @@ def test_the_entity_can_come_from_the_payload_and_is_encoded_in_topics():
     ]
     result = replay(config_of(estimator), [("radio", payload) for payload in feed])
     assert [each.topic for each in result.publications] == ["beliefs/e/A%2B%2F12", "beliefs/e/A%2B%2F012"]
-    assert reasons(result) == ["the entity needs {model}, which neither topic nor payload has"]
+    assert reasons(result) == [
+        "the entity needs {model}, which neither topic nor payload has; "
+        "if some devices leave it out, write {model:-none}"
+    ]
 
 
 @pytest.mark.parametrize("written", ["1970-01-01T00:00:12", "2099-01-01T00:00:00Z", -5, 1e30])

@@ -21,7 +21,8 @@ from stream.estimators.output import Output
 from stream.inference.arrays import Ints
 from stream.readings.commands import command_root
 from stream.readings.messages import Message, Readings
-from stream.readings.router import Reporter, Router
+from stream.readings.reporter import Reporter
+from stream.readings.router import Router
 from stream.readings.topics import decode_level
 
 Key = tuple[str, str]

@@ -33,6 +33,13 @@ class PortableConfig:
     def of(cls, config: Config, shards: int, spark: SparkSession) -> Self:
         if not 1 <= shards <= MOST_SHARDS:
             raise BeliefstreamError(f"there must be from 1 to {MOST_SHARDS:,} shards, not {shards:,}")
+        if any(
+            source.format == "sparkplug" for each in config.estimators.values() for source in each.sources().values()
+        ):
+            raise BeliefstreamError(
+                "`format: sparkplug` does not run on Spark, since an edge node's messages can only be read in order "
+                "and in one place; run those estimators in a service of their own"
+            )
         names = {str(file): _send(file, spark) for file in config.files}
         settings = _renamed(config.portable(), config.folder, names) | {"instance": config.instance}
         return cls(orjson.dumps(settings), shards, bool(names))
