@@ -11,3 +11,4 @@ estimators:
         topic: sonar/{entity}/{searcher}    # {"x": 10, "y": 5, "cells": [[7, 3], [8, 3]]}
         radial: {p0: 0.975, decay: 0.925}   # detection = p0 * decay ** distance
         false_alarm: 0.001
+        contact_error: 0.25                 # a contact gives the wreck's position, not the boat's

@@ -7,8 +7,9 @@ import numpy as np
 from stream.config.loading import parse_config
 from stream.config.search import SearchConfig
 from stream.errors import UnreadableError, suggestion
-from stream.estimators.search.corrections import CORRECTIONS
+from stream.estimators.search.commands import COMMANDS, carry_out
 from stream.estimators.search.detail import detail_of, snapshot_of
+from stream.estimators.search.estimate import estimate_of
 from stream.estimators.search.factory import SearchFactory
 from stream.estimators.search.maps.snapshot import Snapshot
 from stream.estimators.search.reports import read_velocity
@@ -80,6 +81,15 @@ class SearchGrid:
     def dismiss(self, contact: int | None = None) -> None:
         self._correct("dismiss", contact)
 
+    def command(self, verb: str, **body: Any) -> dict[str, Any]:
+        """Any command that changes the evidence, areas or barriers, such as `searched`. Returns what it did."""
+        if verb not in COMMANDS:
+            raise UnreadableError("bad_command", f"unknown command {verb!r}; {suggestion(verb, COMMANDS)}")
+        timed = [point[2] for point in body.get("points") or () if len(point) > 2 and point[2] is not None]
+        time = body["time"] if isinstance(body.get("time"), int | float) else max(timed, default=None)
+        search, now = self._at(time)
+        return carry_out(search, verb, body, max(now, search.progress.time))
+
     @property
     def probabilities(self) -> Floats:
         """Rows by columns, with row 0 at the lowest y. They sum to 1 less `outside`."""
@@ -95,7 +105,7 @@ class SearchGrid:
 
     def estimate(self) -> dict[str, Any]:
         """What the service would publish."""
-        return self._search.estimate(self._detectors[0], self._founder.config.suggest)
+        return estimate_of(self._search, self._detectors, self._founder.config.suggest)
 
     def detail(self) -> dict[str, Any]:
         return detail_of(self._search, self._detectors)
@@ -115,5 +125,4 @@ class SearchGrid:
         return self._search, time
 
     def _correct(self, verb: str, body: Any) -> None:
-        CORRECTIONS[verb](self._search, body)
-        self._search.count_change(self._search.progress.time)
+        carry_out(self._search, verb, body, self._search.progress.time)

@@ -67,6 +67,8 @@ class Job:
 
     key: str
     run: Callable[[], list[Publication]]
+    kept_by: str | None = None
+    """A command's topic. The service hands it the first publication's payload, through the journal, to be saved."""
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from stream.config.base import Name, Problem
+from stream.config.base import ExistingFile, Name, Problem
 from stream.config.limits import Limits
 from stream.config.search.ground import Ground
 from stream.config.search.motion import Motion
@@ -18,6 +18,7 @@ _MOST_DOUBTED = 4
 class SearchConfig(EstimatorConfig, Ground):
     kind: Literal["search"] = "search"
     sensors: Annotated[dict[Name, Sensor], Field(min_length=1)]
+    areas: ExistingFile | None = None
     motion: Motion | None = None
     suggest: Annotated[int, Field(ge=0, le=10_000)] = 10
     ledger: Annotated[int, Field(ge=100)] = 1_000_000

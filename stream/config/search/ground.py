@@ -15,7 +15,7 @@ from stream.errors import suggestion
 FARTHEST = 1e12
 """The largest coordinate on a plane."""
 _WIDEST_ON_EARTH = 2_000_000  # The projection's areas are then right to 1%.
-_SHAPES = ("uniform", "gaussian", "rings", "polygons", "raster")
+_SHAPES = ("uniform", "gaussian", "rings", "polygons", "raster", "lines")
 
 Coordinate = Annotated[float, BeforeValidator(parse_distance), Field(ge=-FARTHEST, le=FARTHEST)]
 Length = Annotated[Distance, Field(ge=1e-9, le=FARTHEST)]
@@ -33,6 +33,8 @@ def _both_sides(size: Any) -> Any:
 
 
 class GridConfig(Model):
+    """The cells, on a plane or on the Earth."""
+
     x: tuple[Coordinate, Coordinate] | None = None
     y: tuple[Coordinate, Coordinate] | None = None
     lat: Latitude | None = None
@@ -80,6 +82,8 @@ class Centred(Model):
 
 
 class GaussianPrior(Centred):
+    """A normal distribution around a point."""
+
     sigma: Length
 
 
@@ -95,6 +99,8 @@ def _share(share: Any) -> Any:
 
 
 class Rings(Centred):
+    """Distances from a point, as lost-person tables give them."""
+
     quantiles: Annotated[
         dict[Annotated[float, BeforeValidator(_share), Field(gt=0, le=1)], Length], Field(min_length=1)
     ]
@@ -108,6 +114,13 @@ class Rings(Centred):
         return self
 
 
+class Lines(Model):
+    """Trails, streams or roads, and how far from them the target may be."""
+
+    file: ExistingFile
+    sigma: Length
+
+
 class Scenario(Model):
     """One account of where the target is."""
 
@@ -118,12 +131,15 @@ class Scenario(Model):
     geojson: dict[str, Any] | None = None
     """Polygons written into the config itself."""
     raster: ExistingFile | None = None
+    lines: Lines | None = None
+    """By themselves, or with `gaussian` or `rings`, which then give the distance travelled."""
     weight: Positive = 1.0
     outside: Outside = 0.0
 
     @model_validator(mode="after")
     def _has_one_shape(self) -> Self:
-        if self.uniform + len(given_keys(self, *_SHAPES[1:], "geojson")) != 1:
+        along = bool(self.lines and (self.gaussian or self.rings))
+        if self.uniform + len(given_keys(self, *_SHAPES[1:], "geojson")) - along != 1:
             raise Problem(f"a prior needs exactly one of {', '.join(_SHAPES)}; to mix several, make a list")
         return self
 

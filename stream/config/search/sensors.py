@@ -4,12 +4,23 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from stream.config.base import Duration, Model, Name, Positive, Probability, Problem, Speed, parse_distance
+from stream.config.base import (
+    Duration,
+    ExistingFile,
+    Model,
+    Name,
+    Positive,
+    Probability,
+    Problem,
+    Speed,
+    parse_distance,
+)
 from stream.config.search.ground import Length, given_keys
 from stream.config.source import Source
 from stream.inference.grids.curves import Curve
 
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
+Files = Annotated[list[ExistingFile], BeforeValidator(lambda files: files if type(files) is list else [files])]
 
 
 class Radial(Model):
@@ -44,6 +55,8 @@ class Position(Model):
 
 
 class SearchSource(Source):
+    """A source whose time is by default the field `time` or `tst`."""
+
     def time_paths(self) -> tuple[str, ...]:
         return super().time_paths() or ("time", "tst")
 
@@ -54,6 +67,8 @@ def refuse_input_keys(source: Source) -> None:
 
 
 class Sensor(SearchSource):
+    """One way of searching, which any number of searchers may share."""
+
     radial: Radial | None = None
     sweep: Sweep | None = None
     searcher: Name | None = None
@@ -62,6 +77,7 @@ class Sensor(SearchSource):
     contact_error: Length | None = None
     never_worked: BelowOne = 0.0
     terrain: bool = True
+    keep_out: Files = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _detects_one_way(self) -> Self:

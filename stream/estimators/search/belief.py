@@ -12,16 +12,15 @@ from itertools import product
 import numpy as np
 
 from stream.estimators.search.drift_history import DriftHistory, Stand
-from stream.estimators.search.looks import CONTACTS, Detector, Look, footprint_of
+from stream.estimators.search.looks import RULED_OUT, Detector, Look, footprint_of
 from stream.estimators.search.scene import Scene
 from stream.inference.arrays import Floats
 from stream.inference.grids.grid import Box
 from stream.inference.grids.layer import Layer
 from stream.inference.grids.peaks import BestLook, Tiles
-from stream.inference.grids.sweeps import LEAST_MISS
 
-_RULED_OUT = 1e-30
-"""What a confirmed contact leaves of other places. Were it 0, a correction to the ledger could leave no belief."""
+_FLOOR, _FLOOR_IF_UNFORESEEN = 1e-12, 1e-3
+"""What a find adds to the weights around it, in shares of an even prior, so that it wins even where they are 0."""
 _MOST_PENDING_BOXES = 512
 
 
@@ -130,7 +129,7 @@ class Belief:
 
     def weigh(self, look: Look, detector: Detector, course: DriftHistory, within: Box | None = None) -> None:
         """Bayes' rule, but for the division: every summary divides by the same total."""
-        if look.kind in CONTACTS and self.cases[0].believed is self.cases[0].searched:
+        if not look.is_miss and self.cases[0].believed is self.cases[0].searched:
             self._blends.clear()
             for case in self.cases:
                 case.believed = case.searched.copy()
@@ -140,15 +139,14 @@ class Belief:
                 self._confirm(case, look, detector, course, within)
             elif works and look.kind == "stretch":
                 self._sweep(case, look, detector, course, within)
-            elif works and look.kind != "dismissed":
+            elif works and look.counts:
                 box, chances = self._chances(case, look, detector, course, within)
-                if look.kind == "open":
-                    case.believed.weigh(box, 1 + chances * (1 / detector.false_alarm - 1))
+                factors = look.factors(detector, chances)
+                for layer in case.layers if look.is_miss else [case.believed]:
+                    layer.weigh(box, factors)
+                if not look.is_miss:
                     case.believed.rescale()
-                else:
-                    for layer in case.layers:
-                        layer.weigh(box, np.maximum(1 - chances, LEAST_MISS))
-                self._touch(box, rose=look.kind == "open")
+                self._touch(box, rose=not look.is_miss)
 
     def chance_of(self, look: Look, detector: Detector, course: DriftHistory) -> float:
         """That the target is where this look would report it."""
@@ -191,12 +189,17 @@ class Belief:
     def _confirm(self, case: Case, look: Look, detector: Detector, course: DriftHistory, within: Box | None) -> None:
         grid = self.scene.geometry
         area = within or grid.whole
-        factors = np.full((area.row_end - area.row, area.column_end - area.column), _RULED_OUT)
+        factors = np.full((area.row_end - area.row, area.column_end - area.column), RULED_OUT)
         if detector.sensor not in case.failed:
             box, chances = self._chances(case, look, detector, course, area)
             factors[box.inside(area).slices] += chances
+            unforeseen = self.scene.prior[box.slices] * grid.whole.cells < _FLOOR_IF_UNFORESEEN
+            floors = np.where(unforeseen, _FLOOR_IF_UNFORESEEN, _FLOOR) / grid.whole.cells
+            case.believed.weights[box.slices] += floors * (chances > 0)
         if within is None and grid.box(look.x, look.y, look.x, look.y, 0).cells:
-            case.believed.outside *= _RULED_OUT
+            case.believed.outside *= RULED_OUT
+        elif within is None:
+            case.believed.outside += _FLOOR
         case.believed.weigh(area, factors)
         case.believed.rescale()
         self._touch(area, rose=True)
@@ -243,6 +246,13 @@ class Belief:
     def probabilities(self) -> Floats:
         blend = self.blend()
         return blend.weights * (blend.scale / self.mass)
+
+    def pod_maps(self) -> tuple[Floats, Floats]:
+        """The probability in each cell had nobody looked, and the part of it that the looks would have missed."""
+        unfound = np.zeros_like(self.scene.prior)
+        for case in self.cases:
+            unfound += case.searched.weights * math.ldexp(case.chance, case.searched.exponent)
+        return self.scene.prior, unfound
 
     def _sum(self, amounts: list[float]) -> float:
         return sum(amount * scale for amount, scale in zip(amounts, self._scales(), strict=True))

@@ -3,80 +3,130 @@
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import islice, pairwise
+from functools import partial
+from itertools import pairwise
 from typing import Any, cast
 
+import msgspec
 import numpy as np
 
-from stream.estimators.search.looks import Detector, Look
-from stream.estimators.search.maps.snapshot import Searcher, Snapshot, Sweeper
+from stream.estimators.search.looks import CLUES, CONTACTS, Detector, Look
+from stream.estimators.search.maps.snapshot import Lead, Searcher, Snapshot, Sweeper
+from stream.estimators.search.reasons import reason_for
 from stream.estimators.search.search import Search
 from stream.estimators.search.tracks import Track
 from stream.inference.grids.curves import Curve
 from stream.inference.grids.fixes import TIME, X, Y
 from stream.inference.grids.strides import END_TIME, END_X, END_Y, START_TIME, START_X, START_Y, STATUS, STATUSES, WILD
 
-_MOST_LISTED = 200
-_MOST_POINTS = 4000
+_POINTS = 4000
+"""Of all tracks together, about. The ends of each run come on top."""
+_MOST_LOOKS = 5000
+_LEAD_ORDER = ("confirmed", "open", "clue", "dismissed", "ruled_out")
 
 
 def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Snapshot:
     belief, grid = search.ledger.belief, search.scene.geometry
     east, north, _, _, spreading = search.ledger.course.knot(now).rates()
+    barriers, drawings = search.barriers, search.progress.drawings
     sweepers = {
         each.sensor: Sweeper(
-            each.width, cast(Curve, each.curve), each.max_speed, each.ground(search.scene), belief.working(each.sensor)
+            each.width,
+            cast(Curve, each.curve),
+            each.max_speed,
+            each.ground(search.scene),
+            belief.working(each.sensor),
+            tuple(barrier.shape for barrier in barriers.values() if each.sensor in (barrier.sensors or [each.sensor])),
         )
         for each in detectors
         if each.sweeps
     }
     searchers = tuple(Searcher(name, sensor, last.x, last.y) for (sensor, name), last in search.searchers.items())
+    leads = tuple(
+        Lead(look.id, look.kind, look.x, look.y, look.error, look.probability, look.name)
+        for look in search.ledger.contacts.values()
+        if look.counts
+    )
     return Snapshot(
-        belief.probabilities(), grid.x, grid.y, grid.cell, grid.crs, now, sweepers, searchers, (east, north), spreading
+        *(belief.probabilities(), grid.x, grid.y, grid.cell, grid.crs, now, sweepers, searchers),
+        drift=(east, north),
+        diffusion=spreading,
+        areas=partial(search.site.areas, msgspec.structs.replace(drawings, areas=dict(drawings.areas)), search.scene),
+        barriers=barriers,
+        pod_maps=belief.pod_maps(),
+        leads=leads,
+        success=belief.success,
     )
 
 
 def detail_of(search: Search, detectors: Iterable[Detector]) -> dict[str, Any]:
+    """Every list is complete, but for separate looks, of which `ledger.looks` counts all and the newest are listed."""
     ledger, grid = search.ledger, search.scene.geometry
-    tracks = [track for track in search.tracks.values() if len(track.fixes)]
-    tracks = sorted(tracks, key=lambda track: track.fixes[-1, TIME])[-_MOST_LISTED:]
-    looks = islice((look for look in reversed(ledger.looks.values()) if look.kind == "look"), _MOST_LISTED)
+    tracks = sorted((track for track in search.tracks.values() if len(track.fixes)), key=lambda t: t.fixes[-1, TIME])
+    stride = math.ceil(sum(track.stretch_count for track in tracks) / _POINTS) or 1
+    entries = [look for look in ledger.looks.values() if look.kind != "stretch"]
+    looks = [look for look in entries if look.kind == "look"]
+    leads = sorted(ledger.contacts.values(), key=lambda look: (_LEAD_ORDER.index(look.kind), -look.id))
 
     def listed(look: Look) -> dict[str, Any]:
-        who = {"id": look.id, "sensor": ledger.detectors[look.detector].sensor, "searcher": look.searcher}
+        who = {"id": look.id, "sensor": ledger.detectors[look.detector].sensor or None, "searcher": look.searcher}
         return who | {"x": look.x, "y": look.y, "time": look.time}
+
+    def lead(look: Look) -> dict[str, Any]:
+        figures = {"error": look.error, "probability": look.probability, "status": look.kind, "note": look.name}
+        return listed(look) | grid.place(look.x, look.y) | figures
+
+    def separate(look: Look) -> dict[str, Any]:
+        cells = None if look.cells is None else len(look.cells) // 8
+        return listed(look) | {"cells": cells, "radius": _radius(ledger.detectors[look.detector])}
 
     return {
         "grid": asdict(grid) | {"crs": grid.crs},
-        "tracks": [_drawn(search, track, _MOST_POINTS // len(tracks)) for track in tracks],
-        "looks": [listed(look) | {"cells": None if look.cells is None else len(look.cells) // 8} for look in looks][
-            ::-1
+        "tracks": [_drawn(search, track, stride) for track in tracks],
+        "searchers": [
+            {"sensor": sensor, "searcher": name, "time": last.time, "status": last.status}
+            | grid.place(last.x, last.y)
+            | {"reason": reason_for(last.status, ledger.detectors[last.detector])}
+            for (sensor, name), last in sorted(search.searchers.items())
         ],
-        "contacts": [
-            listed(look)
-            | grid.place(look.x, look.y)
-            | {"error": look.error, "probability": look.probability, "status": look.kind}
-            for look in list(ledger.contacts.values())[-_MOST_LISTED:]
-        ],
+        "looks": [separate(look) for look in looks[-_MOST_LOOKS:]],
+        "contacts": [lead(look) for look in leads if look.kind in CONTACTS],
+        "clues": [lead(look) for look in leads if look.kind in CLUES],
+        "debriefs": [listed(look) | {"area": look.name, "pod": look.probability} for look in entries if look.shape],
         "success": [list(point) for point in search.progress.curve],
-        "sensors": {each.sensor: {"working": ledger.belief.working(each.sensor)} for each in detectors},
-        "ledger": {"size": search.size, "limit": search.limit, "sealed_before": search.progress.sealed},
+        "sensors": {
+            each.sensor: {"working": ledger.belief.working(each.sensor)}
+            | ({"width": each.width} if each.sweeps else {"p0": each.p0, "radius": _radius(each)})
+            for each in detectors
+        },
+        "ledger": {
+            "size": search.size,
+            "limit": search.limit,
+            "sealed_before": search.progress.sealed,
+            "looks": len(looks),
+        },
     }
 
 
-def _drawn(search: Search, track: Track, points: int) -> dict[str, Any]:
-    """A track as runs of stretches with one status. Long runs are thinned, and of too many the newest are kept."""
+def _radius(detector: Detector) -> float | None:
+    """Where a separate look's chance has halved, or ends. None if it is the same everywhere."""
+    radius = min(detector.reach, math.log(2) / detector.fading if detector.fading else math.inf)
+    return radius if radius < math.inf else None
+
+
+def _drawn(search: Search, track: Track, stride: int) -> dict[str, Any]:
+    """A track as runs of stretches with one status, of which long ones are thinned."""
     table, runs = track.stretches, []
-    stride = math.ceil(2 * len(table) / points) or 1
     status, starts, ends = table[:, STATUS], table[:, START_TIME], table[:, END_TIME]
     joined = (status[1:] == status[:-1]) & (starts[1:] == ends[:-1]) & (status[1:] != WILD)
-    edges = [0, *(np.flatnonzero(~joined) + 1).tolist(), len(table)][-(points // 3) :] if len(table) else []
+    edges = [0, *(np.flatnonzero(~joined) + 1).tolist(), len(table)] if len(table) else []
+    reasons = [reason_for(each, track.detector) for each in STATUSES]
     for first, end in pairwise(edges):
         line = [*table[first:end:stride, [START_X, START_Y]].tolist(), table[end - 1, [END_X, END_Y]].tolist()]
-        span = {"start": float(starts[first]), "end": float(ends[end - 1])}
-        runs.append({"status": STATUSES[int(status[first])], **span, "points": line})
+        span, code = {"start": float(starts[first]), "end": float(ends[end - 1])}, int(status[first])
+        runs.append({"status": STATUSES[code], "reason": reasons[code], **span, "points": line})
     sensor, searcher = track.detector.sensor, track.key[1]
     time, x, y = track.fixes[-1, [TIME, X, Y]].tolist()
     last = search.searchers.get((sensor, searcher))
-    who = {"sensor": sensor, "searcher": searcher, "width": track.detector.width}
+    who = {"sensor": sensor, "searcher": searcher, "track": track.key[2] or None, "width": track.detector.width}
     return who | {"x": x, "y": y, "time": time, "status": last.status if last else "waiting", "runs": runs}

@@ -2,7 +2,6 @@
 
 import heapq
 import math
-from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -16,17 +15,19 @@ from stream.config.source import captures_of
 from stream.errors import ConfigError, UnreadableError, refusal, suggestion
 from stream.estimators.base import Estimator, EstimatorContext, Overview
 from stream.estimators.output import Output, Publication
-from stream.estimators.search.corrections import CORRECTIONS, fields_of
+from stream.estimators.search.command_bodies import Answer, fields_of
+from stream.estimators.search.commands import ADDITIONS, COMMANDS, carry_out
 from stream.estimators.search.detail import detail_of, snapshot_of
 from stream.estimators.search.drift_history import Cause
+from stream.estimators.search.estimate import estimate_of
 from stream.estimators.search.factory import SavedSearch, SearchFactory, save
 from stream.estimators.search.maps.snapshot import Snapshot
 from stream.estimators.search.reports import flag, read_velocity
 from stream.estimators.search.search import Search
-from stream.estimators.search.views import VIEWS, Outlet
+from stream.estimators.search.views import VIEWS, ViewPublisher
 from stream.inference.arrays import Bools
 from stream.readings.messages import Readings
-from stream.readings.topics import encode_level
+from stream.readings.times import iso_time
 
 _MERGE_SECONDS = 1.0
 _PAUSES_A_REPLAY, _LONGEST_PAUSE = 4, 30.0
@@ -56,8 +57,9 @@ class Timers(msgspec.Struct, array_like=True):
 class _Entity:
     search: Search
     timers: Timers
-    outlet: Outlet
+    views: ViewPublisher
     queued: float = math.inf
+    routes: bytes | None = None
 
 
 class _Saved(msgspec.Struct, array_like=True):
@@ -73,8 +75,8 @@ _decode = msgspec.msgpack.Decoder(_Saved).decode
 class SearchEstimator(Estimator):
     """A search for each entity."""
 
-    commands = ("reset", "plan", *CORRECTIONS)
-    founding_commands = ("plan",)
+    commands = ("reset", "plan", "keep_routes", *COMMANDS)
+    founding_commands = ("plan", *ADDITIONS)
 
     def __init__(self, config: SearchConfig, context: EstimatorContext) -> None:
         self.config = config
@@ -92,7 +94,6 @@ class SearchEstimator(Estimator):
         self._entities: dict[str, _Entity] = {}
         self._queue: list[tuple[float, str]] = []
         self._changed: set[str] = set()
-        self._planned: deque[str] = deque()
 
     @property
     def entities(self) -> Collection[str]:
@@ -170,48 +171,64 @@ class SearchEstimator(Estimator):
 
     def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
         known = self._up_to_date(entity, now, out)
+        if not known:
+            self._check_possible(entity)
+        found = known or self._newcomer(entity, now, now)
+        if verb == "keep_routes":
+            self._keep_routes(entity, found, body)
+            return
+        request = body.get("id") if isinstance(body, dict) else None
         if verb == "plan":
-            if not known:
-                self._check_possible(entity)
-            found = known or self._newcomer(entity, now, now)
-            found.outlet.plan(snapshot_of(found.search, self._detectors, now), body, out)
-            if known:
-                return
-        elif verb == "reset":
-            found = self._reset(self._entities[entity], body, now, out)
+            snapshot = snapshot_of(found.search, self._detectors, now)
+            found.views.plan(snapshot, body, found.search.progress.epoch, out)
+            answer: Answer = {"text": "A plan is being made."}
         else:
-            found = self._entities[entity]
-            CORRECTIONS[verb](found.search, body)
-            found.search.count_change(now)
-        self._plan_move(found)
-        self._note_change(entity, found, now, True, out)
+            body = {key: value for key, value in body.items() if key != "id"} if isinstance(body, dict) else body
+            answer = self._reset(found, body, now, out) if verb == "reset" else carry_out(found.search, verb, body, now)
+        progress = found.search.progress
+        event = {"event": verb, "time": iso_time(now), "epoch": progress.epoch, "revision": progress.revision} | answer
+        event |= {"id": request} if type(request) in (str, int) else {}
+        if verb != "plan" or not known:
+            self._plan_move(found)
+            self._note_change(entity, found, now, True, out)
+        out.publications.append(self.context.publication("event", entity, orjson.dumps(event), now))
+
+    def _keep_routes(self, name: str, entity: _Entity, plan: Any) -> None:
+        """A plan that was overtaken by a reset is dropped."""
+        if not (isinstance(plan, dict) and isinstance(plan.get("features"), list) and "epoch" in plan):
+            raise refusal("keep_routes takes a plan as it was published on /routes")
+        if plan["epoch"] == entity.search.progress.epoch:
+            entity.routes = orjson.dumps(plan)
+            self._changed.add(name)
 
     def _check_possible(self, entity: str) -> None:
-        """A slip in the name must not be answered with routes over the prior."""
+        """A slip in the name must not be answered with routes over the prior, or begin a second search."""
         names = {source.entity_template() for source in self.config.sources().values()}
         if entity not in names and not any(map(captures_of, names)):
             raise refusal(f"{self.context.name} has no entity {entity[:100]!r}; {suggestion(entity[:100], names)}")
 
-    def _reset(self, entity: _Entity, body: Any, now: float, out: Output) -> _Entity:
+    def _reset(self, entity: _Entity, body: Any, now: float, out: Output) -> Answer:
         search = entity.search
         epoch = max(int(now * 1000), search.progress.epoch + 1)
         if not (isinstance(body, dict) and flag(fields_of(body, "keep_looks"), "keep_looks", False)):
             entity.search = self._founder.begin(epoch, now)
             entity.search.ledger.course.inherit(search.ledger.course, self._flows)
-            entity.outlet.close(["routes"], now, out)
-            entity.outlet = self._outlet(entity.outlet.entity)
-        elif search.progress.sealed is None:
-            entity.search = self._founder.begin_again(search, epoch)
-        else:
+            entity.search.progress.drawings = search.progress.drawings
+            entity.views.close(["routes"], now, out)
+            entity.views, entity.routes = ViewPublisher(self.context, entity.views.entity), None
+            return {"text": "The search begins again from the prior. Its areas and barriers are kept."}
+        if search.progress.sealed is not None:
             raise refusal("the ledger is full, and its oldest looks are sealed into the old prior")
-        return entity
+        entity.search = self._founder.begin_again(search, epoch)
+        return {"text": "The same looks now weigh the config's prior."}
 
     def remove(self, entity: str, now: float, out: Output) -> None:
         if found := self._up_to_date(entity, now, out):
             if found.timers.publish < math.inf:
                 self._publish(entity, found, now, out)
-            out.publications.append(Publication(found.outlet.topic, b"", now, self.context.name, entity))
-            found.outlet.close([*VIEWS, "routes"] if self.config.views else ["routes"], now, out)
+            out.publications.append(self.context.publication("estimate", entity, b"", now))
+            views = [*VIEWS, *["areas"] * found.search.uses_areas] if self.config.views else []
+            found.views.close([*views, "routes"], now, out)
             del self._entities[entity]
 
     def current(self, entities: Iterable[str], now: float) -> list[Publication]:
@@ -225,7 +242,7 @@ class SearchEstimator(Estimator):
 
     def detail(self, entity: str) -> dict[str, Any]:
         found = self._entities[entity]
-        return detail_of(found.search, self._detectors) | {"routes": orjson.loads(found.outlet.routes or b"null")}
+        return detail_of(found.search, self._detectors) | {"routes": orjson.loads(found.routes or b"null")}
 
     def overview(self) -> Overview:
         searches = [entity.search for entity in self._entities.values()]
@@ -236,14 +253,11 @@ class SearchEstimator(Estimator):
 
     def take_changed(self) -> Collection[str]:
         changed, self._changed = self._changed, set()
-        while self._planned:
-            if (name := self._planned.popleft()) in self._entities:
-                changed.add(name)
         return changed
 
     def save(self, entities: Sequence[str]) -> list[bytes]:
         found = [self._entities[name] for name in entities]
-        return [_encode(_Saved(save(each.search), each.timers, each.outlet.routes)) for each in found]
+        return [_encode(_Saved(save(each.search), each.timers, each.routes)) for each in found]
 
     def restore(self, saved: Mapping[str, bytes]) -> dict[str, str]:
         misfits = {}
@@ -257,21 +271,18 @@ class SearchEstimator(Estimator):
                 misfits[name] = "the grid has changed"
                 continue
             forces, moved = search.course.configured, search.course.moves
-            entity = self._entities[name] = _Entity(self._founder.restore(search), timers, self._outlet(name))
-            entity.outlet.routes = routes
+            entity = _Entity(self._founder.restore(search), timers, ViewPublisher(self.context, name), routes=routes)
+            self._entities[name] = entity
             if search.course.configured != forces or not moved:
                 self._plan_move(entity)
             self._enqueue(name, entity)
         return misfits
 
-    def _outlet(self, name: str) -> Outlet:
-        return Outlet(f"{self.context.topic}/{encode_level(name)}", self.context.name, name, self._planned)
-
     def _newcomer(self, name: str, clock: float, time: float) -> _Entity:
         """An entity that joins the others at its first change."""
         search = self._founder.begin(int(clock * 1000), time)
         search.ledger.advance(search.ledger.course.step_at(clock))
-        return _Entity(search, Timers(), self._outlet(name))
+        return _Entity(search, Timers(), ViewPublisher(self.context, name))
 
     def _up_to_date(self, name: str, now: float, out: Output) -> _Entity | None:
         if entity := self._entities.get(name):
@@ -326,8 +337,8 @@ class SearchEstimator(Estimator):
             heapq.heappush(self._queue, (due, name))
 
     def _publication(self, entity: _Entity, now: float) -> tuple[Publication, dict[str, Any]]:
-        estimate, outlet = entity.search.estimate(self._detectors[0], self.config.suggest), entity.outlet
-        return Publication(outlet.topic, orjson.dumps(estimate), now, self.context.name, outlet.entity), estimate
+        estimate = estimate_of(entity.search, self._detectors, self.config.suggest)
+        return self.context.publication("estimate", entity.views.entity, orjson.dumps(estimate), now), estimate
 
     def _publish(self, name: str, entity: _Entity, now: float, out: Output) -> None:
         publication, estimate = self._publication(entity, now)
@@ -339,6 +350,6 @@ class SearchEstimator(Estimator):
         self._changed.add(name)
 
     def _draw(self, name: str, entity: _Entity, now: float, out: Output) -> None:
-        entity.outlet.draw(snapshot_of(entity.search, self._detectors, now), out)
+        entity.views.draw(snapshot_of(entity.search, self._detectors, now), entity.search.uses_areas, out)
         entity.timers.drawn, entity.timers.draw = now, math.inf
         self._changed.add(name)

@@ -18,6 +18,7 @@ from stream.estimators.search.looks import Detector, Look
 from stream.estimators.search.reports import ReportReader
 from stream.estimators.search.scene import SavedScene, Scene, packed
 from stream.estimators.search.search import Progress, Search
+from stream.estimators.search.site import Site
 from stream.estimators.search.tracks import SavedTrack
 from stream.inference.grids.layer import Layer
 from stream.inference.grids.sweeps import points_per_cell
@@ -59,6 +60,7 @@ class SearchFactory:
         self.config = config
         self.scene = Scene.of(config)
         grid = self.scene.geometry
+        self.site = Site.of(config, grid)
         self.readers = [ReportReader(name, config.inherit(sensor), grid) for name, sensor in config.sensors.items()]
         widths = [reader.detector.width / grid.cell for reader in self.readers if reader.detector.sweeps]
         self._points = points_per_cell(min(widths, default=np.inf), grid.whole.cells * config.layers)
@@ -69,7 +71,7 @@ class SearchFactory:
         course = DriftHistory.of(config.motion, config.grid.cell, now)
         base = Belief.of_prior(self.scene, config.doubts(), self._points)
         ledger = Ledger(base, course, [], course.step_at(now))
-        return Search(Progress(epoch, now, config.doubts()), ledger, [], config.ledger)
+        return Search(Progress(epoch, now, config.doubts()), ledger, [], config.ledger, self.site)
 
     def begin_again(self, search: Search, epoch: int) -> Search:
         """The same looks on this config's prior, terrain and chances of failure. None may have been sealed."""
@@ -92,7 +94,7 @@ class SearchFactory:
         course.reconfigure(self.config.motion, now)
         ledger = Ledger(base, course, saved.detectors, saved.step or course.step_at(now))
         ledger.load(saved.looks, saved.last_id)
-        return Search(saved.progress, ledger, saved.tracks, self.config.ledger)
+        return Search(saved.progress, ledger, saved.tracks, self.config.ledger, self.site)
 
 
 def save(search: Search) -> SavedSearch:

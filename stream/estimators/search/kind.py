@@ -16,7 +16,7 @@ class SearchKind(Kind[SearchConfig]):
     """Where is it, and where do we look next?"""
 
     config_model = SearchConfig
-    views = ("map", "regions", "routes")
+    views = ("map", "regions", "areas", "routes")
     pools_devices = True
     needs = "no x and y, or lat and lon; `position` can name other fields"
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from stream.estimators.search.belief import Belief
 from stream.estimators.search.drift_history import Cause, DriftHistory, Vector
-from stream.estimators.search.looks import CONTACTS, Detector, Look
+from stream.estimators.search.looks import Detector, Look
 from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Box
 
@@ -26,7 +26,7 @@ _SECONDS_A_LOOK, _SECONDS_A_CELL_MOVED = 5e-5, 1e-8
 
 
 def _size(look: Look) -> int:
-    return LOOK_SIZE + len(look.cells or b"") // 64
+    return LOOK_SIZE + len(look.cells or look.shape or b"") // 64
 
 
 class Ledger:
@@ -38,6 +38,7 @@ class Ledger:
         self.step = step
         self.looks: dict[int, Look] = {}
         self.contacts: dict[int, Look] = {}
+        """With the clues."""
         self.size = 0
         self.last_id = 0
         self._index = array("d")  # A row for each look: its id, its time and its box.
@@ -133,7 +134,7 @@ class Ledger:
 
     def _enter(self, look: Look) -> None:
         self.looks[look.id] = look
-        if look.kind in CONTACTS:
+        if not look.is_miss:
             self.contacts[look.id] = look
         self.size += _size(look)
         self._newest = max(self._newest, look.time)

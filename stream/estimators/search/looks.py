@@ -15,12 +15,19 @@ from stream.inference.grids import priors
 from stream.inference.grids.curves import REACH, lateral
 from stream.inference.grids.grid import Box, Grid
 from stream.inference.grids.peaks import Footprint
+from stream.inference.grids.sweeps import LEAST_MISS
 
 _GPS_JITTER = 20.0
 _GPS_ACCURACY = 50.0
 _NEGLIGIBLE = 1e-9
 _FOOTPRINT_FADING = -math.log(1e-6)
 _ERROR_REACH = 7
+_KNOWN_WIDTHS, _KNOWN_JITTERS, _KNOWN_GAPS = 5, 7.5, 5
+_LEAST_TERRAIN = 1e-6
+RULED_OUT = 1e-30
+"""What a confirmed contact leaves of other places. Were it 0, a correction to the ledger could leave no belief."""
+CERTAIN = 0.999
+"""The credibility of a confirmed clue."""
 
 
 class Detector(msgspec.Struct, frozen=True, gc=False):
@@ -70,6 +77,16 @@ class Detector(msgspec.Struct, frozen=True, gc=False):
     def sweeps(self) -> bool:
         return self.curve != "radial"
 
+    @property
+    def known_step(self) -> float:
+        """Between fixes this near, a path cannot stray far from the line, even if they are over `max_gap` apart."""
+        return max(_KNOWN_WIDTHS * self.width, _KNOWN_JITTERS * self.jitter)
+
+    @property
+    def longest_gap(self) -> float:
+        """Past this there was time for a detour, however short the step."""
+        return _KNOWN_GAPS * self.max_gap
+
     def ground(self, scene: Scene) -> Floats | None:
         return scene.terrain if self.terrain else None
 
@@ -86,6 +103,10 @@ class Detector(msgspec.Struct, frozen=True, gc=False):
         return self.chance(scene.geometry.distances(box, x, y), 1.0 if terrain is None else terrain[box.slices])
 
 
+UNAIDED = Detector("", "radial", 0.0, 0.0, 0.0, False)
+"""Stands for the sensor of what a person reports: a debrief, a clue or a contact."""
+
+
 @lru_cache(maxsize=32)
 def footprint_of(detector: Detector, grid: Grid) -> Footprint:
     """From the middle of a cell, on open ground, as far as the chances matter."""
@@ -95,12 +116,17 @@ def footprint_of(detector: Detector, grid: Grid) -> Footprint:
     return Footprint(detector.chance(np.hypot(steps, steps[:, None])), grid.shape)
 
 
-Kind = Literal["look", "stretch", "open", "confirmed", "dismissed"]
+Kind = Literal["look", "stretch", "searched", "open", "confirmed", "dismissed", "clue", "ruled_out"]
 CONTACTS = ("open", "confirmed", "dismissed")
+CLUES = ("clue", "ruled_out")
 
 
 class Look(msgspec.Struct, array_like=True, gc=False):
-    """A separate look or a stretch of track that found nothing, or a contact."""
+    """One piece of evidence: a separate look, stretch of track or searched area with no find, a contact, or a clue.
+
+    All but a stretch weigh a belief in one way: take `chances` of its cells, or `chances_at` its points, and
+    multiply by their `factors`.
+    """
 
     kind: Kind
     detector: int
@@ -116,10 +142,45 @@ class Look(msgspec.Struct, array_like=True, gc=False):
     """The flat positions of the only cells that it covered, as 64-bit integers."""
     error: float = 0.0
     probability: float = 0.0
-    """That a contact is real, as it stood when it was reported."""
+    """That a contact or clue is real, as it stood when it was reported. For a searched area, its POD."""
+    name: str = ""
+    """The area's name, or the note on a clue or contact."""
+    shape: bytes | None = None
+    """The area as it was then, as WKB."""
+    strength: float = 0.0
+    """How many times likelier a clue, or a contact with no sensor, makes its own place, less 1."""
+
+    @property
+    def is_miss(self) -> bool:
+        """Whether it enters `success`."""
+        return self.kind in ("look", "stretch", "searched")
+
+    @property
+    def counts(self) -> bool:
+        return self.kind not in ("dismissed", "ruled_out")
+
+    def factors(self, detector: Detector, chances: Floats) -> Floats:
+        """The likelihood of what was reported, against that for a target out of reach (but see `RULED_OUT`)."""
+        if self.is_miss:
+            return np.maximum(1 - chances, LEAST_MISS)
+        if self.kind == "confirmed":
+            return chances + RULED_OUT
+        return 1 + chances * (1 / detector.false_alarm - 1 if detector.false_alarm else self.strength)
+
+    def bounds(self, detector: Detector, grid: Grid) -> tuple[float, float, float, float]:
+        """West, south, east and north, beyond which its chances are 0."""
+        if self.shape:
+            import shapely
+
+            west, south, east, north = shapely.from_wkb(self.shape).bounds
+            return west, south, east, north
+        reach = _ERROR_REACH * self.error or detector.reach + grid.cell * (self.cells is not None)
+        return self.x - reach, self.y - reach, self.x + reach, self.y + reach
 
     def box(self, detector: Detector, grid: Grid, x: float, y: float) -> Box:
-        """The cells that a look or contact concerns, if it is made from x and y."""
+        """The cells that it concerns, if it is made from x and y."""
+        if self.shape:
+            return self._area(grid, x, y)[0]
         if self.cells is None:
             return grid.box(x, y, x, y, _ERROR_REACH * self.error or detector.reach)
         rows, columns = np.divmod(np.frombuffer(self.cells, np.int64), grid.columns)
@@ -128,11 +189,19 @@ class Look(msgspec.Struct, array_like=True, gc=False):
         return Box(int(rows.min()), int(rows.max()) + 1, int(columns.min()), int(columns.max()) + 1)
 
     def chances(self, detector: Detector, scene: Scene, box: Box, x: float, y: float) -> Floats:
-        """How readily the sensor would have reported a target in each cell of the box, as it did or failed to."""
-        grid = scene.geometry
+        """How readily a target in each cell of the box would have been reported, as it was or failed to be."""
+        grid, terrain = scene.geometry, detector.ground(scene)
+        if not box.cells:
+            return np.zeros(scene.prior[box.slices].shape)
+        if self.shape:
+            whole, shares = self._area(grid, x, y)
+            return self.probability * shares[box.inside(whole).slices]
+        ground = self._ground(1.0 if terrain is None else terrain[box.slices])
         if self.error:
-            return self._located(detector, scene, box, x, y)
-        chances = detector.chances(scene, box, x, y)
+            corner = grid.centre(box.row * grid.columns + box.column)
+            part = Grid(*corner, grid.cell, box.row_end - box.row, box.column_end - box.column)
+            return self._extent(detector, grid) / grid.cell**2 * priors.gaussian(part, x, y, self.error) * ground
+        chances = detector.chance(grid.distances(box, x, y), ground)
         if self.cells is None:
             return chances
         rows, columns = np.divmod(np.frombuffer(self.cells, np.int64), grid.columns)
@@ -141,15 +210,43 @@ class Look(msgspec.Struct, array_like=True, gc=False):
         covered[rows[inside] - box.row, columns[inside] - box.column] = 1
         return chances * covered
 
-    def _located(self, detector: Detector, scene: Scene, box: Box, x: float, y: float) -> Floats:
-        """A true contact falls near the target, and a false one anywhere in the area that a look covers."""
+    def chances_at(self, detector: Detector, scene: Scene, x: Floats, y: Floats) -> Floats:
+        """The same for targets at these points, which may lie beyond the grid."""
+        if self.shape:
+            import shapely
+
+            inside: Floats = shapely.contains_xy(shapely.from_wkb(self.shape), x, y)
+            return self.probability * inside
         grid, terrain = scene.geometry, detector.ground(scene)
-        area = (detector.width / grid.cell) ** 2 if detector.sweeps else footprint_of(detector, grid).area
-        part = Grid(
-            *grid.centre(box.row * grid.columns + box.column),
-            grid.cell,
-            box.row_end - box.row,
-            box.column_end - box.column,
-        )
-        chances: Floats = area * priors.gaussian(part, x, y, self.error)
-        return chances if terrain is None else chances * terrain[box.slices]
+        rows, columns = np.floor((y - grid.y) / grid.cell + 0.5), np.floor((x - grid.x) / grid.cell + 0.5)
+        on_grid = (rows >= 0) & (rows < grid.rows) & (columns >= 0) & (columns < grid.columns)
+        cells = np.where(on_grid, rows * grid.columns + columns, -1).astype(np.int64)
+        ground = self._ground(1.0 if terrain is None else np.where(on_grid, terrain.ravel()[cells], 1.0))
+        distance = np.hypot(x - self.x, y - self.y)
+        if self.error:
+            density = np.exp(-((distance / self.error) ** 2) / 2) / (2 * math.pi * self.error**2)
+            return np.where(distance <= _ERROR_REACH * self.error, self._extent(detector, grid) * density * ground, 0)
+        chances = detector.chance(distance, ground)
+        return chances if self.cells is None else chances * np.isin(cells, np.frombuffer(self.cells, np.int64))
+
+    def _ground(self, terrain: Floats | float) -> Floats | float:
+        """A confirmed contact is where it was reported, however well that ground was thought to hide it."""
+        if self.kind != "confirmed":
+            return terrain
+        return 1.0 if self.error else np.maximum(terrain, _LEAST_TERRAIN)
+
+    def _extent(self, detector: Detector, grid: Grid) -> float:
+        """A true contact falls near the target, and a false one anywhere in this area, which one look covers."""
+        if not detector.sensor:
+            return 2 * math.pi * self.error**2
+        return detector.width**2 if detector.sweeps else footprint_of(detector, grid).area * grid.cell**2
+
+    def _area(self, grid: Grid, x: float, y: float) -> tuple[Box, Floats]:
+        return _area_cells(self.shape, Grid(grid.x + (self.x - x), grid.y + (self.y - y), grid.cell, *grid.shape))
+
+
+@lru_cache(maxsize=8)
+def _area_cells(shape: bytes, grid: Grid) -> tuple[Box, Floats]:
+    from stream.estimators.search.polygons import shape_cells
+
+    return shape_cells(shape, grid)

@@ -1,125 +1,129 @@
-"""Lays GeoJSON polygons on a grid, by the exact share of each cell that they cover."""
+"""Lays polygons and lines on a grid, as priors, terrain and areas."""
 
-import json
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
-from pyproj import Transformer
-from pyproj.exceptions import ProjError
 
-from stream.errors import ConfigError, UnreadableError
+from stream.errors import ConfigError
+from stream.estimators.search.features import Document, Feature, polygons_of, read_features
 from stream.estimators.search.geometry import Geometry
 from stream.inference.arrays import Floats
-from stream.readings.fields import number
+from stream.inference.grids.grid import Box, Grid
+from stream.inference.grids.outlines import enclosed_shares, lengths_in_cells
 
-Document = Path | dict[str, Any]
-
-
-def _features(document: Any) -> list[Any]:
-    if document["type"] == "FeatureCollection":
-        return list(document["features"])
-    return [document if document["type"] == "Feature" else {"geometry": document}]
+_OFF_CENTRE = 1e-6, 1.618e-6
+"""In cells. It puts a centre that lies on the border of two areas into one of them."""
+_MOST_ROUNDING = 0.1
+_SIGMAS = 4
 
 
-def _crs_of(document: Any) -> str | None:
-    """GeoJSON is in degrees, but a GIS saves a projected layer as it is, and names its system."""
-    name: str | None = ((document.get("crs") or {}).get("properties") or {}).get("name")
-    return name
+def _edges(lines: Any, west: float, south: float, cell: float) -> tuple[Floats, Any]:
+    """Every edge of some lines or rings, in cells from a corner, and the position of its line."""
+    points, line = shapely.get_coordinates(lines, return_index=True)
+    points = (points - (west, south)) / cell
+    joined = line[1:] == line[:-1]
+    return np.hstack([points[:-1], points[1:]])[joined], line[1:][joined]
 
 
-def _property(feature: Any, keys: tuple[str, ...]) -> float:
-    properties = {str(key).lower(): value for key, value in (feature.get("properties") or {}).items()}
-    return number(next((properties[key] for key in keys if key in properties), None))
+def coverage(shape: Any, grid: Grid) -> tuple[Box, Floats]:
+    """The cells around a shape, and the exact share of each that it covers."""
+    box = grid.box(*shape.bounds, 0)
+    rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(polygons_of(shape))))
+    west, south = grid.bounds[0] + box.column * grid.cell, grid.bounds[1] + box.row * grid.cell
+    size = box.row_end - box.row, box.column_end - box.column
+    return box, enclosed_shares(_edges(rings, west, south, grid.cell)[0], size)
 
 
-def _on_plane(shape: Any, geometry: Geometry, crs: str | None) -> Any:
-    def project(points: Floats) -> Floats:
-        if not np.isfinite(points).all():
-            raise ValueError("a coordinate is not a finite number")
-        if geometry.crs is None:
-            return points
-        if crs:
-            points = np.column_stack(Transformer.from_crs(crs, "OGC:CRS84", always_xy=True).transform(*points.T))
-        if (np.abs(points) > (360, 90)).any():
-            raise ValueError("coordinates must be longitude and latitude in degrees, in that order")
-        return np.column_stack(geometry.to_plane(points[:, 1], points[:, 0]))
+def shape_cells(packed: bytes, grid: Grid) -> tuple[Box, Floats]:
+    """Like `coverage`, from WKB, but a cell belongs wholly to the area that holds its centre.
 
-    return shapely.make_valid(shapely.transform(shape, project))
+    So a debrief credits its area with exactly its POD, and the neighbours with none. An area that is too small or
+    narrow for that keeps its exact shares.
+    """
+    shape = shapely.from_wkb(packed)
+    box, shares = coverage(shape, grid)
+    rows, columns = box.slices
+    xs, ys = grid.xs[columns] + _OFF_CENTRE[0] * grid.cell, grid.ys[rows] + _OFF_CENTRE[1] * grid.cell
+    whole = shapely.contains_xy(shape, xs, ys[:, None]).astype(np.float64)
+    return box, whole if abs(whole.sum() - shares.sum()) <= _MOST_ROUNDING * shares.sum() else shares
 
 
-def _areas(document: Document, geometry: Geometry, *keys: str) -> Iterator[tuple[str, Any, float]]:
-    """Each feature that has an area: where it is written, its shape, and the first of these properties, or NaN."""
-    place = name = str(document) if isinstance(document, Path) else "polygons"
-    found = False
-    try:
-        content = json.loads(document.read_bytes()) if isinstance(document, Path) else document
-        for position, feature in enumerate(_features(content), 1):
-            place = f"{name}, feature {position}"
-            shape = feature["geometry"] and shapely.geometry.shape(feature["geometry"])
-            shape, value = shape and _on_plane(shape, geometry, _crs_of(content)), _property(feature, keys)
-            if shape and shape.area > 0:
-                found = True
-                yield place, shape, value
-            elif value >= 0:
-                raise ConfigError(f"{place}: it has a {keys[0]} but no area; buffer a line or point into a polygon")
-    except ProjError:
-        raise ConfigError(f"{place}: its crs is not known; export it as EPSG:4326") from None
-    except KeyError as error:
-        raise ConfigError(f"{place}: not GeoJSON: it has no {error}") from None
-    except UnreadableError as error:
-        raise ConfigError(f"{place}: {keys[0]}: {error}") from None
-    except (OSError, ValueError, TypeError, AttributeError, RecursionError, shapely.errors.ShapelyError) as error:
-        raise ConfigError(f"{place}: not GeoJSON: {error}") from None
+def _with_area(document: Document, geometry: Geometry, *keys: str) -> list[tuple[Feature, float]]:
+    """Each feature that has an area, with the first of these properties, or NaN."""
+    found = []
+    for feature in read_features(document, geometry):
+        value = feature.number(*keys)
+        if feature.shape.area > 0:
+            found.append((feature, value))
+        elif value >= 0:
+            advice = "use the prior `lines`" if keys[0] == "weight" else "buffer it into a polygon"
+            raise ConfigError(f"{feature.place}: it has a {keys[0]} but no area; for a line, {advice}")
     if not found:
-        raise ConfigError(f"{name}: it holds no polygon")
+        raise ConfigError(f"{document if isinstance(document, Path) else 'polygons'}: it holds no polygon")
+    return found
 
 
-def _coverage(shape: Any, geometry: Geometry) -> tuple[tuple[slice, slice], Floats]:
-    west, south, east, north = shape.bounds
-    rows, columns = geometry.box(west, south, east, north, 0).slices
-    xs, ys = np.meshgrid(geometry.xs[columns], geometry.ys[rows])
-    half = geometry.cell / 2
-    shape = shape.buffer(0)  # Mending a shape can leave stray lines in it.
-    shapely.prepare(shape)
-    covered = shapely.contains_xy(shape, xs, ys).astype(np.float64)
-    edge = shapely.contains_xy(shape.boundary.buffer(1.5 * half), xs, ys)
-    cells = shapely.box(xs[edge] - half, ys[edge] - half, xs[edge] + half, ys[edge] + half)
-    covered[edge] = shapely.area(shapely.intersection(cells, shape)) / geometry.cell**2
-    return (rows, columns), np.minimum(covered, 1)
+def _densities(weighted: list[tuple[Feature, float]], sizes: list[float]) -> Floats:
+    """The probability in each unit of each feature's size. With no weights at all, it is the same for all."""
+    weights = np.array([weight for _, weight in weighted])
+    if np.isnan(weights).all():
+        weights = np.array(sizes)
+    for (feature, _), weight in zip(weighted, weights, strict=True):
+        if not weight >= 0:
+            raise ConfigError(f"{feature.place}: it needs a weight of 0 or more, since weights are given")
+    if not 0 < weights.sum() < math.inf:
+        raise ConfigError(f"{weighted[0][0].place}: the weights must have a positive, finite sum")
+    densities: Floats = weights / weights.sum() / sizes
+    return densities
 
 
 def polygon_prior(document: Document, geometry: Geometry) -> Floats:
-    """Each feature's `weight` is spread evenly over it. With no weights at all, they are the features' areas."""
-    areas = list(_areas(document, geometry, "weight", "poa"))
-    weighted = not all(math.isnan(weight) for _, _, weight in areas)
-    cells, total = np.zeros(geometry.shape), 0.0
-    for place, shape, weight in areas:
-        if weighted and not weight >= 0:
-            raise ConfigError(f"{place}: it needs a weight of 0 or more, since weights are given")
-        block, covered = _coverage(shape, geometry)
-        cells[block] += covered * geometry.cell**2 * (weight / shape.area if weighted else 1)
-        total += weight if weighted else shape.area
-    if not 0 < total < math.inf:
-        raise ConfigError(f"{areas[0][0]}: the weights must have a positive, finite sum")
-    return cells / total
+    """Each feature's `weight` is spread evenly over it."""
+    areas, cells = _with_area(document, geometry, "weight", "poa"), np.zeros(geometry.shape)
+    for (feature, _), density in zip(areas, _densities(areas, [each.shape.area for each, _ in areas]), strict=True):
+        box, covered = coverage(feature.shape, geometry)
+        cells[box.slices] += covered * geometry.cell**2 * density
+    return cells
+
+
+def line_prior(document: Path, sigma: float, geometry: Geometry) -> Floats:
+    """Each line's `weight` is spread evenly along it, and normally to each side."""
+    from scipy.ndimage import gaussian_filter
+
+    features = [feature for feature in read_features(document, geometry) if feature.lines.length > 0]
+    if not features:
+        raise ConfigError(f"{document}: it holds no line")
+    weighted = [(feature, feature.number("weight", "poa")) for feature in features]
+    densities = _densities(weighted, [feature.lines.length for feature in features])
+    cell = geometry.cell
+    margin = min(math.ceil(_SIGMAS * sigma / cell), max(geometry.shape) // 2) + 1
+    west, south, east, north = np.add(geometry.bounds, np.array([-1, -1, 1, 1]) * margin * cell)
+    near = shapely.clip_by_rect([feature.lines for feature in features], west, south, east, north)
+    lines, owners = shapely.get_parts(near, return_index=True)
+    edges, line = _edges(lines, west, south, cell)
+    size = geometry.rows + 2 * margin, geometry.columns + 2 * margin
+    cells = lengths_in_cells(edges, densities[owners[line]] * cell, size)
+    if not cells.any():
+        raise ConfigError(f"{document}: it does not overlap the grid; are its coordinates in the right order?")
+    spread: Floats = gaussian_filter(cells, min(sigma / cell, max(size)), mode="constant", truncate=_SIGMAS)
+    return spread[margin:-margin, margin:-margin]
 
 
 def polygon_terrain(document: Path, geometry: Geometry) -> Floats:
     """Each feature's `factor` holds within it, and 1 elsewhere. Where features overlap, the lowest counts."""
-    areas = list(_areas(document, geometry, "factor"))
-    for place, _, factor in areas:
+    areas = _with_area(document, geometry, "factor")
+    for feature, factor in areas:
         if not 0 <= factor <= 1:
-            raise ConfigError(f"{place}: it needs a factor from 0 to 1")
+            raise ConfigError(f"{feature.place}: it needs a factor from 0 to 1")
     terrain, free = np.ones(geometry.shape), np.ones(geometry.shape)
-    for _, shape, factor in sorted(areas, key=lambda area: area[2]):
-        block, covered = _coverage(shape, geometry)
-        taken = np.minimum(covered, free[block])
-        terrain[block] -= taken * (1 - factor)
-        free[block] -= taken
+    for feature, factor in sorted(areas, key=lambda area: area[1]):
+        box, covered = coverage(feature.shape, geometry)
+        taken = np.minimum(covered, free[box.slices])
+        terrain[box.slices] -= taken * (1 - factor)
+        free[box.slices] -= taken
     if free.min() == 1:
         raise ConfigError(f"{document}: it does not overlap the grid; are its coordinates in the right order?")
     return np.maximum(terrain, 0)

@@ -18,6 +18,8 @@ from stream.inference.grids import priors
 
 
 class SavedScene(msgspec.Struct, array_like=True, frozen=True):
+    """A scene as it is stored."""
+
     recipe: str | None
     """The config that gives the prior. One that came from files, which may change, is saved as its values."""
     prior: bytes | None
@@ -34,6 +36,8 @@ def unpacked(saved: bytes, geometry: Geometry) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
+    """The grid, the prior on it, and the terrain's factors."""
+
     geometry: Geometry
     prior: Floats
     terrain: Floats | None
@@ -47,7 +51,7 @@ class Scene:
             prior += _cells(scenario, geometry) * (scenario.weight / total * (1 - scenario.outside))
         if not prior.sum() > 1e-9:
             raise ConfigError("the prior lies wholly beyond the grid; are its coordinates in the right order?")
-        from_files = any(scenario.raster or scenario.polygons for scenario in ground.prior)
+        from_files = any(scenario.raster or scenario.polygons or scenario.lines for scenario in ground.prior)
         recipe = (
             None if from_files else ground.model_dump_json(include={"grid", "prior", "outside"}, exclude_defaults=True)
         )
@@ -79,6 +83,17 @@ def _centre(shape: Centred, geometry: Geometry) -> tuple[float, float]:
 
 
 def _cells(scenario: Scenario, geometry: Geometry) -> Floats:
+    if not scenario.lines:
+        return _shape_cells(scenario, geometry)
+    from stream.estimators.search.polygons import line_prior
+
+    along = line_prior(scenario.lines.file, scenario.lines.sigma, geometry)
+    if (around := scenario.gaussian or scenario.rings) is None:
+        return along
+    return priors.drawn_to(_shape_cells(scenario, geometry), along, geometry, *_centre(around, geometry))
+
+
+def _shape_cells(scenario: Scenario, geometry: Geometry) -> Floats:
     if scenario.gaussian:
         return priors.gaussian(geometry, *_centre(scenario.gaussian, geometry), scenario.gaussian.sigma)
     if scenario.rings:

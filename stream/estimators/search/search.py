@@ -1,10 +1,9 @@
-"""One search: takes in reports, keeps their ledger within its limit, and sums up the belief."""
+"""One search: takes in reports, and keeps their ledger within its limit."""
 
 import math
 from collections import Counter
 from itertools import islice
 from operator import attrgetter
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,7 +12,9 @@ from stream.errors import UnreadableError
 from stream.estimators.search.drift_history import Cause, Vector
 from stream.estimators.search.ledger import LOOK_SIZE, Ledger
 from stream.estimators.search.looks import Detector, Kind, Look
+from stream.estimators.search.maps.snapshot import Barrier
 from stream.estimators.search.reports import Report
+from stream.estimators.search.site import Drawings, Site
 from stream.estimators.search.tracks import Key, SavedTrack, Track
 from stream.inference.arrays import Floats, Ints
 from stream.inference.grids.fixes import TIME
@@ -73,10 +74,14 @@ class Progress(msgspec.Struct):
     sealed_find: bool = False
     withdrawals: list[Withdrawal] = []
     """Those with an end, which also hold for looks that arrive afterwards."""
+    drawings: Drawings = msgspec.field(default_factory=Drawings)
 
 
 class Search:
-    def __init__(self, progress: Progress, ledger: Ledger, tracks: list[SavedTrack], limit: int) -> None:
+    """The evidence about one target, and the searchers who gave it."""
+
+    def __init__(self, progress: Progress, ledger: Ledger, tracks: list[SavedTrack], limit: int, site: Site) -> None:
+        self.site = site
         self.progress = progress
         self.ledger = ledger
         self.scene = ledger.base.scene
@@ -94,6 +99,36 @@ class Search:
     def found(self) -> bool:
         return self.progress.sealed_find or any(look.kind == "confirmed" for look in self.ledger.contacts.values())
 
+    @property
+    def moves(self) -> bool:
+        return self.ledger.course.moves
+
+    @property
+    def areas(self) -> dict[str, bytes]:
+        return self.site.areas(self.progress.drawings, self.scene)
+
+    @property
+    def uses_areas(self) -> bool:
+        """Whether there are named areas, or one that was cut from the prior has been debriefed."""
+        return bool(self.site.filed_areas) or self.progress.drawings.areas_used
+
+    @property
+    def barriers(self) -> dict[str, Barrier]:
+        return self.site.barriers(self.progress.drawings)
+
+    def chance_of(self, look: Look, detector: Detector) -> float:
+        """That the target is where this look would report it."""
+        return self.ledger.belief.chance_of(look, detector, self.ledger.course)
+
+    def add_look(self, look: Look, detector: Detector) -> int:
+        look.detector = self._index_of(detector)
+        return self.ledger.add(look)
+
+    def _index_of(self, detector: Detector) -> int:
+        if detector not in self.ledger.detectors:
+            self.ledger.detectors.append(detector)
+        return self.ledger.detectors.index(detector)
+
     def check(self, report: Report, time: float) -> None:
         """Raises `UnreadableError` if the report cannot be taken in."""
         detector, sealed = report.detector, self.progress.sealed
@@ -108,11 +143,8 @@ class Search:
             if chance > 1 - 1e-11:
                 raise UnreadableError("impossible", "this look could not have missed: it covers all that is possible")
 
-    def take(self, report: Report, time: float) -> None:
-        ledger = self.ledger
-        if report.detector not in ledger.detectors:
-            ledger.detectors.append(report.detector)
-        index = ledger.detectors.index(report.detector)
+    def take(self, report: Report, time: float) -> Whereabouts:
+        ledger, index = self.ledger, self._index_of(report.detector)
         last = Whereabouts(index, report.searcher, time, report.x, report.y, "not_searching")
         withdrawn = any(
             each.covers(report.detector.sensor, report.searcher, time) for each in self.progress.withdrawals
@@ -128,7 +160,10 @@ class Search:
         if last.status in ("swept", "looked") and not self._reaches_grid(report):
             last.status = "off_grid"
             self.skipped["off_grid"] += 1
+            if track := self.tracks.get((index, report.searcher, report.segment)):
+                track.count_dropped("off_grid")
         self._note(last, moved=not report.error and last.status != "inaccurate")
+        return last
 
     def set_flow(self, cause: Cause, velocity: Vector, time: float) -> None:
         self.ledger.change_course(time, cause, velocity)
@@ -136,6 +171,9 @@ class Search:
     def count_reading(self, time: float) -> None:
         self.progress.readings += 1
         self.count_change(time)
+        self.make_room()
+
+    def make_room(self) -> None:
         if self.size > self.limit:
             self._seal()
 
@@ -148,6 +186,13 @@ class Search:
         self._index_tracks()
         return any(struck)
 
+    def erase_tracks(self, tracks: list[Track]) -> None:
+        """As if they had never been loaded, so that they can be again."""
+        for track in tracks:
+            track.erase()
+            del self.tracks[track.key]
+        self._index_tracks()
+
     def note_success(self, success: float) -> None:
         curve, time = self.progress.curve, self.progress.time
         if len(curve) > 1 and time - curve[-2][0] <= (time - curve[0][0]) / _CURVE_POINTS:
@@ -156,38 +201,7 @@ class Search:
         if len(curve) > _CURVE_POINTS:
             del curve[1:-1:2]
 
-    def estimate(self, usual: Detector, suggest: int) -> dict[str, Any]:
-        """`next` is for the sensor that last reported, or else for `usual`."""
-        belief, grid, progress, last = self.ledger.belief, self.scene.geometry, self.progress, self.progress.last
-        detector = self.ledger.detectors[last.detector] if last else usual
-        peak, weight = belief.blend().peak()
-        best, worth = belief.blend(detector.sensor).best_look(detector, self.scene)
-        mass = belief.mass
-        cells, values = [peak, best], [weight / mass, worth / mass]
-        if last and (here := self.searchers.get((detector.sensor, last.searcher), last)):
-            suggested, worths = self._best_cells(detector, here.x, here.y, suggest)
-            cells, values = cells + suggested.tolist(), values + (worths / mass).tolist()
-        places = grid.places([grid.centre(cell) for cell in cells])
-        for index, (place, value) in enumerate(zip(places, values, strict=True)):
-            place["value" if index else "probability"] = min(value, 1.0)
-        return {
-            "success": belief.success,
-            "outside": belief.outside,
-            "peak": places[0],
-            "next": places[1],
-            "suggested": places[2:],
-            "found": self.found,
-            "contacts": sum(look.kind == "open" for look in self.ledger.contacts.values()),
-            "last": last
-            and {"sensor": detector.sensor, "searcher": last.searcher, "status": last.status, "look": last.look},
-            "skipped": {reason: count for reason, count in sorted(self.skipped.items()) if count},
-            "time": iso_time(progress.time),
-            "readings": progress.readings,
-            "revision": progress.revision,
-            "epoch": progress.epoch,
-        }
-
-    def _best_cells(self, detector: Detector, x: float, y: float, count: int) -> tuple[Ints, Floats]:
+    def best_cells(self, detector: Detector, x: float, y: float, count: int) -> tuple[Ints, Floats]:
         """The cells with most weight to find from a place, and that weight."""
         grid, blend = self.scene.geometry, self.ledger.belief.blend(detector.sensor)
         box = grid.box(x, y, x, y, max(detector.reach, grid.cell))
@@ -199,7 +213,7 @@ class Search:
     def _look(self, report: Report, index: int, time: float) -> Look:
         cells = report.cells
         if report.top is not None:
-            cells = self._best_cells(report.detector, report.x, report.y, report.top)[0].tobytes()
+            cells = self.best_cells(report.detector, report.x, report.y, report.top)[0].tobytes()
         kind: Kind = "open" if report.detected else "look"
         return Look(kind, index, report.searcher, time, report.x, report.y, cells=cells, error=report.error)
 

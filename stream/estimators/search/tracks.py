@@ -25,7 +25,7 @@ from stream.inference.grids.fixes import (
 )
 from stream.inference.grids.strides import END_TIME, FIXES, START_TIME, STATUS, STATUSES
 
-_MOST_FIXES_A_LEG = 6000
+MOST_FIXES_A_LEG = 6000
 _FIX_COLUMNS, _STRETCH_COLUMNS = FLAGS + 1, FIXES + 1
 
 Key = tuple[int, str, str]
@@ -33,16 +33,21 @@ Key = tuple[int, str, str]
 
 
 class Leg(msgspec.Struct, array_like=True, gc=False):
+    """The stretches that end in one period of `LEG` seconds."""
+
     stretches: bytes
     looks: list[int]
     """Each stretch's id in the ledger, or 0 if it earned nothing."""
 
 
 class SavedTrack(msgspec.Struct, array_like=True, gc=False):
+    """A track as it is stored."""
+
     key: Key
     fixes: bytes
     legs: dict[int, Leg]
     after_inaccurate: bool
+    dropped: dict[str, int] = {}
 
 
 def _table(stretches: bytes) -> Floats:
@@ -50,6 +55,8 @@ def _table(stretches: bytes) -> Floats:
 
 
 class Track:
+    """Keeps the ledger's stretches in step with a searcher's fixes, in whatever order they come."""
+
     def __init__(self, saved: SavedTrack, ledger: Ledger, skipped: Counter[str]) -> None:
         self.key = saved.key
         self.detector = ledger.detectors[saved.key[0]]
@@ -60,19 +67,47 @@ class Track:
         self._after_inaccurate = saved.after_inaccurate
         self._ledger = ledger
         self._skipped = skipped
+        self._dropped = Counter(saved.dropped)
+        self._count_stretches()
+
+    @property
+    def tally(self) -> Counter[str]:
+        """What became of its fixes, by status."""
+        return self._tally + self._dropped - Counter(swept=self._dropped["off_grid"])
+
+    def count_dropped(self, status: str) -> None:
+        self._dropped[status] += 1
+
+    def _count_stretches(self) -> None:
+        table = self.stretches
+        counts = np.bincount(table[:, STATUS].astype(np.int64), table[:, FIXES], len(STATUSES))
+        self._tally = Counter(dict(zip(STATUSES, map(int, counts), strict=True)))
+
+    def shift(self, seconds: float) -> None:
+        """Moves all its times. Legs lie on fixed times, so its stretches are made again."""
+        self.erase()
+        self._skipped.update(self._dropped)
+        self.fixes[:, TIME] += seconds
+        if len(self.fixes):
+            self._work_out(0, len(self.fixes))
+
+    def erase(self) -> None:
+        for number in list(self._legs):
+            self._replace(number, b"")
+        self._skipped.subtract(self._dropped)
 
     def save(self) -> SavedTrack:
-        return SavedTrack(self.key, self.fixes.tobytes(), self._legs, self._after_inaccurate)
+        return SavedTrack(self.key, self.fixes.tobytes(), self._legs, self._after_inaccurate, dict(self._dropped))
 
     @property
     def stretches(self) -> Floats:
         return _table(b"".join(leg.stretches for _, leg in sorted(self._legs.items())))
 
     def check_room(self, time: float) -> None:
-        if len(self.fixes) >= _MOST_FIXES_A_LEG:
+        if len(self.fixes) >= MOST_FIXES_A_LEG:
             first, end = self._span(int(time // LEG))
-            if end - first >= _MOST_FIXES_A_LEG:
-                raise UnreadableError("too_many_fixes", f"a track takes at most {_MOST_FIXES_A_LEG} fixes in 2 minutes")
+            if end - first >= MOST_FIXES_A_LEG:
+                raise UnreadableError("too_many_fixes", f"a track takes at most {MOST_FIXES_A_LEG} fixes in 2 minutes")
 
     def has(self, time: float, x: float, y: float) -> bool:
         first, end = (_find(self.fixes[:, TIME], time, side) for side in (False, True))
@@ -83,6 +118,7 @@ class Track:
         if accuracy > self.detector.max_accuracy:
             self._after_inaccurate = True
             self._skipped["inaccurate"] += 1
+            self.count_dropped("inaccurate")
             return "inaccurate"
         count = place = len(self.fixes)
         if count and time <= self.fixes[-1, TIME]:
@@ -123,6 +159,8 @@ class Track:
         if swept:
             self._room[0, FLAGS] = int(self._room[0, FLAGS]) | AFTER_SWEPT
         self.fixes = self._room[:]
+        self._dropped.clear()
+        self._count_stretches()
 
     def _span(self, leg: int) -> tuple[int, int]:
         times = self.fixes[:, TIME]
@@ -144,10 +182,11 @@ class Track:
         if end < len(fixes) or before != after:  # Whether somebody stood is judged over several finished legs.
             start = min(start, _find(fixes[:, TIME], (before + 1 - STANDING_LEGS) * LEG, False))
             last = max(last, _find(fixes[:, TIME], (after + 1 + STANDING_LEGS) * LEG, False))
+        limits = detector.jitter, detector.max_gap, detector.max_speed, detector.known_step, detector.longest_gap
         while start < last:
             number = int(fixes[start, TIME] // LEG)
             first, start = self._span(number)
-            found = strides.stretches(fixes, first, start, detector.jitter, detector.max_gap, detector.max_speed)
+            found = strides.stretches(fixes, first, start, *limits)
             self._replace(number, found.tobytes())
 
     def _replace(self, number: int, stretches: bytes) -> None:
@@ -169,11 +208,13 @@ class Track:
         for stretch, gone in before.items():
             for look in gone:
                 self._ledger.remove(look)
+                self._tally[STATUSES[int(stretch[STATUS])]] -= int(stretch[FIXES])
                 if not look:
                     self._skipped[STATUSES[int(stretch[STATUS])]] -= int(stretch[FIXES])
         return looks
 
     def _enter(self, row: list[float]) -> int:
+        self._tally[STATUSES[int(row[STATUS])]] += int(row[FIXES])
         if row[STATUS] != strides.SWEPT:
             self._skipped[STATUSES[int(row[STATUS])]] += int(row[FIXES])
             return 0

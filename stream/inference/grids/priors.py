@@ -9,6 +9,7 @@ from stream.inference.grids.grid import Grid
 
 _BEARINGS = 2880
 _NEAR_CELLS = 12
+_LEAST_ATTRACTION = 1e-4
 
 
 def gaussian(grid: Grid, x: float, y: float, sigma: float) -> Floats:
@@ -59,3 +60,16 @@ def rings(grid: Grid, x: float, y: float, quantiles: dict[float, float]) -> Floa
         cells *= max(float(between(*map(np.array, grid.bounds))) - near.sum(), 0) / far
     cells[rows, columns] = near
     return cells
+
+
+def drawn_to(cells: Floats, attraction: Floats, grid: Grid, x: float, y: float) -> Floats:
+    """Moves probability round a centre to where `attraction` is high. The share at each distance stays as it was.
+
+    At a distance where nothing attracts, it stays where it is.
+    """
+    bands = (grid.distances(grid.whole, x, y) / (2 * grid.cell)).astype(np.int64).ravel()
+    bands -= bands.min()
+    drawn = cells.ravel() * (attraction.ravel() + _LEAST_ATTRACTION * attraction.max() + 1e-300)
+    scales = np.bincount(bands, cells.ravel()) / np.maximum(np.bincount(bands, drawn), 1e-300)
+    moved: Floats = (drawn * scales[bands]).reshape(cells.shape)
+    return moved

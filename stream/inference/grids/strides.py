@@ -90,8 +90,15 @@ def _emit(fixes: Floats, start: int, end: int, status: int, out: Floats, count: 
 
 
 @kernel
-def stretches(fixes: Floats, first: int, end: int, jitter: float, max_gap: float, max_speed: float) -> Floats:
-    """The stretches that end at the fixes of one leg."""
+def stretches(
+    fixes: Floats, first: int, end: int,
+    jitter: float, max_gap: float, max_speed: float, known_step: float, longest_gap: float,
+) -> Floats:  # fmt: skip
+    """The stretches that end at the fixes of one leg.
+
+    Fixes over `max_gap` apart are still joined, up to `longest_gap`, if the step between them is at most `known_step`
+    and clearly longer than their error. That is how a phone reports when it goes by distance and not by time.
+    """
     earliest, origin, max_speed = max(first - _LOOK_BACK, 0), max(first - 1, 0), max_speed * _SPEED_TOLERANCE
     wild = wild_fixes(fixes, earliest, end, jitter, max_gap, max_speed)
     while origin > earliest and wild[origin - earliest]:
@@ -106,13 +113,17 @@ def stretches(fixes: Floats, first: int, end: int, jitter: float, max_gap: float
             count = _emit(steady, fix - 1, fix, WILD, out, count)
             continue
         flags = int(fixes[origin + last, FLAGS]) | int(fixes[origin + fix, FLAGS])
-        start = last
+        start, seconds, step = last, steady[fix, TIME] - steady[last, TIME], apart(steady, last, fix)
         if flags & STRUCK:
             status = WITHDRAWN
-        elif steady[fix, TIME] - steady[last, TIME] > max_gap:
+        elif seconds > max_gap and (seconds > longest_gap or step > known_step):
             status = INACCURATE if int(fixes[origin + fix, FLAGS]) & AFTER_INACCURATE else GAP
         elif flags & IDLE:
             status = NOT_SEARCHING
+        elif seconds > max_gap and step < 3 * max(
+            jitter, fixes[origin + last, ACCURACY], fixes[origin + fix, ACCURACY]
+        ):
+            status = STANDING
         else:
             stride = max(steady[fix, ACCURACY], steady[anchor, ACCURACY], least_stride)
             if apart(steady, last, fix) <= stride:

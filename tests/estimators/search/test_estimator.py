@@ -153,7 +153,8 @@ BODIES = st.builds(
 def test_no_message_raises_or_spoils_the_belief(feed):
     result = replay(config(motion=DRIFT, publish="every"), [LOOK, *feed])
     for estimate in result.on("s/a"):
-        assert 0 <= estimate["success"] <= 1 and 0 <= estimate["outside"] <= 1 and 0 <= estimate["next"]["value"] <= 1
+        assert 0 <= estimate["success"] <= 1 and 0 <= estimate["outside"] <= 1
+        assert estimate["next"] is None if estimate["found"] else 0 <= estimate["next"]["value"] <= 1
     assert result.engine.estimators["s"].snapshot("a").probability.sum() + estimate["outside"] == approx(1)
 
 
@@ -197,6 +198,8 @@ def test_the_last_routes_survive_a_restart():
     first = replay(config(views=False), [LOOK, command("plan", wish)])
     first.engine.take_changes()
     (routes,) = first.jobs[-1].run()
+    assert first.engine.take_changes() == [] and first.engine.estimators["s"].detail("a")["routes"] is None
+    first.engine.process(as_messages([(first.jobs[-1].kept_by, routes.payload, 5)]))
     second, _ = restarted(first, config(views=False))
     assert second.engine.estimators["s"].detail("a")["routes"] == orjson.loads(routes.payload)
     assert orjson.loads(routes.payload)["time"] == "2027-01-15T08:00:01Z"
@@ -229,7 +232,8 @@ def test_a_new_config_changes_nothing_that_is_past(tmp_path):
         changed["estimators"]["s"]["sensors"]["diver"] |= {"sweep": {"width": 9}}
         second, misfits = restarted(first, changed)
         before = first.last("s/a")
-        assert not misfits and second.engine.estimate("s", "a") == before
+        advice = dict.fromkeys(["next", "suggested", "sensors"])  # which is for the sensors as they now are
+        assert not misfits and second.engine.estimate("s", "a") | advice == before | advice
         second.add(second.engine.process(as_messages([("sonar/a/boat", {"x": 0, "y": 0}, 10)])))
         found_now = 0.1 * (1 - before["outside"]) * (1 - before["success"])
         assert second.last("s/a")["success"] == approx(before["success"] + found_now)

@@ -153,7 +153,7 @@ TRAIL = {
         ("terrain", "a.npy", np.full((100, 100), 80), "from 0 to 1"),
         ("terrain", "a.json", rectangle(0, 0, 1, 1), "needs a factor"),
         ("terrain", "a.json", rectangle(500, 0, 600, 1, factor=0.5), "does not overlap"),
-        ("polygons", "a.json", TRAIL, "a weight but no area"),
+        ("polygons", "a.json", TRAIL, "a weight but no area.*`lines`"),
         ("polygons", "a.json", "{", "not GeoJSON"),
         ("polygons", "a.json", [1], "not GeoJSON"),
         ("polygons", "a.json", {"type": "Point", "coordinates": [1, 2]}, "no polygon"),

@@ -1,10 +1,11 @@
 """A search belief at one moment, with what is needed to plan on it and to draw it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -20,6 +21,15 @@ def projection(crs: str) -> Any:
     return Proj(crs)
 
 
+class Barrier(msgspec.Struct, array_like=True, frozen=True):
+    """Ground that routes must keep out of."""
+
+    shape: bytes
+    """WKB, on the grid's plane."""
+    sensors: tuple[str, ...]
+    """Whom it keeps out. None at all stands for everybody."""
+
+
 @dataclass(frozen=True, slots=True)
 class Sweeper:
     """A sensor that searches along its track."""
@@ -31,6 +41,8 @@ class Sweeper:
     """The factor on its width in each cell."""
     working: float = 1.0
     """The chance that it works at all."""
+    keep_out: tuple[bytes, ...] = ()
+    """The shapes of its barriers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +56,23 @@ class Searcher:
 
 
 @dataclass(frozen=True, slots=True)
+class Lead:
+    """A clue or contact that still counts."""
+
+    id: int
+    kind: str
+    """`clue`, `open` or `confirmed`."""
+    x: float
+    y: float
+    error: float
+    probability: float
+    note: str
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
+    """A copy of all that maps and plans need of a search, which any thread may use."""
+
     probability: Floats
     """Rows by columns, row 0 at the lowest y. It sums to 1 less `outside`."""
     x: float
@@ -60,6 +88,13 @@ class Snapshot:
     """The target's mean velocity along x and y."""
     diffusion: float = 0.0
     """How much the variance of its position along each axis grows in a second."""
+    areas: Callable[[], Mapping[str, bytes]] = dict
+    """Gives each area's shape as WKB. Cutting them is put off until somebody asks."""
+    barriers: Mapping[str, Barrier] = field(default_factory=dict)
+    pod_maps: tuple[Floats, Floats] | None = None
+    """The probability in each cell had nobody looked, and the part of it that the looks would have missed."""
+    leads: tuple[Lead, ...] = ()
+    success: float = 0.0
 
     @property
     def corner(self) -> Floats:

@@ -1,0 +1,75 @@
+"""What the bodies of a search's commands share: checking, places, times and names."""
+
+import reprlib
+from collections.abc import Collection
+from datetime import UTC
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, ValidationError
+
+from stream.config.base import Model, Name, first_problem
+from stream.config.search.ground import Centred
+from stream.errors import refusal, suggestion
+from stream.estimators.search.geometry import Geometry
+from stream.estimators.search.looks import Detector
+from stream.estimators.search.search import Search
+from stream.readings.times import iso_time, parse_time
+
+Body = TypeVar("Body", bound=Model)
+Label = Annotated[Name, Field(max_length=256)]
+Answer = dict[str, Any]
+"""What a command did: `text` in words, beside any figures."""
+
+_CLOCK_SLACK = 300.0
+
+
+def read_body(model: type[Body], body: Any) -> Body:
+    try:
+        return model.model_validate(body)
+    except ValidationError as error:
+        raise refusal(first_problem(error)) from None
+
+
+def fields_of(body: Any, *keys: str) -> dict[str, Any]:
+    """A command's body as an object. A bare value stands for the first key."""
+    fields = body if isinstance(body, dict) else {} if body in (None, "") else {keys[0]: body}
+    for key in fields.keys() - set(keys):
+        raise refusal(f"unknown key {reprlib.repr(key)}; {suggestion(key[:100], keys)}")
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def moment(written: Any) -> float:
+    if isinstance(written, str) and ":" in written and not set(written[10:].upper()) & set("Z+-"):
+        raise refusal(f"give the time {reprlib.repr(written)} with its zone, such as Z or +02:00")
+    return parse_time(written, UTC)
+
+
+def time_of_look(search: Search, written: Any, now: float) -> float:
+    time = now if written is None else moment(written)
+    if time > now + _CLOCK_SLACK:
+        raise refusal(f"the time {iso_time(time)} is in the future")
+    if (sealed := search.progress.sealed) is not None and time < sealed:
+        raise refusal(f"the ledger is full, and reaches back only to {iso_time(sealed)}")
+    return time
+
+
+def place_of(place: Centred, geometry: Geometry) -> tuple[float, float]:
+    if place.x is not None and place.y is not None:
+        return place.x, place.y
+    if place.lat is None or place.lon is None:
+        raise refusal("give its place, as x and y or as lat and lon")
+    if geometry.crs is None:
+        raise refusal("the grid is a plane, so a place needs x and y")
+    return geometry.to_plane(place.lat, place.lon)
+
+
+def known_name(name: str, names: Collection[str], what: str) -> str:
+    """The name as it is spelled there. Letter case counts only where it tells two apart."""
+    alike = [each for each in names if each.casefold() == name.strip().casefold()]
+    if name not in names and len(alike) != 1:
+        raise refusal(f"there is no {what} {name!r}; {suggestion(name, names)}")
+    return name if name in names else alike[0]
+
+
+def sensor_named(search: Search, name: str) -> Detector:
+    return search.site.detectors[known_name(name, search.site.detectors, "sensor")]

@@ -1,0 +1,65 @@
+"""Reads the placemarks of KML, as CalTopo, QGIS and Google Earth write it."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import Any
+from xml.etree.ElementTree import Element, iterparse
+
+_OUTLINES = ("outerBoundaryIs", "innerBoundaryIs")
+
+
+def unzipped(content: bytes, most_bytes: int) -> bytes:
+    """The KML in a KMZ file, or else the content as it is. Raises `ValueError`."""
+    if not content.startswith(b"PK\x03\x04"):
+        return content
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            for member in archive.infolist():
+                if member.filename.lower().endswith(".kml"):
+                    if member.file_size > most_bytes:
+                        raise ValueError(f"it unzips to more than the limit of {most_bytes >> 20} MB")
+                    return archive.read(member)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"the zip archive cannot be read: {error}") from None
+    raise ValueError("it is a zip archive with no KML in it")
+
+
+def finished_elements(content: bytes | str, *tags: str) -> Iterator[Element]:
+    """Each element with one of these tags, without namespaces. It is emptied afterwards, so memory stays small."""
+    source = io.BytesIO(content.lstrip()) if isinstance(content, bytes) else io.StringIO(content.lstrip())
+    for _, element in iterparse(source):
+        element.tag = element.tag.rpartition("}")[2]
+        if element.tag in tags:
+            yield element
+            element.clear()
+
+
+def positions(element: Element) -> list[list[float]]:
+    """The longitudes and latitudes of a line or ring."""
+    written = re.sub(r"\s*,\s*", ",", " ".join((element.findtext(".//coordinates") or "").split()))
+    return [[float(number) for number in position.split(",")[:2]] for position in written.split()]
+
+
+def as_geojson(content: bytes) -> dict[str, Any]:
+    """The polygons and lines, with each placemark's name and extended data as its properties."""
+    return {
+        "type": "FeatureCollection",
+        "features": [_feature(placemark) for placemark in finished_elements(content, "Placemark")],
+    }
+
+
+def _feature(placemark: Element) -> dict[str, Any]:
+    properties = {data.get("name"): data.findtext("value") for data in placemark.iter("Data")}
+    properties |= {data.get("name"): data.text for data in placemark.iter("SimpleData")}
+    if name := placemark.findtext("name"):
+        properties["name"] = name
+    parts: list[dict[str, Any]] = [
+        {"type": "LineString", "coordinates": positions(line)} for line in placemark.iter("LineString")
+    ]
+    for polygon in placemark.iter("Polygon"):
+        rings = [positions(ring) for side in _OUTLINES for ring in polygon.iterfind(f"{side}/LinearRing")]
+        parts.append({"type": "Polygon", "coordinates": rings})
+    return {"properties": properties, "geometry": {"type": "GeometryCollection", "geometries": parts}}
