@@ -7,6 +7,8 @@ from typing import Literal
 
 import msgspec
 
+from stream.estimators.columns import EstimateColumns, ReadingColumns
+from stream.estimators.stretches import Correction, SettledSegment, StaleInterval
 from stream.readings.messages import Message, Readings
 from stream.readings.topics import encode_level
 
@@ -81,6 +83,11 @@ class Output:
     jobs: list[Job] = field(default_factory=list)
     readings: list[tuple[str, Readings]] = field(default_factory=list)
     """What each estimator was handed, for those who chart it."""
+    estimates: list[EstimateColumns] = field(default_factory=list)
+    accepted: list[ReadingColumns] = field(default_factory=list)
+    segments: list[SettledSegment] = field(default_factory=list)
+    stale: list[StaleInterval] = field(default_factory=list)
+    labels: list[Correction] = field(default_factory=list)
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Events by estimator and name: readings, duplicates, late, bad_clock, lost, forced, expired."""
 

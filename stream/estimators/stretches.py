@@ -35,3 +35,14 @@ class Unsettled(msgspec.Struct, gc=False):
     stale_since: float | None = None
     alerts: list[tuple[str, float]] = []
     """The name of each active alert, and when it was raised."""
+
+
+class Correction(msgspec.Struct, gc=False):
+    """A `label` command that was accepted at `time`: the entity was in `state` from `start` to `end`."""
+
+    estimator: str
+    entity: str
+    state: str
+    start: float
+    end: float
+    time: float
