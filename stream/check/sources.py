@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from stream.config.shared_inputs import shared_inputs
 from stream.config.source import EstimatorConfig, Source, captures_of
 from stream.estimators.kinds import kind_of
 
@@ -12,7 +13,10 @@ _FOREIGN_WILDCARD = re.compile(r"\*+|<\w+>|%\w+%")
 def source_warnings(config: EstimatorConfig) -> list[str]:
     """Once each, however many inputs share a topic."""
     pooled = kind_of(config).pools_devices
-    found = (warning for source in config.sources().values() for warning in _about(source, pooled))
+    shared = shared_inputs(config)
+    found = (
+        warning for name, source in config.sources().items() for warning in _about(source, pooled or name in shared)
+    )
     return list(dict.fromkeys(found))
 
 

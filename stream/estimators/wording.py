@@ -19,12 +19,12 @@ def percent(probability: float) -> str:
     return f"{100 * probability:.3g}%"
 
 
-def describe_source(name: str, source: Source) -> str:
+def describe_source(name: str, source: Source, shared: bool = False) -> str:
     paths = source.value_paths(name)
     bare = " (or a bare value)" if paths == (name,) and not source.field else ""
     words = f"{listed(paths)}{bare} on {source.topic}" if paths else f"on {source.topic}"
     if source.where:
         wanted = {path: values if isinstance(values, list) else [values] for path, values in source.where.items()}
         words += " where " + listed(f"{path} is {listed(values, 'or')}" for path, values in wanted.items())
-    words += f", for the entity {source.entity_template()}"
+    words += ", for every entity" if shared else f", for the entity {source.entity_template()}"
     return words + (f", timed by {source.time}" if source.time else "")

@@ -1,10 +1,11 @@
 """What goes into the engine, and what an estimator is handed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from stream.inference.arrays import Floats
 
@@ -29,6 +30,17 @@ class Match(msgspec.Struct, gc=False, eq=False):
     """Whether this is their availability topic. The record is then True for online and False for offline."""
 
 
+class Row(NamedTuple):
+    """One row of `Readings`."""
+
+    entity: str
+    record: Any
+    match: Match
+    message: Message
+    time: float
+    clock: float
+
+
 @dataclass(slots=True)
 class Readings:
     """One estimator's share of a batch, in order, a row for each record.
@@ -50,6 +62,17 @@ class Readings:
 
     def __len__(self) -> int:
         return len(self.entities)
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Readings":
+        """There must be at least one."""
+        entities, records, matches, messages, time, clock = map(list, zip(*rows, strict=True))
+        return cls(entities, records, matches, messages, np.array(time, np.float64), np.array(clock, np.float64))
+
+    def rows(self) -> Iterator[Row]:
+        return map(
+            Row, self.entities, self.records, self.matches, self.messages, self.time.tolist(), self.clock.tolist()
+        )
 
     def take(self, rows: Sequence[int]) -> "Readings":
         """Only these rows, which must be in rising order."""

@@ -7,6 +7,7 @@ from typing import Any
 from stream.config.base import Model, format_duration
 from stream.config.discrete import DiscreteConfig, HmmConfig, Length, PosteriorConfig
 from stream.config.inputs import Input
+from stream.config.shared_inputs import shared_inputs
 from stream.estimators.wording import MOST_LISTED, describe_source, listed, percent
 
 
@@ -18,7 +19,7 @@ def describe(config: DiscreteConfig) -> Iterator[str]:
     else:
         yield f"weighs fixed explanations. Before any reading it is {states}."
     for name, source in config.sources().items():
-        yield f"Input {name} is {describe_source(name, source)}. {_counts(config, source)}"
+        yield f"Input {name} is {describe_source(name, source, name in shared_inputs(config))}. {_counts(config, source)}"
         yield from (f"  {line}" for line in islice(_likelihood(source, config.names), MOST_LISTED))
     if isinstance(config.threshold, dict):
         for state, level in config.threshold.items():

@@ -5,6 +5,7 @@ from typing import Any
 
 from stream.config.base import format_duration
 from stream.config.search import SearchConfig
+from stream.config.shared_inputs import shared_inputs
 from stream.estimators.wording import describe_source, listed, percent
 
 
@@ -24,7 +25,7 @@ def describe(config: SearchConfig) -> Iterator[str]:
     yield f"The prior is {listed(f'{shape} ({percent(each.weight / total)})' for shape, each in shapes)}."
     sources = config.sources()
     for name, sensor in config.sensors.items():
-        yield f"Sensor {name} reports {describe_source(name, sources[name])}."
+        yield f"Sensor {name} reports {describe_source(name, sources[name], name in shared_inputs(config))}."
         if sweep := sensor.sweep:
             yield f"  It sweeps {sweep.width:g}{unit} wide along its track, with the {sweep.curve} curve."
             limits = f"gaps over {format_duration(sweep.max_gap)} or travel over {sweep.max_speed:g}{unit}/s"
