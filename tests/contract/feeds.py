@@ -21,7 +21,7 @@ def _search_command(rng):
             ("reset", {"keep_looks": rng.random() < 0.5}),
             ("withdraw", {"look": rng.randint(1, 4)}),
             ("dismiss", {"look": rng.randint(1, 4)}),
-            ("plan", {"searchers": [{"x": 0, "y": 0, "distance": 5}]}),
+            ("plan", {"start": {"x": 0, "y": 0}, "distance": 5, "width": 2}),
         ]
     )
 

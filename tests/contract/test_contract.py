@@ -12,7 +12,6 @@ from tests.contract.feeds import BROKEN, ENTITIES, generate, unacceptable
 from tests.examples import EXAMPLES
 from tests.support import Result, replay
 
-
 SEEDS = range(int(os.environ.get("CONTRACT_SEEDS", 1)))
 CASES = [(name, "changes", 0, False) for name in EXAMPLES]
 CASES += [(name, publish, seed, True) for name in EXAMPLES for publish in ("changes", "every") for seed in SEEDS]

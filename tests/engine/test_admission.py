@@ -67,7 +67,7 @@ def test_an_empty_payload_makes_no_entity():
 
 
 def test_an_entity_that_a_command_begins_is_limited_and_expires():
-    plan = {"searchers": [{"x": 0, "y": 0, "distance": 5}]}
+    plan = {"start": {"x": 0, "y": 0}, "distance": 5, "width": 2}
     feed = [(f"beliefs/_command/e/{name}/plan", plan) for name in "ab"]
     result = replay(config_of(WRECK | {"expire": "1min"}, limits={"entities": 1}), feed, finish=False)
     assert [each.code for each in result.rejections] == ["too_many_entities"]
