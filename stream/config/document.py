@@ -17,6 +17,7 @@ from stream.errors import ConfigError
 
 MAX_VALUES = 20_000_000
 MAX_DEPTH = 32
+MAX_MERGED = 1_000_000
 
 _LONG_TEXT = 20_000
 _DEPTH_CHANGES = {MappingStartEvent: 1, SequenceStartEvent: 1, MappingEndEvent: -1, SequenceEndEvent: -1}
@@ -44,6 +45,8 @@ class Document:
         self._name = name
         self._yaml = YAML(typ="safe", pure=True)
         self._converted: dict[int, tuple[Any, int]] = {}
+        self._merged: dict[int, dict[str, tuple[Node, Node]]] = {}
+        self._merged_keys = 0
         try:
             self._root = self._compose(text)
         except MarkedYAMLError as error:
@@ -94,14 +97,19 @@ class Document:
         return self._converted[id(node)]
 
     def _pairs(self, node: MappingNode, depth: int = 0) -> dict[str, tuple[Node, Node]]:
+        if id(node) in self._merged:
+            return self._merged[id(node)]
         merged: dict[str, tuple[Node, Node]] = {}
         own: dict[str, tuple[Node, Node]] = {}
         for key, value in node.value:
             if key.tag == _TAG + "merge":
                 for other in value.value if isinstance(value, SequenceNode) else [value]:
-                    if not isinstance(other, MappingNode) or depth > 4:
-                        raise self._error(key, "<< takes mappings, merged at most five deep")
+                    if not isinstance(other, MappingNode) or depth > MAX_DEPTH:
+                        raise self._error(key, f"<< takes mappings, merged at most {MAX_DEPTH} deep")
                     merged = self._pairs(other, depth + 1) | merged
+                    self._merged_keys += len(merged)
+                    if self._merged_keys > MAX_MERGED:
+                        raise self._error(key, f"<< merges more than {MAX_MERGED:,} keys in all")
             elif not isinstance(key, ScalarNode):
                 raise self._error(key, "a key must be plain text; put quotes around text that starts with { or [")
             elif (name := as_name(self._scalar(key)) or key.value) in own:
@@ -110,7 +118,7 @@ class Document:
                 if node.flow_style and value.tag == _TAG + "null" and not value.value:
                     self._refuse_slip(key, [before for _, before in own.values()])
                 own[name] = key, value
-        return merged | own
+        return self._merged.setdefault(id(node), merged | own)
 
     def _refuse_slip(self, key: ScalarNode, earlier: list[Node]) -> None:
         """Between braces, `a: 1,5` and `a:1` each make a key that has no value."""

@@ -105,3 +105,15 @@ def test_a_mistake_that_shows_only_when_it_is_built_names_the_file_too():
     outline = GOOD[: GOOD.index("        gaussian:")]
     with pytest.raises(ConfigError, match=r"^c\.yaml: estimators\.lamp\.inputs\.lux.*fit"):
         Engine(parse_config(outline, name="c.yaml"))
+
+
+def test_nested_merges_cost_no_more_than_their_text():
+    levels = [f"  l{n + 1}: &l{n + 1} {{<<: [{', '.join([f'*l{n}'] * 40)}]}}\n" for n in range(20)]
+    config = parse_config(GOOD.replace("  lamp:", "  lamp: &l0") + "".join(levels))
+    assert config.estimators["l20"] == config.estimators["lamp"]
+
+
+def test_merges_past_the_limit_are_refused():
+    wide = ", ".join(f"k{n}: 1" for n in range(1100))
+    with pytest.raises(ConfigError, match="merges more than 1,000,000 keys"):
+        parse_config(f"a: &a {{{wide}}}\nb: {{<<: [{', '.join(['*a'] * 1000)}]}}")

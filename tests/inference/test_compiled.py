@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+import pytest
 
 SCRIPT = """
 import stream.inference
@@ -44,16 +47,49 @@ from stream.inference.jit.compiled import internal
 def plus(x):
     return x + {}
 """
+READ_ONLY = """
+import tempfile
+
+def refuse(*_, **__):
+    raise PermissionError
+
+tempfile.TemporaryFile = refuse  # numba's test of a folder; permissions would not stop root
+"""
+NEWER_NUMBA = """
+from numba.core import caching, cpu
+from stream.inference.jit import compiled
+
+compiled._LIBRARY_INTERNALS = ("_renamed",)
+compiled.resolve_name = lambda _: object()
+caching.IndexDataCacheFile.__init__ = lambda *_, **__: None
+"""
 
 
-def test_a_kernel_is_cached_until_a_callee_in_another_file_changes(tmp_path):
-    def run(addend):
+@pytest.fixture
+def run(tmp_path):
+    def run(addend=1, before=""):
         (tmp_path / "callee.py").write_text(CALLEE.format(addend))
-        command = [sys.executable, "-B", "-c", SCRIPT]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout.split()
+        command = [sys.executable, "-B", "-c", before + SCRIPT]
+        environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
     (tmp_path / "caller.py").write_text(CALLER)
-    assert [run(1), run(1), run(2)] == [["compiling", "4"], ["4"], ["compiling", "6"]]
+    return run
+
+
+def test_a_kernel_is_cached_until_its_files_are_damaged_or_a_callee_in_another_file_changes(tmp_path, run):
+    assert run() == ["compiling", "4"]
+    for suffix in "nbi", "nbc":
+        (file,) = tmp_path.glob(f"__pycache__/*.{suffix}")
+        file.write_bytes(b"")
+        assert run() == ["compiling", "4"]
+    assert [run(), run(2)] == [["4"], ["compiling", "6"]]
+
+
+@pytest.mark.parametrize("before", [READ_ONLY, NEWER_NUMBA], ids=["read-only", "newer numba"])
+def test_a_kernel_runs_without_a_cache(tmp_path, run, before):
+    assert run(before=before) == ["compiling", "4"]
+    assert not list(tmp_path.glob("**/*.nbi"))
 
 
 def test_nothing_is_left_to_load_after_warming():

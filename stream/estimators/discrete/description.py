@@ -19,7 +19,8 @@ def describe(config: DiscreteConfig) -> Iterator[str]:
     else:
         yield f"weighs fixed explanations. Before any reading it is {states}."
     for name, source in config.sources().items():
-        yield f"Input {name} is {describe_source(name, source, name in shared_inputs(config))}. {_counts(config, source)}"
+        reads = describe_source(name, source, name in shared_inputs(config))
+        yield f"Input {name} is {reads}. {_counts(config, source)}"
         yield from (f"  {line}" for line in islice(_likelihood(source, config.names), MOST_LISTED))
     if isinstance(config.threshold, dict):
         for state, level in config.threshold.items():

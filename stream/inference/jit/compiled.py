@@ -1,19 +1,19 @@
 """The one way to compile a kernel: cached on disk, free of the GIL, and safe with infinities.
 
-`_ForLinking`, `_load` and the cache's stamp reach beneath numba's public interface, so its version is bounded.
+To compile and load faster, this module and `caching` reach beneath numba's public interface. Wherever a newer numba
+lacks what they reach for, its stock behaviour is used: slower to start, with the same results.
 """
 
-import hashlib
-import re
-import sys
 from collections.abc import Callable
-from functools import cache, partial
-from pathlib import Path
+from contextlib import suppress
+from functools import cache
+from pkgutil import resolve_name
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import compiler, event
-from numba.core.runtime import rtsys
+
+from stream.inference.jit.caching import enable_caching
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,7 +24,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "nsz"},
     "no_cfunc_wrapper": True,
 }
-_IMPORT = re.compile(rb"^from (stream[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_UNDOCUMENTED_OPTIONS = {"_nrt", "no_cfunc_wrapper", "no_cpython_wrapper"}
+_LIBRARY_INTERNALS = ("_optimize_final_module", "_finalized", "_get_module_for_linking")
 
 
 def kernel(function: Function) -> Function:
@@ -78,7 +79,13 @@ class _ForLinking(compiler.Compiler):  # type: ignore[misc]
     """
 
     def compile_extra(self, function: Any) -> Any:
-        library = self.state.library = self.state.targetctx.codegen().create_library(function.__qualname__)
+        with suppress(AttributeError):
+            library = self.state.targetctx.codegen().create_library(function.__qualname__)
+            if all(hasattr(library, name) for name in _LIBRARY_INTERNALS):
+                self._defer(library)
+        return super().compile_extra(function)
+
+    def _defer(self, library: Any) -> None:
         library.enable_object_caching()
         optimise = library._optimize_final_module
 
@@ -90,14 +97,12 @@ class _ForLinking(compiler.Compiler):  # type: ignore[misc]
             optimise()
 
         library._optimize_final_module = set_aside
-        return super().compile_extra(function)
+        self.state.library = library
 
 
 def _internal(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(_nrt=False, no_cpython_wrapper=True, pipeline_class=_ForLinking, **(_OPTIONS | options))(
-        function
-    )
-    if not numba.config.DISABLE_JIT:
+    compiled = _njit(function, _nrt=False, no_cpython_wrapper=True, pipeline_class=_ForLinking, **options)
+    with suppress(AttributeError):
         # numba would compile it again for each constant argument, and for each width of integer.
         template = compiled.get_call_template
         compiled.get_call_template = lambda kinds, named: template([_widened(kind) for kind in kinds], named)
@@ -109,37 +114,16 @@ def _widened(kind: Any) -> Any:
 
 
 def _cached(function: Function, **options: Any) -> Function:
-    compiled = numba.njit(cache=True, **_OPTIONS, **options)(function)
-    if not numba.config.DISABLE_JIT:
-        # numba stamps a kernel with its own file alone, and would go on using an old copy of a callee from another.
-        compiled._cache._cache_file._source_stamp = _stamp(function.__module__)
-        compiled._cache.load_overload = partial(_load, compiled._cache)
-    return cast(Function, compiled)
+    compiled = _njit(function, **options)
+    return cast(Function, compiled if enable_caching(compiled) else _njit(function, **options))
 
 
-def _load(stored: Any, signature: Any, context: Any) -> Any:
-    """numba would first import everything that it can compile, and scipy. Machine code needs only its runtime."""
-    rtsys.initialize(context)
-    with stored._guard_against_spurious_io_errors():
-        return stored._load_overload(signature, context)
+def _njit(function: Callable[..., Any], **options: Any) -> Any:
+    return numba.njit(**{name: value for name, value in (_OPTIONS | options).items() if _is_option(name)})(function)
 
 
 @cache
-def _stamp(module: str) -> bytes:
-    """A digest of a module's source, and that of every module of ours that it imports, however indirectly."""
-    reached, waiting = set(), [module]
-    while waiting:
-        if (name := waiting.pop()) in reached or name not in sys.modules:
-            continue
-        reached.add(name)
-        for package, names in _IMPORT.findall(_source(name)):
-            waiting += [
-                package.decode(),
-                *(f"{package.decode()}.{word}" for word in re.findall(r"\w+", names.decode())),
-            ]
-    return hashlib.sha256(b"".join(map(_source, sorted(reached)))).digest()
-
-
-@cache
-def _source(module: str) -> bytes:
-    return Path(str(sys.modules[module].__file__)).read_bytes()
+def _is_option(name: str) -> bool:
+    with suppress(ImportError, AttributeError):
+        return name not in _UNDOCUMENTED_OPTIONS or hasattr(resolve_name("numba.core.cpu:CPUTargetOptions"), name)
+    return False

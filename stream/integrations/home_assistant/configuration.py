@@ -39,6 +39,11 @@ class _Loader(yaml.SafeLoader):
     def word(self, node: yaml.ScalarNode) -> str:
         return str(node.value)
 
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """PyYAML keeps a copy of a key for each time that it is merged, so nested merges would grow without end."""
+        super().flatten_mapping(node)
+        node.value = list({id(key): (key, value) for key, value in reversed(node.value)}.values())[::-1]
+
     def block(self, node: yaml.MappingNode) -> Block:
         block = Block(self.construct_mapping(node, deep=True))
         block.place = f"{self.file}:{node.start_mark.line + 1}"

@@ -4,6 +4,7 @@ import orjson
 import pytest
 from pytest import approx
 
+from stream.integrations.home_assistant.configuration import Configuration
 from tests.support import as_messages, replay, run_command
 
 VALUES = ["on", "off", "away", "0", "5", "7.5", "10", "12", "20", "unknown", "unavailable", "broken"]
@@ -123,3 +124,10 @@ def test_includes_packages_secrets_and_templates(tmp_path):
 def test_what_cannot_be_converted_says_why(tmp_path, text, words):
     (tmp_path / "loop.yaml").write_text("!include loop.yaml")
     assert words in imported(tmp_path, text, status=2).stderr
+
+
+def test_nested_merges_cost_no_more_than_their_text(tmp_path):
+    levels = [f"l{n + 1}: &l{n + 1} {{<<: [{', '.join([f'*l{n}'] * 40)}], name: l{n + 1}}}\n" for n in range(12)]
+    file = tmp_path / "configuration.yaml"
+    file.write_text("l0: &l0 {platform: bayesian}\n" + "".join(levels) + "binary_sensor: [*l12]")
+    assert list(Configuration(file).bayesian_sensors()) == [{"platform": "bayesian", "name": "l12"}]
