@@ -8,6 +8,7 @@ so where a feed is cut into batches makes no difference.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import orjson
@@ -18,7 +19,7 @@ from stream.errors import UnreadableError, refusal, suggestion
 from stream.estimators.base import EstimatorContext
 from stream.estimators.output import Output, Publication
 from stream.readings.commands import command_filter, command_root
-from stream.readings.messages import Message, Readings
+from stream.readings.messages import Message
 from stream.readings.payloads import parse_payload
 from stream.readings.router import Router, latest_arrival
 from stream.readings.topics import decode_level, disjoint_filters
@@ -30,25 +31,46 @@ EDGE_NODES = "_sparkplug"
 
 
 class Saved(NamedTuple):
+    """One row of saved state. Most are entities; the others hold what is known ahead of an entity's first reading."""
+
     estimator: str
     entity: str
     state: bytes | None
-    """None for an entity that is gone."""
+    """None once nothing is left to keep."""
 
 
 class Mismatch(NamedTuple):
+    """A saved entity that does not fit the config, and why."""
+
     estimator: str
     entity: str
     reason: str
 
 
+class TimerError(RuntimeError):
+    """One estimator's timers have failed, which is a fault of ours. The others are sound, but the output is lost."""
+
+    def __init__(self, estimator: str) -> None:
+        super().__init__(f"the timers of {estimator} failed")
+        self.estimator = estimator
+
+
+@contextmanager
+def _blaming(estimator: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise TimerError(estimator) from error
+
+
 class Engine:
+    """Runs a config's estimators on batches of messages. It is not safe to use from two threads at once."""
+
     def __init__(
         self, config: Config, owns: Callable[[str, str], bool] | None = None, router: Router | None = None
     ) -> None:
         """`owns(estimator, entity)` makes it one shard of many, which passes over the other shards' entities."""
         self.config = config
-        self._owns = owns
         self.router = router or Router(config)
         self.clock = 0.0
         """The latest arrival or tick. It never goes back."""
@@ -58,7 +80,7 @@ class Engine:
         self._listener = UnheardInputs(self.router)
         with config.naming_its_file():
             self._registries = {
-                name: EntityRegistry(estimator, EstimatorContext.of(config, name), self.router.selectors[name])
+                name: EntityRegistry(estimator, EstimatorContext.of(config, name), self.router.selectors[name], owns)
                 for name, estimator in config.estimators.items()
             }
         self.estimators = {name: registry.estimator for name, registry in self._registries.items()}
@@ -80,10 +102,10 @@ class Engine:
             self.clock, self.catching_up = max(self.clock, tick), False
         if not self.catching_up:
             self._expire(self.clock, out)
-            if min(self._due.values()) <= self.clock:
-                for name in [name for name, due in self._due.items() if due <= self.clock]:
+            for name in [name for name, due in self._due.items() if due <= self.clock]:
+                with _blaming(name):
                     self.estimators[name].advance(self.clock, out)
-                    self._note_due(name)
+                self._note_due(name)
         return out
 
     def resume(self, now: float) -> Output:
@@ -91,9 +113,17 @@ class Engine:
         out, since = Output(), self.clock
         self.clock, self.catching_up = max(since, now), True
         for name, estimator in self.estimators.items():
-            estimator.resume(since, self.clock, out)
+            with _blaming(name):
+                estimator.resume(since, self.clock, out)
             self._note_due(name)
         return out
+
+    def shift(self, seconds: float) -> None:
+        """The clock was wrong by this much, and has been set right. See `Estimator.shift`."""
+        self.clock += seconds
+        for name, registry in self._registries.items():
+            registry.shift(seconds)
+            self._note_due(name)
 
     def finish(self) -> Output:
         """The feed has ended: settles open segments and gives every estimate not yet sent."""
@@ -105,7 +135,7 @@ class Engine:
 
     def next_due(self) -> float:
         """When a tick next has work to do, or infinity."""
-        return min([*self._due.values(), *(registry.next_expiry() for registry in self._expiring)])
+        return min([*self._due.values(), *(registry.next_expiry() for registry in self._expiring)], default=math.inf)
 
     def dues(self, estimator: str, entities: Sequence[str]) -> list[float]:
         """The same for each of these entities alone."""
@@ -174,17 +204,9 @@ class Engine:
             batch, start = messages[start:end], end
             for name, readings in self.router.read(batch, self.clock, self.catching_up, out).items():
                 self._listener.note(name, readings)
-                self._registries[name].update(self._owned(name, readings), out)
+                self._registries[name].update(readings, out)
                 self._note_due(name)
             self.clock = latest_arrival(batch, self.clock)
-
-    def _owned(self, name: str, readings: Readings) -> Readings:
-        if self._owns is None:
-            return readings
-        foreign = {entity for entity in set(readings.entities) if not self._owns(name, entity)}
-        if not foreign:
-            return readings
-        return readings.take([row for row, entity in enumerate(readings.entities) if entity not in foreign])
 
     def _before_next_expiry(self, messages: Sequence[Message], start: int, out: Output) -> int:
         """Expires what is due at the first message, and finds where the batch must be cut for the next expiry."""
@@ -197,7 +219,9 @@ class Engine:
 
     def _expire(self, now: float, out: Output) -> None:
         for registry in self._expiring:
-            registry.expire_until(now, out)
+            if registry.next_expiry() <= now:
+                with _blaming(registry.estimator.context.name):
+                    registry.expire_until(now, out)
 
     def _obey(self, message: Message, out: Output) -> None:
         self.clock = latest_arrival([message], self.clock)

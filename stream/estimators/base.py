@@ -109,6 +109,13 @@ class Estimator(ABC):
     def resume(self, since: float, now: float, out: Output) -> None:
         """Nobody was listening between these times, and the backlog comes next."""
 
+    def shift(self, seconds: float) -> None:
+        """The clock was wrong, and has been set right: every remembered moment moves by `seconds`, of either sign.
+
+        It goes on as if the feed had always had the shifted times. Beliefs, counts, epochs and revisions stay.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def finish(self, now: float, out: Output) -> None:
         """The feed has ended: settles what is open and publishes what has not been sent."""

@@ -5,7 +5,7 @@ engine passes over the entities that it does not own, and reports what cannot be
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter
@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from stream.config.root import Config
+from stream.config.shared_inputs import shared_inputs
 from stream.engine.engine import Engine
+from stream.engine.standing import EVERY_ENTITY
 from stream.estimators.output import Output
 from stream.inference.arrays import Ints
 from stream.readings.commands import command_root
-from stream.readings.messages import Message, Readings
+from stream.readings.messages import Match, Message, Readings
 from stream.readings.reporter import Reporter
 from stream.readings.router import Router
 from stream.readings.topics import decode_level
@@ -65,6 +67,12 @@ class Partitioner:
         self.digest = xxh3_64_intdigest(orjson.dumps(config.portable()))
         self.router = _ShardRouter(config)
         self._commands = command_root(config.prefix)
+        self._shared = {
+            name: [selector.name in shared_inputs(each) for selector in self.router.selectors[name]]
+            for name, each in config.estimators.items()
+        }
+        self.shared_keys = {(name, EVERY_ENTITY) for name, shared in self._shared.items() if any(shared)}
+        """Every shard gets these messages, and keeps its own copy of what they last said."""
         self._shard_of = lru_cache(_CACHED)(lambda estimator, entity: key_hash(estimator, entity) % shards)
         self._topic_shards = lru_cache(_CACHED)(self._find_topic_shards)
 
@@ -97,22 +105,27 @@ class Partitioner:
         by_topic = {topic: self._topic_keys(topic) for topic in set(map(_topic, messages))}
         by_payload = self._payload_keys([message for message in messages if by_topic[message.topic] is None])
         every = {key for keys in (*by_topic.values(), *by_payload.values()) for key in keys or ()}
-        return {key for key in every if self._shard_of(*key) == shard}
+        return {key for key in every if key in self.shared_keys or self._shard_of(*key) == shard}
 
     def _topic_keys(self, topic: str) -> list[Key] | None:
         """None if the payload has a say."""
         if topic.startswith(self._commands):
             estimator, entity, *_ = *topic.removeprefix(self._commands).split("/"), ""
-            return [(estimator, decode_level(entity))]
+            return [(estimator, decode_level(entity) or "?")]
         routes = self.router.routes(topic)
-        return None if any(route.template for route in routes) else [(each.estimator, each.entity) for each in routes]
+        if any(route.template for route in routes):
+            return None
+        return [self._key(route.estimator, route.entity, route.match) for route in routes]
+
+    def _key(self, estimator: str, entity: str, match: Match) -> Key:
+        return estimator, EVERY_ENTITY if self._shared[estimator][match.sources[0]] else entity
 
     def _payload_keys(self, messages: Sequence[Message]) -> defaultdict[int, list[Key]]:
         """By the message's `id`."""
         keys = defaultdict(list)
         for estimator, readings in Router.read(self.router, messages, 0, False, Output()).items():
-            for message, entity in zip(readings.messages, readings.entities, strict=True):
-                keys[id(message)].append((estimator, entity))
+            for message, entity, match in zip(readings.messages, readings.entities, readings.matches, strict=True):
+                keys[id(message)].append(self._key(estimator, entity, match))
         return keys
 
     def _find_topic_shards(self, topic: str) -> tuple[int, ...] | None:
@@ -121,5 +134,7 @@ class Partitioner:
         keys = self._topic_keys(topic)
         return None if keys is None else self._shards_of(keys)
 
-    def _shards_of(self, keys: Iterable[Key]) -> tuple[int, ...]:
+    def _shards_of(self, keys: Sequence[Key]) -> tuple[int, ...]:
+        if not self.shared_keys.isdisjoint(keys):
+            return tuple(range(self.shards))
         return tuple(sorted({self._shard_of(*key) for key in keys}))

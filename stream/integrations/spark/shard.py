@@ -28,7 +28,9 @@ def take_turn(
     )
     marks = mark_topic(partitioner.config.prefix)
     downtime = any(message.topic == marks and message.payload == DEAF for message in messages)
-    saved = pages.find(keys, math.inf if everything or downtime else until)
+    shared = not partitioner.shared_keys.isdisjoint(keys)
+    standing = {key for key in partitioner.shared_keys if any(name == key[0] for name, _ in keys)}
+    saved = pages.find(keys | standing, math.inf if everything or downtime or shared else until)
     if saved or any(partitioner.is_heard(message.topic) for message in messages):
         engine = partitioner.engine(shard)
         misfits = engine.restore(saved, head.clock, head.catching_up)
