@@ -35,9 +35,9 @@ class SearchConfig(EstimatorConfig, Ground):
             if name in self.sensors:
                 raise Problem(f"a sensor cannot be called {name!r} while motion.{name} has a topic", "sensors", name)
             template = sources[name].entity_template()
-            if template not in searches and not captures_of(template):
+            if sources[name].entity and template not in searches and not captures_of(template):
                 cause = f"its messages would go to the entity {template!r} and not to the sensors'; "
-                raise Problem(cause + "capture {entity} in its topic, or give entity", "motion", name)
+                raise Problem(cause + "name one of theirs, or leave `entity` out to serve them all", "motion", name)
         return self
 
     def sources(self) -> Mapping[str, Source]:
