@@ -12,8 +12,9 @@ from pathlib import Path
 from benchmarks.harness import options, print_table
 from simulators.base import CONFIGS
 from stream import Engine, load_config
-from stream.cli.replay import replayed
-from stream.recordings import Feed, ReadOptions
+from stream.recordings.feed import Feed
+from stream.recordings.options import ReadOptions
+from stream.recordings.replay import replayed
 
 EXAMPLES = {"Washingmachine": "washer", "Dishwasher": "dishwasher"}
 COLUMNS = {"1 s": ("time", "ENERGY.Power", ""), "8 s": ("time", "", "ENERGY.Power")}

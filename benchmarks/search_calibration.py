@@ -18,7 +18,7 @@ from simulators.raft import LifeRaft, Raft
 from simulators.sonar import Sonar
 from simulators.walker import LostWalker, Walker
 from stream.cli.playing import START, as_bytes
-from stream.cli.replay import run_routes
+from stream.recordings.replay import run_routes
 
 SEARCHES = 500
 _MOST_ERRORS = 3.3

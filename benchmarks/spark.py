@@ -19,7 +19,7 @@ from benchmarks.harness import options, print_table
 from benchmarks.replay import START, config
 from stream import load_config
 from stream.cli.main import main as command
-from stream.recordings import ReadOptions
+from stream.recordings.options import ReadOptions
 
 FILES = 4
 READINGS_A_SECOND = 10

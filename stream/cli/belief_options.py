@@ -9,13 +9,13 @@ from typing import cast
 
 from stream.cli.file_options import add_file_options, open_feed
 from stream.cli.progress import with_progress
-from stream.cli.replay_output import Summary
 from stream.config.root import Config
 from stream.config.search import SearchConfig
 from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, suggestion
 from stream.estimators.search.estimator import SearchEstimator
 from stream.estimators.search.maps.snapshot import Snapshot
+from stream.recordings.replay_output import Summary
 
 
 def add_belief_options(parser: argparse.ArgumentParser) -> None:

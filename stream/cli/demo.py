@@ -23,7 +23,6 @@ from stream.cli.estimate_table import EstimateTable
 from stream.cli.playing import Brake, play
 from stream.cli.progress import say_compiling
 from stream.cli.run import serve
-from stream.cli.signals import on_stop_signal
 from stream.cli.simulate import DURATION, SEED, within
 from stream.config.dashboard import Dashboard
 from stream.config.loading import parse_config
@@ -33,6 +32,7 @@ from stream.inference.jit.compiled import on_first_compile
 from stream.service.embedded import embedded_broker
 from stream.service.logs import configure_logs
 from stream.service.service import Service
+from stream.service.signals import on_stop_signal
 
 _REDRAW = 0.25
 _FAULTS = Faults(garbage=0.0005)

@@ -11,13 +11,13 @@ import orjson
 
 from stream.cli.label_options import add_history_options, label_source, open_history
 from stream.cli.progress import with_progress
-from stream.cli.replay_output import Summary
 from stream.config.base import format_duration
 from stream.config.loading import load_config
 from stream.errors import BeliefstreamError
 from stream.learning.collecting import choose_estimators, usable
 from stream.learning.evaluation import Evaluation, Evaluator
 from stream.learning.scores import Scores
+from stream.recordings.replay_output import Summary
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,8 @@ from dataclasses import fields as fields_of
 from pathlib import Path
 
 from stream.config.root import Config
-from stream.recordings import Feed, ReadOptions
+from stream.recordings.feed import Feed
+from stream.recordings.options import ReadOptions
 
 
 def _columns(text: str) -> tuple[str, ...]:

@@ -13,7 +13,6 @@ from threadpoolctl import threadpool_limits
 
 from stream.cli.label_options import add_history_options, label_source, open_history
 from stream.cli.progress import with_progress
-from stream.cli.replay_output import Summary
 from stream.config.loading import load_config, parse_config, read_text
 from stream.errors import BeliefstreamError
 from stream.estimators.output import Output
@@ -23,6 +22,7 @@ from stream.learning.features import levels
 from stream.learning.fitting import STARTS, fit_estimator, usable_history
 from stream.learning.supervised import Progress
 from stream.learning.unsupervised import compare_state_counts
+from stream.recordings.replay_output import Summary
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

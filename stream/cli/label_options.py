@@ -10,7 +10,7 @@ from stream.config.root import Config
 from stream.config.source import TopicPattern
 from stream.errors import BeliefstreamError
 from stream.learning.labels import LabelSource
-from stream.recordings import Feed
+from stream.recordings.feed import Feed
 
 
 def _topic(text: str) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from stream.cli.signals import on_stop_signal
 from stream.config.base import parse_duration
 from stream.config.broker import Broker
 from stream.config.loading import load_config
 from stream.config.root import Config
+from stream.service.signals import on_stop_signal
 
 
 def duration(text: str) -> float:

@@ -9,7 +9,6 @@ import orjson
 
 from simulators.base import Scenario, Sent
 from simulators.feed import Step
-from stream.cli.replay import run_routes
 from stream.config.broker import Broker
 from stream.config.loading import load_config
 from stream.engine.engine import Engine
@@ -17,6 +16,7 @@ from stream.estimators.output import Publication, Request
 from stream.mqtt.connection import connect
 from stream.readings.messages import Message
 from stream.readings.topics import TopicPattern
+from stream.recordings.replay import run_routes
 
 START = 1_767_225_600.0
 """2026-01-01 UTC, so that a seed fixes a recording's every byte."""

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from stream.readings.messages import Message
-from stream.recordings import Feed
+from stream.recordings.feed import Feed
 
 
 def say_compiling() -> None:

@@ -14,12 +14,12 @@ from stream.cli.live_options import add_live_options, config_and_broker, duratio
 from stream.config import source
 from stream.config.root import Config
 from stream.errors import BeliefstreamError
-from stream.mqtt.recorder import record_to_file, record_to_folder
 from stream.readings.commands import command_filter
 from stream.readings.router import Router
 from stream.readings.topics import TopicPattern, disjoint_filters
-from stream.recordings.folder import Folder
 from stream.service.logs import configure_logs
+from stream.service.recorder import record_to_file, record_to_folder
+from stream.service.recorder_folder import Folder
 
 log = structlog.get_logger()
 

@@ -3,19 +3,21 @@
 import argparse
 import gc
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
 from stream.cli.file_options import add_file_options, open_feed, read_options
 from stream.cli.progress import say_compiling, with_progress
-from stream.cli.replay_output import Summary, as_lines
 from stream.cli.spark_options import add_spark_options, on_spark
 from stream.config.loading import load_config
 from stream.engine.engine import Engine
-from stream.estimators.output import Job, Output, Publication
+from stream.estimators.output import Job, Publication
 from stream.inference.jit.compiled import on_first_compile
-from stream.readings.messages import Message
+from stream.recordings.replay import replayed
+from stream.recordings.replay_output import Summary, as_lines
+
+_SUFFIXES = {"map": ".png", "regions": ".geojson"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,24 +59,8 @@ def run(args: argparse.Namespace) -> None:
         print(line, file=sys.stderr)
 
 
-def replayed(engine: Engine, batches: Iterable[list[Message]]) -> Iterator[Output]:
-    """Each batch's output, then that of the end of the feed."""
-    for batch in batches:
-        yield run_routes(engine.process(batch))
-    yield run_routes(engine.finish())
-
-
-def run_routes(output: Output) -> Output:
-    """Plans the routes that were asked for, and leaves the other jobs, which only draw."""
-    for job in output.jobs:
-        if job.key.endswith("/routes"):
-            output.publications += job.run()
-    output.jobs = [job for job in output.jobs if not job.key.endswith("/routes")]
-    return output
-
-
 def _save_views(views: Iterable[Publication], folder: Path) -> None:
     for view in views:
         name = quote(f"{view.estimator}-{view.entity}", safe="")
-        suffix = ".png" if view.topic.endswith("/map") else ".geojson"
+        suffix = _SUFFIXES.get(view.view, f"-{view.view}.json")
         (folder / (name + suffix)).write_bytes(view.payload)

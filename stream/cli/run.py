@@ -10,13 +10,13 @@ from typing import Any
 
 import structlog
 
-from stream.cli.signals import on_stop_signal
 from stream.cli.spark_options import add_spark_options, on_spark
 from stream.config.loading import load_config
 from stream.estimators.kinds import kind_of
 from stream.inference.jit.compiled import on_first_compile
 from stream.service.logs import configure_logs
 from stream.service.service import Service
+from stream.service.signals import on_stop_signal
 
 log = structlog.get_logger()
 

@@ -22,7 +22,7 @@ from stream.config.broker import Broker
 from stream.errors import BeliefstreamError
 from stream.readings.messages import Message
 from stream.readings.times import parse_time
-from stream.recordings.folder import as_line
+from stream.recordings.line import as_line
 
 
 def within(convert: Callable[[str], Any], low: float, high: float, what: str) -> Callable[[str], Any]:

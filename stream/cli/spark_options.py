@@ -4,9 +4,8 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+from stream.config.limits import MOST_SHARDS
 from stream.errors import BeliefstreamError
-
-MOST_SHARDS = 65_536
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -4,8 +4,13 @@ from pydantic import PositiveInt
 
 from stream.config.base import Model
 
+MOST_SHARDS = 65_536
+"""On Spark."""
+
 
 class Limits(Model):
+    """The `limits` section."""
+
     payload_bytes: PositiveInt = 1_048_576
     nesting: PositiveInt = 64
     readings_per_message: PositiveInt = 10_000

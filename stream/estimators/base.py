@@ -43,7 +43,8 @@ class EstimatorContext:
         self, kind: PublicationKind, entity: str, payload: bytes, time: float, view: str = ""
     ) -> Publication:
         """On the topic that belongs to its kind. `view` is the name of a view, such as `map`."""
-        return Publication(publication_topic(self.topic, entity, kind, view), payload, time, self.name, entity, kind)
+        topic = publication_topic(self.topic, entity, kind, view)
+        return Publication(topic, payload, time, self.name, entity, kind, view)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from stream.estimators.columns import EstimateColumns, ReadingColumns
 from stream.estimators.stretches import Correction, SettledSegment, StaleInterval
 from stream.readings.messages import Message, Readings
+from stream.readings.times import iso_time
 from stream.readings.topics import encode_level
 
 _PAYLOAD_SHOWN = 200
@@ -38,6 +39,8 @@ class Publication(msgspec.Struct, gc=False):
     estimator: str
     entity: str
     kind: PublicationKind = "estimate"
+    view: str = ""
+    """Which one, such as `map`."""
 
 
 class Rejection(msgspec.Struct, gc=False):
@@ -50,6 +53,10 @@ class Rejection(msgspec.Struct, gc=False):
     """Only its start."""
     time: float
     estimator: str | None
+
+    def report(self) -> dict[str, Any]:
+        """As it is published on `<prefix>/_rejected`."""
+        return msgspec.structs.asdict(self) | {"time": iso_time(self.time)}
 
 
 class Request(msgspec.Struct, gc=False):

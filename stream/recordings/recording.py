@@ -12,6 +12,7 @@ from stream.errors import UnreadableError
 from stream.readings.messages import Message
 from stream.readings.router import Router
 from stream.readings.times import LAST_TIME, parse_time
+from stream.recordings.line import Line
 from stream.recordings.options import ReadOptions, Wanted
 from stream.recordings.row_topics import topic_template
 from stream.recordings.source import Content, File
@@ -20,23 +21,16 @@ _BLOCK = 1 << 18
 _QUOTE = ord('"')
 
 
-class _Line(msgspec.Struct, gc=False):
-    topic: str
-    payload: Any
-    tst: float | str | None = None
-    retain: bool | float = False
-
-
-class _BinaryLine(_Line, gc=False):
+class _BinaryLine(Line, gc=False, kw_only=True):
     payload: Any = None
     payload_base64: bytes | None = None
 
 
-class _TextLine(_Line, gc=False):
+class _TextLine(Line, gc=False, kw_only=True):
     payload: str
 
 
-class _JsonLine(_Line, gc=False):
+class _JsonLine(Line, gc=False, kw_only=True):
     payload: msgspec.Raw
 
 
@@ -44,12 +38,12 @@ _decode_text_lines = msgspec.json.Decoder(_TextLine).decode_lines
 _decode_json_lines = msgspec.json.Decoder(_JsonLine).decode_lines
 
 
-def _decode_lines(text: str) -> Sequence[_Line]:
+def _decode_lines(text: str) -> Sequence[Line]:
     """A payload that is written as JSON is left unparsed, so that the engine's limits apply as they do live."""
     try:
         return _decode_text_lines(text)
     except msgspec.ValidationError:
-        lines: Sequence[_Line] = _decode_json_lines(text)
+        lines: Sequence[Line] = _decode_json_lines(text)
     for line in lines:
         written = bytes(line.payload)
         line.payload = msgspec.json.decode(written) if written[0] == _QUOTE else written
@@ -86,7 +80,7 @@ class Recording:
             if messages:
                 yield messages
 
-    def _messages(self, lines: Sequence[_Line]) -> list[Message]:
+    def _messages(self, lines: Sequence[Line]) -> list[Message]:
         messages = []
         for line in lines:
             time = line.tst
@@ -118,17 +112,19 @@ class Recording:
                 self._first_skipped = self._first_skipped or f"line {number}, {'cut short' if torn else cause}"
                 self._file.note("lines skipped", self._skipped, self._first_skipped)
 
-    def _one_line(self, text: str) -> Sequence[_Line]:
+    def _one_line(self, text: str) -> Sequence[Line]:
         try:
             return _decode_lines(text)
         except ValueError:
             return [self._unusual_line(text)]
 
-    def _unusual_line(self, text: str) -> _Line:
+    def _unusual_line(self, text: str) -> Line:
         # Unlike the fast decoder, json takes NaN and raw bytes, whose readings the engine can judge one by one.
         record = json.loads(text, strict=False)
         if isinstance(record, dict) and not record.keys() & {"topic", "payload"} and self._options.topic:
-            return _Line(topic_template(self._file, self._options, Wanted.by(self._config), ()), _raw(text))
+            return Line(
+                topic=topic_template(self._file, self._options, Wanted.by(self._config), ()), payload=_raw(text)
+            )
         line = msgspec.convert(record, _BinaryLine)
         if not record.keys() & {"payload", "payload_base64", "payloadlen"}:
             raise ValueError("there is no payload")

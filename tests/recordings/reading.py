@@ -3,7 +3,8 @@
 from stream import parse_config
 from stream.config.limits import Limits
 from stream.readings.payloads import parse_payload
-from stream.recordings import Feed, ReadOptions
+from stream.recordings.feed import Feed
+from stream.recordings.options import ReadOptions
 
 T0 = 1_710_410_400  # 2024-03-14 10:00 UTC
 

@@ -5,7 +5,8 @@ import pytest
 
 from stream import Message, parse_config
 from stream.errors import BeliefstreamError
-from stream.recordings import Feed, recording
+from stream.recordings import recording
+from stream.recordings.feed import Feed
 from tests.recordings.reading import T0, feed_of, messages, plant, timeline
 
 DAY = 86_400

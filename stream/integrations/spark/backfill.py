@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +14,10 @@ from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from stream.cli.replay_output import Summary, as_lines
 from stream.config.root import Config
 from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError
-from stream.estimators.output import Job, Output, Publication, Rejection
+from stream.estimators.output import Job, Output, Publication
 from stream.inference.arrays import Ints
 from stream.integrations.spark import shuffle_blocks
 from stream.integrations.spark.compression import squeeze, unsqueeze
@@ -30,7 +28,9 @@ from stream.integrations.spark.session import spark_session
 from stream.integrations.spark.shuffle_blocks import Remarks
 from stream.readings.messages import Message
 from stream.readings.unheard import Unheard
-from stream.recordings import Feed, ReadOptions
+from stream.recordings.feed import Feed
+from stream.recordings.options import ReadOptions
+from stream.recordings.replay_output import Summary, as_lines
 from stream.recordings.source import STANDARD_INPUT
 
 LIGHT_JVM = {
@@ -45,23 +45,11 @@ _TASK_BYTES = 128 << 20
 _MESSAGES_A_FILE = 1 << 40
 
 
-class _Summary(Summary):
-    _refused: list[Rejection]
-
-    def merge(self, other: "_Summary") -> None:
-        commands, self._refused = sorted(self._refused + other._refused, key=attrgetter("time")), []
-        self.add(Output(rejections=commands))
-        self._events.update(other._events)
-        self._rejected.update(other._rejected)
-        for key, first in other._first.items():
-            self._first[key] = min(self._first.get(key, first), first, key=attrgetter("time"))
-
-
 @dataclass(slots=True)
 class _Report:
     """A shard's, for standard error."""
 
-    summary: _Summary = field(default_factory=_Summary)
+    summary: Summary = field(default_factory=Summary)
     notes: list[str] = field(default_factory=list)
     unheard: list[Unheard] = field(default_factory=list)
     views: list[Publication] = field(default_factory=list)
@@ -188,7 +176,7 @@ def _save(rows: DataFrame, folder: Path) -> list[_Report]:
 
 
 def _lines(reports: list[_Report]) -> Iterator[str]:
-    summary = _Summary()
+    summary = Summary()
     for report in reports:
         yield from report.notes
         summary.merge(report.summary)

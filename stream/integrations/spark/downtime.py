@@ -7,7 +7,7 @@ from stream.mqtt.connection import Link
 from stream.mqtt.session import Backlog
 from stream.mqtt.wire import Batch
 from stream.readings.messages import Message
-from stream.recordings.folder import Folder
+from stream.service.recorder_folder import Folder
 
 
 class Downtime:

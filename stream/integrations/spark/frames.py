@@ -9,7 +9,6 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from stream.cli.replay import replayed
 from stream.config.root import Config
 from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, suggestion
@@ -19,6 +18,7 @@ from stream.integrations.spark.portable_config import PortableConfig, settle
 from stream.integrations.spark.processor import ShardProcessor
 from stream.integrations.spark.shard import with_views
 from stream.integrations.spark.shuffle_blocks import Remarks
+from stream.recordings.replay import replayed
 
 LIVE_SHARDS = 32
 LAG = 5.0

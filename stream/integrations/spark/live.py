@@ -17,7 +17,6 @@ from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame, SparkSession
 from xxhash import xxh3_64_hexdigest
 
-from stream.cli.signals import on_stop_signal
 from stream.config.root import Config
 from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError
@@ -27,10 +26,11 @@ from stream.integrations.spark.log import read_log
 from stream.integrations.spark.session import set_default, spark_session
 from stream.integrations.spark.sink import Row, Sink
 from stream.mqtt.connection import Session, stay_connected
-from stream.mqtt.recorder import record_to_folder
 from stream.mqtt.tasks import together
 from stream.mqtt.wire import BrokerError
-from stream.recordings.folder import Folder
+from stream.service.recorder import record_to_folder
+from stream.service.recorder_folder import Folder
+from stream.service.signals import on_stop_signal
 
 log = structlog.get_logger()
 

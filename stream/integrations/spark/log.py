@@ -20,6 +20,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.datasource import DataSource, DataSourceStreamReader, InputPartition
 
 from stream.errors import BeliefstreamError
+from stream.recordings.line import FolderLine
 
 BATCH_BYTES = 64 << 20
 _TASK_BYTES = 8 << 20
@@ -48,16 +49,7 @@ class LogOffset(TypedDict):
     """That of the next message."""
 
 
-class _Line(msgspec.Struct, gc=False):
-    offset: int
-    tst: float
-    topic: str
-    payload: str | None = None
-    payload_base64: bytes = b""
-    retain: int = 0
-
-
-_decoder = msgspec.json.Decoder(_Line)
+_decoder = msgspec.json.Decoder(FolderLine)
 
 
 @dataclass
@@ -143,10 +135,10 @@ class LogReader(DataSourceStreamReader):  # type: ignore[misc]
         except FileNotFoundError:
             return (self._folder / f"{name:020}.jsonl").open("rb")
 
-    def _last_line(self, file: BinaryIO, end: int) -> _Line:
+    def _last_line(self, file: BinaryIO, end: int) -> FolderLine:
         return self._decode(file, _last_break(file, 0, end - 1), end)[0]
 
-    def _decode(self, file: BinaryIO, begin: int, end: int) -> list[_Line]:
+    def _decode(self, file: BinaryIO, begin: int, end: int) -> list[FolderLine]:
         file.seek(begin)
         try:
             return _decoder.decode_lines(file.read(end - begin))

@@ -2,21 +2,21 @@
 
 import atexit
 import gc
-import os
 import shutil
 import tempfile
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import orjson
 from pyspark import SparkFiles
 from pyspark.sql import SparkSession
 from xxhash import xxh3_128_hexdigest
 
-from stream.cli.spark_options import MOST_SHARDS
+from stream.config.limits import MOST_SHARDS
 from stream.config.loading import parse_config
+from stream.config.packed import PackedConfig
 from stream.config.root import Config
 from stream.errors import BeliefstreamError
 from stream.integrations.spark.partitioner import Partitioner
@@ -40,8 +40,9 @@ class PortableConfig:
                 "`format: sparkplug` does not run on Spark, since an edge node's messages can only be read in order "
                 "and in one place; run those estimators in a service of their own"
             )
-        names = {str(file): _send(file, spark) for file in config.files}
-        settings = _renamed(config.portable(), config.folder, names) | {"instance": config.instance}
+        packed = PackedConfig.of(config)
+        names = {name: _send(content, Path(name).suffix, spark) for name, content in packed.files.items()}
+        settings = packed.with_names(names) | {"instance": config.instance}
         return cls(orjson.dumps(settings), shards, bool(names))
 
     def open(self) -> Partitioner:
@@ -62,27 +63,16 @@ def settle() -> None:
 
 
 @cache
-def _dock() -> Path:
+def _staging_folder() -> Path:
     """Executors that start later fetch from here, so it lasts as long as the driver."""
     folder = tempfile.mkdtemp(prefix="beliefstream-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
 
 
-def _send(file: Path, spark: SparkSession) -> str:
-    content = file.read_bytes()
-    copy = _dock() / (xxh3_128_hexdigest(content) + file.suffix)
+def _send(content: bytes, suffix: str, spark: SparkSession) -> str:
+    copy = _staging_folder() / (xxh3_128_hexdigest(content) + suffix)
     if not copy.exists():
         copy.write_bytes(content)
     spark.sparkContext.addFile(copy.as_uri())
     return copy.name
-
-
-def _renamed(value: Any, folder: Path, names: dict[str, str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _renamed(each, folder, names) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_renamed(each, folder, names) for each in value]
-    if isinstance(value, str | Path):
-        return names.get(str(folder / os.path.expanduser(value)), value)
-    return value

@@ -12,7 +12,7 @@ from stream.estimators.output import Output, Publication, Rejection
 from stream.inference.arrays import Ints
 from stream.integrations.spark.shuffle_blocks import Remarks
 from stream.readings.messages import Message
-from stream.readings.times import LAST_TIME, iso_time
+from stream.readings.times import LAST_TIME
 
 SCHEMA = "topic string, payload binary, time double, estimator string, entity string, kind string"
 
@@ -48,9 +48,8 @@ def special_row(kind: str, payload: bytes, topic: str = "", time: float = 0, est
 
 
 def rejection_rows(rejections: Iterable[Rejection], prefix: str) -> list[Publication]:
-    rows = []
-    for each in rejections:
-        report = {"topic": each.topic, "reason": each.reason, "payload": each.payload, "code": each.code}
-        payload = orjson.dumps(report | {"estimator": each.estimator, "time": iso_time(each.time)})
-        rows.append(special_row("rejection", payload, f"{prefix}/_rejected", each.time, each.estimator or ""))
-    return rows
+    topic = f"{prefix}/_rejected"
+    return [
+        special_row("rejection", orjson.dumps(each.report()), topic, each.time, each.estimator or "")
+        for each in rejections
+    ]

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from stream.cli.replay import run_routes
 from stream.engine.engine import Engine, Saved
 from stream.estimators.output import Job, Output, Rejection
 from stream.integrations.spark.pages import Entry, Pages
 from stream.integrations.spark.partitioner import CAUGHT_UP, DEAF, Key, Partitioner, mark_topic
 from stream.readings.messages import Message
+from stream.recordings.replay import run_routes
 
 
 def take_turn(

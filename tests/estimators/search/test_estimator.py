@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from stream import Engine, parse_config
-from stream.cli.replay_output import Summary
 from stream.estimators.output import Output
+from stream.recordings.replay_output import Summary
 from tests.estimators.search.grids import SONAR, assert_same_belief, command, config, field, follow, square, walk
 from tests.support import START, Result, as_messages, replay
 

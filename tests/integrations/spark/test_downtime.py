@@ -5,8 +5,8 @@ from stream.config.broker import Broker
 from stream.integrations.spark.downtime import Downtime
 from stream.integrations.spark.log import LogReader
 from stream.integrations.spark.partitioner import CAUGHT_UP, DEAF
-from stream.mqtt.recorder import record_to_folder
-from stream.recordings.folder import Folder
+from stream.service.recorder import record_to_folder
+from stream.service.recorder_folder import Folder
 from tests.brokers import wait_for
 from tests.integrations.spark.test_log import rows
 

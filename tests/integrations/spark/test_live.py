@@ -19,7 +19,7 @@ import psutil
 import pytest
 
 from stream import Engine, load_config
-from stream.recordings import Feed
+from stream.recordings.feed import Feed
 from tests.brokers import Client, Mosquitto, wait_for
 from tests.examples import LOT, config_of
 from tests.integrations.spark import fleet

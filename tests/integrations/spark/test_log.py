@@ -10,7 +10,7 @@ from stream.errors import BeliefstreamError
 from stream.integrations.spark import log
 from stream.integrations.spark.log import LogReader
 from stream.mqtt.wire import Batch
-from stream.recordings.folder import Folder
+from stream.service.recorder_folder import Folder
 from tests.support import START
 
 

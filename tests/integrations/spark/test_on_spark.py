@@ -11,12 +11,12 @@ import orjson
 import pytest
 
 from stream import Engine, parse_config
-from stream.cli.replay import replayed
 from stream.errors import BeliefstreamError
 from stream.integrations.spark import backfill
 from stream.integrations.spark.live import shards_of
 from stream.integrations.spark.session import explain, spark_session
-from stream.recordings.folder import as_line
+from stream.recordings.line import as_line
+from stream.recordings.replay import replayed
 from stream.spark import publications
 from tests.examples import LOT, config_of
 from tests.integrations.spark import fleet

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from stream import Engine, Message, parse_config
-from stream.cli.replay import replayed
 from stream.errors import BeliefstreamError
 from stream.integrations.spark import pages as pages_module
 from stream.integrations.spark import shuffle_blocks
@@ -16,6 +15,7 @@ from stream.integrations.spark.pages import Pages
 from stream.integrations.spark.partitioner import CAUGHT_UP, DEAF, Partitioner, mark_topic
 from stream.integrations.spark.shard import take_turn
 from stream.integrations.spark.shuffle_blocks import Remarks, in_order, pack
+from stream.recordings.replay import replayed
 from tests.examples import LOT, PRESS, ROOM, config_of
 from tests.integrations.spark import fleet
 from tests.support import START

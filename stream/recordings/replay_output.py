@@ -34,6 +34,8 @@ def as_lines(publications: Iterable[Publication]) -> bytes:
 
 
 class Summary:
+    """Counts what was rejected, late or repeated, and keeps the first of each as an example."""
+
     def __init__(self) -> None:
         self._events: Counter[tuple[str, str]] = Counter()
         self._rejected: Counter[tuple[str | None, str]] = Counter()
@@ -48,6 +50,15 @@ class Summary:
                 continue
             self._rejected[rejection.estimator, rejection.code] += 1
             self._first.setdefault((rejection.estimator, rejection.code), rejection)
+
+    def merge(self, other: "Summary") -> None:
+        """Takes in another shard's."""
+        commands, self._refused = sorted(self._refused + other._refused, key=attrgetter("time")), []
+        self.add(Output(rejections=commands))
+        self._events.update(other._events)
+        self._rejected.update(other._rejected)
+        for key, first in other._first.items():
+            self._first[key] = min(self._first.get(key, first), first, key=attrgetter("time"))
 
     def lines(self, unheard: Iterable[Unheard]) -> Iterator[str]:
         """Nothing, if all went well."""

@@ -10,7 +10,8 @@ from stream.mqtt.connection import Link, Session, stay_connected
 from stream.mqtt.session import time_to_confirm
 from stream.mqtt.tasks import together
 from stream.mqtt.wire import Batch
-from stream.recordings.folder import Folder, as_line
+from stream.recordings.line import as_line
+from stream.service.recorder_folder import Folder
 from stream.service.reports import Reports
 from stream.service.stats import Stats
 

@@ -1,4 +1,4 @@
-"""Messages as JSON lines, and a folder of them that loses nothing and repeats nothing.
+"""A folder of recordings that loses nothing and repeats nothing.
 
 A batch is appended to a hidden file and synced before it is acknowledged. Now and then that file is renamed, and so
 appears whole. Each line has its packet id, so the record by which redeliveries are dropped is the one last saved,
@@ -7,44 +7,25 @@ and the lines written since.
 
 import os
 import time
-from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import BinaryIO, Self
 
 import msgspec
-import orjson
 
 from stream.errors import BeliefstreamError
 from stream.mqtt.connection import new_client_id
 from stream.mqtt.redelivery import Receipts, Redeliveries, Sifted
 from stream.mqtt.wire import Batch
 from stream.readings.messages import Message
+from stream.recordings.line import FolderLine, as_line
 from stream.store.locks import locked
 
 _LARGEST_FILE = 64 * 2**20
 _RECEIPTS_SAVED = 1024
 _MOST_UNSAVED = 4096
 _NAME = "[0-9]" * 20 + ".jsonl"
-
-
-def as_line(message: Message, **more: Any) -> bytes:
-    try:
-        payload = {"payload": message.payload.decode()}
-    except UnicodeDecodeError:
-        payload = {"payload_base64": b64encode(message.payload).decode()}
-    line = {"tst": message.time, "topic": message.topic, **payload, "retain": int(message.retained), **more}
-    return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
-
-
-class _Line(msgspec.Struct):
-    offset: int
-    tst: float
-    topic: str
-    mid: int
-    payload: str | None = None
-    payload_base64: bytes = b""
 
 
 class _Progress(msgspec.Struct):
@@ -57,12 +38,12 @@ class _Progress(msgspec.Struct):
     receipts: Receipts = msgspec.field(default_factory=Receipts)
 
 
-def _read_lines(path: Path) -> Iterator[tuple[_Line, int]]:
+def _read_lines(path: Path) -> Iterator[tuple[FolderLine, int]]:
     """Each with its size, up to one that a crash has cut short."""
     with path.open("rb") as file, suppress(msgspec.DecodeError):
         for line in file:
             if line.endswith(b"\n"):
-                yield msgspec.json.decode(line, type=_Line), len(line)
+                yield msgspec.json.decode(line, type=FolderLine), len(line)
 
 
 class Folder:
@@ -99,8 +80,7 @@ class Folder:
         lines = [line for file in files for line, _ in _read_lines(file) if line.offset >= saved.offset]
         self._offset, self._latest = (lines[-1].offset + 1, lines[-1].tst) if lines else (saved.offset, saved.latest)
         self.redeliveries.add(saved.receipts)
-        payloads = (line.payload_base64 if line.payload is None else line.payload.encode() for line in lines)
-        messages = [Message(line.topic, payload, 0) for line, payload in zip(lines, payloads, strict=True)]
+        messages = [Message(line.topic, line.content, 0) for line in lines]
         self.redeliveries.add(self.redeliveries.sift(Batch(messages, [line.mid for line in lines])).receipts)
 
     def resume(self, session_present: bool) -> bool:
