@@ -23,6 +23,8 @@ COMMANDS = {
     "simulate": ("simulate", "send a synthetic feed to a broker or a file"),
     "fit": ("fit", "learn a config's numbers from history"),
     "evaluate": ("evaluate", "score a config against labels"),
+    "report": ("report", "total the time in each state, by hour, day, week or shift"),
+    "export": ("export", "save history as CSV or Parquet"),
     "plan": ("plan", "plan search routes"),
     "map": ("map", "export a search's map and its likeliest regions"),
     "state": ("state", "list, export, back up or reset what the service has stored"),

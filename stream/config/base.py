@@ -74,6 +74,8 @@ _SECONDS |= {f"{unit}s": size for unit, size in _SECONDS.items() if len(unit) > 
 _METRES = {"m": 1, "km": 1000, "cm": 0.01, "ft": 0.3048, "mi": 1609.344, "nmi": 1852, "nm": 1852}
 _METRES_A_SECOND = {"m/s": 1, "km/h": 1 / 3.6, "kn": 1852 / 3600, "kt": 1852 / 3600, "mph": 0.44704}
 _METRES_A_SECOND |= {"kph": 1 / 3.6, "kmh": 1 / 3.6, "kts": 1852 / 3600, "knots": 1852 / 3600}
+_BYTES = {f"{prefix}b": 1000**power for power, prefix in enumerate(["", *"kmgt"])}
+_BYTES |= {f"{prefix}ib": 1024**power for power, prefix in enumerate("kmgt", 1)}
 _TERM = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*([a-z/]*)\s*"
 
 
@@ -96,6 +98,7 @@ def _quantity(what: str, units: Mapping[str, float]) -> Callable[[Any], float]:
 
 parse_duration = _quantity("a duration such as 10s, 5min or 1h30min", _SECONDS)
 parse_distance = _quantity("a distance such as 40m or 4km", _METRES)
+parse_size = _quantity("a size such as 500MB or 2GB", _BYTES)
 parse_speed = _quantity("a speed such as 3m/s, 10km/h or 2kn", _METRES_A_SECOND)
 
 

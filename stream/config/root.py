@@ -14,6 +14,7 @@ from tzlocal import get_localzone
 from stream.config.base import Model, Problem, RelativePath
 from stream.config.broker import Broker
 from stream.config.dashboard import Dashboard
+from stream.config.history import History, Shifts
 from stream.config.home_assistant import HomeAssistant
 from stream.config.kinds import KINDS, load_kind
 from stream.config.limits import Limits
@@ -67,6 +68,8 @@ class Config(Model):
     store: RelativePath = Field(default=Path("beliefstream.db"), validate_default=True)
     dashboard: Annotated[Dashboard | Literal[False], _switch(Dashboard)] = Field(default_factory=Dashboard)
     home_assistant: Annotated[HomeAssistant | Literal[False], _switch(HomeAssistant)] = False
+    history: Annotated[History | Literal[False], _switch(History)] = Field(default_factory=History)
+    shifts: Shifts = Field(default_factory=dict)
     timezone: Annotated[tzinfo, PlainValidator(_zone)] = Field(default_factory=get_localzone)
     limits: Limits = Field(default_factory=Limits)
     estimators: Annotated[

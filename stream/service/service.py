@@ -50,6 +50,7 @@ class Service:
             self._closing = stack.pop_all()
         entities = sum(len(each.entities) for each in self.engine.estimators.values())
         log.info("store opened", store=str(config.store), new=not self.engine.clock, entities=entities)
+        self.history = self._ledger.history
         self._committer = Committer(self._ledger, self.stats)
         self.observers = self._committer.observers
         """Called with each output once it is committed, and with the publications of each finished job."""

@@ -21,6 +21,7 @@ from stream.mqtt.redelivery import Receipts, Redeliveries
 from stream.readings.messages import Message
 from stream.service.stats import Stats
 from stream.store.database import Aside, Key, Store, StoreError
+from stream.store.history.changes import Changes
 from stream.store.history.writer import HistoryWriter
 from stream.store.outbox import Outbox, must_arrive
 from stream.store.recovery import (
@@ -53,7 +54,7 @@ class Pending:
     entry: Entry
     out: Output
     reliable: list[Publication]
-    history: object
+    history: Changes | None
 
 
 class DurableEngine:
@@ -77,9 +78,11 @@ class DurableEngine:
             recovered = recover(store, config, self._keeping)
             self._replay_seconds = time.thread_time() - began if self._journal_bytes else 0.0
             self.engine, self.jobs = recovered.engine, list(recovered.jobs.values())
+            self.history.replayed(recovered.detail)
             if upgraded or recovered.moved or recovered.misfits or recovered.faulty:
                 self._adopt(recovered)
             stats.set_aside, stats.store_bytes = store.count_aside(), store.size()
+        self.history.written()
         self._retry_at = self._recovered_at = time.monotonic()
 
     def _adopt(self, recovered: Recovered) -> None:
@@ -92,6 +95,7 @@ class DurableEngine:
         store.set_aside(
             (("_journal", ""), msgspec.msgpack.encode(entry), "the engine fails on it") for entry in recovered.faulty
         )
+        self.history.set_aside(misfits, self.engine.clock)
         clearings = list(self._clearings(misfits))
         self.outbox.write(clearings)
         self.outbox.written(clearings)
@@ -201,6 +205,7 @@ class DurableEngine:
 
     def _reload(self) -> None:
         self.engine, self._unsaved = recover(self.store, self._config, self._keeping).engine, {}
+        self.history.rewind()
 
     def commit(self, pending: Pending) -> None:
         began = time.perf_counter()
@@ -220,7 +225,7 @@ class DurableEngine:
     def snapshot_due(self) -> bool:
         now = time.monotonic()
         slow = self._replay_seconds > _LONGEST_REPLAY and now > self._recovered_at + _SERVING_FIRST
-        return (slow or self._journal_bytes > _LARGEST_JOURNAL) and now >= self._retry_at
+        return (slow or self._journal_bytes > _LARGEST_JOURNAL or self.history.full) and now >= self._retry_at
 
     def snapshot(self) -> None:
         """Saves the entities that have changed, and empties the journal. A failure loses nothing."""
@@ -236,6 +241,7 @@ class DurableEngine:
             self._retry_at = time.monotonic() + _SNAPSHOT_RETRY
             log.error("no snapshot; the journal is kept", cause=str(error))
             return
+        self.history.written()
         self.outbox.written([])
         self._forget_journal()
 
@@ -244,6 +250,8 @@ class DurableEngine:
         self.store.set_states(self._unsaved)
         checkpoint = Checkpoint(self.engine.clock, self.engine.catching_up, self.redeliveries.whole())
         self.store.set_fact("checkpoint", checkpoint)
+        self.history.write([])
+        self.history.flush()
         self.store.empty_journal()
 
     def _forget_journal(self) -> None:

@@ -20,3 +20,14 @@ def locked(path: Path, refusal: str) -> Iterator[None]:
         except BlockingIOError:
             raise InUseError(refusal) from None
         yield
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return False

@@ -19,6 +19,8 @@ from stream.estimators.output import Job, Output
 from stream.mqtt.redelivery import Receipts
 from stream.readings.messages import Message
 from stream.store.database import Key, Store, StoreError
+from stream.store.history.buffer import Piece
+from stream.store.history.changes import detail_of
 
 log = structlog.get_logger()
 
@@ -106,6 +108,8 @@ class Recovered:
     jobs: dict[str, Job] = field(default_factory=dict)
     faulty: list[Entry] = field(default_factory=list)
     """Entries that were passed over, because this version of the engine fails on them."""
+    detail: list[Piece] = field(default_factory=list)
+    """The estimates and readings that the journal gave, which history has not stored yet."""
 
 
 def take_changes(engine: Engine) -> dict[Key, bytes | None]:
@@ -129,7 +133,7 @@ def recover(store: Store, config: Config | None, keeping: KeptConfig | None) -> 
         changes = take_changes(old.engine)
         states = {key: state for key, state in (states | changes).items() if state is not None}
         new = _replay(store, config, Checkpoint(old.engine.clock, old.engine.catching_up), states, [])
-        new.changes, new.faulty = changes, old.faulty
+        new.changes, new.faulty, new.detail = changes, old.faulty, old.detail
     else:
         new = _replay(store, config or kept, checkpoint, states, entries)
     new.moved = moved
@@ -152,7 +156,9 @@ def _replay(
         recovered = Recovered(engine, states, misfits, faulty=faulty)
         for place, entry in enumerate(entries):
             try:
-                recovered.jobs.update((job.key, job) for job in entry.replay(engine).jobs)
+                out = entry.replay(engine)
+                recovered.jobs.update((job.key, job) for job in out.jobs)
+                recovered.detail += detail_of(out)
             except Exception:
                 log.exception("a journal entry fails, and is passed over", messages=len(entry.messages))
                 faulty.append(entries.pop(place))

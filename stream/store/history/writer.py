@@ -1,24 +1,174 @@
-"""Writes history with each batch's commit."""
+"""Writes history with the store's commits, so that after a crash it has no hole and no double.
+
+Segments, events and labels go in with the batch that made them. Estimates and readings go in with the snapshot that
+drops their journal entries.
+"""
 
 import sqlite3
-from collections.abc import Sequence
-from typing import Any
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import chain, count
+
+import msgspec
 
 from stream.config.root import Config
 from stream.estimators.output import Output
+from stream.store.history.buffer import DetailBuffer, Piece, Series, Unflushed
+from stream.store.history.changes import ChangeFinder, Changes, Row
+from stream.store.history.retention import Retention
+from stream.store.history.schema import GAP, SEGMENT, microseconds
+
+_LARGEST_BUFFER = 32 << 20
+_ROWS_A_STATEMENT = 256
+_LONGEST_WAIT = 2.0
+
+
+class _Timed(msgspec.Struct):
+    time: datetime
+
+
+_decode_timed = msgspec.json.Decoder(_Timed).decode
+
+
+@dataclass(frozen=True, slots=True)
+class Recent:
+    """Detail that was not in the store when it had had `flushes` flushes. After one more, all of it is."""
+
+    flushes: float = float("inf")
+    series: dict[Series, Unflushed] = field(default_factory=dict)
 
 
 class HistoryWriter:
-    """Made when the store is opened and when the config is reloaded, inside a transaction."""
+    """`prepare` runs beside the engine, and `write`, `flush` and `written` may run on another thread."""
 
-    def __init__(self, database: sqlite3.Connection, config: Config) -> None:
-        self._database, self._config = database, config
+    def __init__(self, database: sqlite3.Connection, config: Config, clock: Callable[[], float] = time.time) -> None:
+        self._database = database
+        self._retention = Retention(database, clock)
+        self._buffer = DetailBuffer()
+        self._flushes: int = database.execute("SELECT flushes FROM history_counts").fetchone()[0]
+        self._event_numbers = count(time.time_ns() // 1000)
+        self._changed = threading.Condition()
+        self._waiting: deque[Changes] = deque()
+        """Prepared, and not yet committed."""
+        self._writing: Sequence[Changes] = ()
+        self._flushing = False
+        self.configure(config)
+        self.rewind()
 
-    def prepare(self, out: Output) -> Any:
-        """What to keep of one call of the engine, or None. It must not use the database."""
+    def configure(self, config: Config) -> None:
+        self._settings = config.history
+        self._posteriors = {name for name, each in config.estimators.items() if each.kind == "posterior"}
 
-    def write(self, prepared: Sequence[Any]) -> None:
+    def rewind(self) -> None:
+        """The engine has gone back to the last commit, and what was prepared since will never be written."""
+        self._finder = ChangeFinder(self._database)
+        with self._changed:
+            self._waiting.clear()
+            self._changed.notify_all()
+
+    @property
+    def full(self) -> bool:
+        """Whether the detail that waits in memory calls for a snapshot."""
+        return self._buffer.bytes > _LARGEST_BUFFER
+
+    @property
+    def size(self) -> int:
+        """In bytes, roughly."""
+        return self._retention.size
+
+    def replayed(self, detail: Iterable[Piece]) -> None:
+        """Takes back the detail of the journal's entries. The rest of their history was committed with them."""
+        if self._settings:
+            self._buffer.add(detail)
+
+    def prepare(self, out: Output) -> Changes | None:
+        """What to keep of one call of the engine."""
+        if not self._settings:
+            return None
+        changes = self._finder.find(out, self._posteriors)
+        if not (changes.detail or changes.urgent):
+            return None
+        with self._changed:
+            self._waiting.append(changes)
+        return changes
+
+    def write(self, prepared: Sequence[Changes]) -> None:
         """Inside the batch's transaction. If that fails, it is called again with the same."""
+        self._writing, self._flushing = prepared, False
+        spans = [row for each in prepared for row in each.spans]
+        events = [
+            (estimator, entity, microseconds(_decode_timed(text).time.timestamp()), next(self._event_numbers), text)
+            for each in prepared
+            for estimator, entity, text in each.events
+        ]
+        entities = {key: row for each in prepared for key, row in each.entities.items()}
+        self._insert("history_spans", spans)
+        self._insert("history_events", events)
+        self._insert("history_entities", list(entities.values()))
+        self._retention.added(len(spans), len(events))
+        if self._settings:
+            self._retention.enforce(self._settings)
+
+    def flush(self) -> None:
+        """Inside the transaction that drops journal entries. It must follow a `write` there, if only of nothing."""
+        self._flushing = True
+        for series, block in self._buffer.blocks(_detail(self._writing)):
+            self._retention.keep(series, block)
+        self._database.execute("UPDATE history_counts SET flushes = ?", (self._flushes + 1,))
+        if self._settings:
+            self._retention.enforce(self._settings)
 
     def written(self) -> None:
         """The transaction has been committed."""
+        self._retention.committed()
+        with self._changed:
+            if self._flushing:
+                self._buffer, self._flushes = DetailBuffer(), self._flushes + 1
+            else:
+                self._buffer.add(_detail(self._writing))
+            for _ in range(min(len(self._writing), len(self._waiting))):
+                self._waiting.popleft()
+            self._writing, self._flushing = (), False
+            self._changed.notify_all()
+
+    def set_aside(self, keys: Iterable[tuple[str, str]], now: float) -> None:
+        """Inside a transaction. These entities end with nothing settled, so their live state stands for the rest."""
+        own = "estimator = :estimator AND entity = :entity"
+        ending = [{"estimator": estimator, "entity": entity, "now": microseconds(now)} for estimator, entity in keys]
+        for statement in (
+            f"""INSERT OR IGNORE INTO history_spans SELECT estimator, entity, {SEGMENT}, coalesce((
+                    SELECT max("end") FROM history_spans s WHERE {own} AND kind = {SEGMENT} AND s.epoch = e.epoch
+                ), since) AS start, epoch, 0, :now, state, 0, 0, NULL
+                FROM history_entities e WHERE {own} AND state IS NOT NULL AND start < :now""",
+            f"""INSERT OR IGNORE INTO history_spans
+                SELECT estimator, entity, {GAP}, stale_since, 0, 0, :now, NULL, 0, NULL, NULL
+                FROM history_entities WHERE {own} AND stale_since < :now""",
+            f"UPDATE history_entities SET state = NULL, since = :now, stale_since = NULL WHERE {own}",
+        ):
+            self._database.executemany(statement, ending)
+        self._finder = ChangeFinder(self._database)
+
+    def recent(self, estimator: str) -> Recent:
+        """For a reader on any thread. It waits until the rows that have been prepared so far are in the store."""
+        with self._changed:
+            if last := next((each for each in reversed(self._waiting) if each.urgent), None):
+                self._changed.wait_for(lambda: all(each is not last for each in self._waiting), _LONGEST_WAIT)
+            later = _detail(self._waiting)
+            wanted: list[Series] = [(estimator, "estimates"), (estimator, "readings")]
+            return Recent(self._flushes, {series: self._buffer.copy(series, later) for series in wanted})
+
+    def _insert(self, table: str, rows: list[Row]) -> None:
+        """Many rows to a statement, since each statement gives up the GIL and then has to wait for it."""
+        while rows:
+            size = min(_ROWS_A_STATEMENT, 1 << len(rows).bit_length() - 1)
+            blanks = ",".join([f"({','.join('?' * len(rows[0]))})"] * size)
+            self._database.execute(f"REPLACE INTO {table} VALUES {blanks}", list(chain.from_iterable(rows[-size:])))
+            del rows[-size:]
+
+
+def _detail(prepared: Iterable[Changes]) -> list[Piece]:
+    return [piece for each in prepared for piece in each.detail]
