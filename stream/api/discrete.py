@@ -15,8 +15,9 @@ from stream.errors import ConfigError, UnreadableError, suggestion
 from stream.estimators.discrete.inputs import Inputs
 from stream.estimators.discrete.model import build_model
 from stream.estimators.discrete.online.driver import FINISH, READ, REJECTED, RESET
-from stream.estimators.discrete.online.memory import VALUE, Rows
+from stream.estimators.discrete.online.memory import Rows
 from stream.estimators.discrete.online.paths import open_runs
+from stream.estimators.discrete.online.records import VALUE
 from stream.estimators.discrete.online.table import NONE_RETAINED, EntityTable
 from stream.estimators.output import Output
 from stream.inference.arrays import Floats
@@ -127,7 +128,7 @@ class _Belief:
         tally = self._store.tally
         segments = self._store.memory.segments[: tally["settled"]][list(Segment._fields)].tolist()
         self._segments += [Segment(self.states[state], *rest) for state, *rest in segments]
-        tally["sent"] = tally["settled"] = 0
+        tally["sent"] = tally["settled"] = tally["events"] = 0
 
     @property
     def state(self) -> str:

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt, TypeAdapter, ValidationInfo, WrapValida
 
 from stream.config.base import Duration, DurationOrZero, Model, Name, Probability, Problem, format_duration
 from stream.config.entities import EntityNumbers
+from stream.config.events import Alert, Cycle
 from stream.config.inputs import Input
 from stream.config.likelihoods import check_states, check_sum
 from stream.config.limits import Limits
@@ -48,11 +49,14 @@ _Mean = Annotated[Duration, Field(allow_inf_nan=False)]
 
 
 class DiscreteConfig(EstimatorConfig):
+    """What the kinds with named states share."""
+
     states: Annotated[_Chances | list[Name], _by_shape(_Chances, list[Name])]
     inputs: Annotated[dict[Name, Input], Field(min_length=1)]
     threshold: Annotated[_Chances | float, _by_shape(_Chances, _Chance)] | None = None
     hysteresis: Annotated[float, Field(ge=0, lt=1)] = 0.0
     confidence: Annotated[float, Field(gt=0, le=1)] = 1.0
+    alerts: dict[Name, Alert] = Field(default_factory=dict)
     entities: dict[Name, EntityNumbers] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -69,6 +73,8 @@ class DiscreteConfig(EstimatorConfig):
             for name, source in self.own_inputs(entity).items():
                 likelihood = getattr(source, str(source.family))
                 check_states(likelihood, self.names, "entities", entity, "inputs", name, str(source.family))
+        for name, alert in self.alerts.items():
+            check_states(alert.state or (), self.names, "alerts", name, "state", complete=False)
         if isinstance(self.threshold, dict):
             check_states(self.threshold, self.names, "threshold", complete=False)
             if len(self.threshold) == len(self.names):
@@ -83,6 +89,10 @@ class DiscreteConfig(EstimatorConfig):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.states)
+
+    def rest_states(self) -> list[str]:
+        """Those between cycles, or none if it reports no cycles."""
+        return []
 
     def prior(self) -> Floats:
         weights = np.array([*self.states.values()]) if isinstance(self.states, dict) else np.ones(len(self.states))
@@ -122,11 +132,15 @@ class DiscreteConfig(EstimatorConfig):
 
 
 class PosteriorConfig(DiscreteConfig):
+    """States that never change."""
+
     kind: Literal["posterior"]
     decide_at: Annotated[float, Field(gt=0, le=1)] | None = None
 
 
 class HmmConfig(DiscreteConfig):
+    """States that change, by `transitions` or by `dwell` and `next`."""
+
     kind: Literal["hmm"]
     transitions: dict[Name, _Chances] | None = None
     step: Annotated[Duration, Field(ge=0.001)] | None = None
@@ -134,6 +148,7 @@ class HmmConfig(DiscreteConfig):
     next: dict[Name, Annotated[_Weights | list[Name], _by_shape(_Weights, list[Name])]] | None = None
     lateness: DurationOrZero = 5.0
     window: PositiveInt | None = None
+    cycle: Cycle | None = None
 
     @model_validator(mode="after")
     def _moves_agree(self) -> Self:
@@ -154,7 +169,12 @@ class HmmConfig(DiscreteConfig):
                 )
         if self.dwell is not None:
             self._check_dwell(self.dwell)
+        if self.cycle:
+            self.cycle.check(self.names)
         return self
+
+    def rest_states(self) -> list[str]:
+        return self.cycle.rest if self.cycle else []
 
     def _check_dwell(self, dwell: Mapping[str, Length | float]) -> None:
         if self.step is None:

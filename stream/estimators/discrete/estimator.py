@@ -1,47 +1,47 @@
-"""Names, topics and payloads around the online kernels."""
+"""Names, readings and commands around the online kernels."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import repeat
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from stream.config.discrete import DiscreteConfig
 from stream.estimators.base import Estimator, EstimatorContext, Overview
-from stream.estimators.discrete.detail import describe
+from stream.estimators.columns import ReadingColumns
+from stream.estimators.discrete.detail import describe, unsettled
 from stream.estimators.discrete.inputs import Evidence, Inputs
 from stream.estimators.discrete.model import build_model
 from stream.estimators.discrete.online.driver import FINISH, REJECTED, RESET, TICK
-from stream.estimators.discrete.online.memory import OFFLINE, QUIET, Records, Rows
+from stream.estimators.discrete.online.memory import Rows
+from stream.estimators.discrete.online.records import OFFLINE, QUIET, REFUSED, REJECTING, Records
 from stream.estimators.discrete.online.table import NONE_RETAINED, EntityTable
-from stream.estimators.discrete.payloads import Payloads
+from stream.estimators.discrete.publishing import ResultWriter
 from stream.estimators.discrete.saving import Archive
 from stream.estimators.output import Output, Publication
+from stream.estimators.stretches import Unsettled
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.readings.messages import Readings
-from stream.readings.topics import encode_level
-
-_EVENTS = ("readings", "late", "forced")
+from stream.readings.sources import Selector
 
 
 class DiscreteEstimator(Estimator):
+    """A posterior or an HMM, for all of its entities."""
+
     def __init__(self, config: DiscreteConfig, context: EstimatorContext) -> None:
-        self.context = context
+        self.context, self._config = context, config
         sources = config.sources()
-        self._states = config.names
-        self._inputs = Inputs(sources, self._states, context.name)
+        self._inputs = Inputs.of(config, context.name, context.timezone)
+        self._selectors = [Selector(*named) for named in sources.items()]
         model = build_model(config, self._inputs)
         self._rules = model.rules[0]
         self._store = EntityTable(model, self._drain)
-        self._payloads = Payloads(self._states, self._inputs.names, bool(self._rules["moving"]))
-        self._archive = Archive(self._store, self._states, self._inputs)
-        self._minds_retained = any(each.availability or (each.time and each.hold) for each in sources.values())
+        self._writer = ResultWriter(self._store, config, context)
+        self._archive = Archive(self._store, config, self._inputs)
         self._slots: dict[str, int] = {}
-        self._awaited: dict[str, int] = {}
-        """Those that have had no reading yet, but are known to be offline."""
-        self._names: list[str] = []
-        self._topics: list[str] = []
+        needs_it = any(each.availability or each.hold for each in sources.values())
+        self._minds_retained = bool(needs_it or self._rules["timed"] or model.inputs["shared"].any())
         self._out: Output
         """Only while the kernel runs, so that an idle estimator keeps no old batch alive."""
 
@@ -54,6 +54,8 @@ class DiscreteEstimator(Estimator):
 
     def _weigh(self, readings: Readings, evidence: Evidence, out: Output) -> Bools:
         accepted = np.zeros(len(readings), np.bool_)
+        if evidence.rejected:
+            evidence = self._with_rejected(readings, evidence)
         if len(evidence.rows) < len(readings):
             readings = readings.take(evidence.rows.tolist())
         try:
@@ -69,17 +71,32 @@ class DiscreteEstimator(Estimator):
         self._out = out
         said = evidence.status, evidence.values, evidence.log_likelihoods
         self._store.read(Rows(slots, readings.clock, readings.time, retained, *said))
+        accepted[evidence.rows] = kept = slots != REJECTED
+        entities, columns = readings.entities, (readings.time, evidence.status, evidence.values)
         if self._store.tally["rejected"]:
             self._store.tally["rejected"] = 0
-            for row in np.flatnonzero(slots == REJECTED).tolist():
+            for row in np.flatnonzero(~kept & (evidence.status != REFUSED).all(axis=1)).tolist():
                 out.reject(readings.messages[row], "impossible", self._why_not(evidence.values[row]), self.context.name)
                 self._inputs.take_back(readings.entities[row])
+            entities, columns = list(compress(entities, kept)), (columns[0][kept], columns[1][kept], columns[2][kept])
+        if entities:
+            inputs = self._inputs
+            out.accepted.append(ReadingColumns(self.context.name, inputs.channels, entities, *columns, inputs.words))
         self._drain()
         del self._out
         if strangers:
             self._enrol(strangers)
-        accepted[evidence.rows] = slots != REJECTED
         return accepted
+
+    def _with_rejected(self, readings: Readings, evidence: Evidence) -> Evidence:
+        """Puts the rejected readings back in their places, so that the kernel can count them against their inputs."""
+        rows = np.concatenate((evidence.rows, evidence.rejected))
+        order, more = rows.argsort(), [(0, len(evidence.rejected)), (0, 0), (0, 0)]
+        status, values = np.pad(evidence.status, more[:2]), np.pad(evidence.values, more[:2])
+        for own, row in zip(status[len(evidence.rows) :], evidence.rejected, strict=True):
+            sources, record = readings.matches[row].sources, readings.records[row]
+            own[[source for source in sources if self._selectors[source].content(record)] or list(sources)] = REFUSED
+        return Evidence(rows[order], status[order], values[order], np.pad(evidence.log_likelihoods, more)[order])
 
     def _slots_of(self, entities: Sequence[str]) -> Ints:
         return np.fromiter(map(self._slots.__getitem__, entities), np.int64, len(entities))
@@ -87,27 +104,18 @@ class DiscreteEstimator(Estimator):
     def _admit(self, entities: Iterable[str]) -> dict[str, int]:
         """Slots for those that are not entities yet."""
         strangers = [name for name in dict.fromkeys(entities) if name not in self._slots]
-        admitted = {name: self._awaited.pop(name) for name in strangers if name in self._awaited}
-        new = [name for name in strangers if name not in admitted]
-        slots = self._store.take_slots(len(new))
-        for names in (self._names, self._topics):
-            names += repeat("", self._store.slots - len(names))
-        for name, slot in zip(new, slots, strict=True):
-            self._names[slot], self._topics[slot] = name, f"{self.context.topic}/{encode_level(name)}"
-            admitted[name] = slot
-        return admitted
+        slots = self._store.take_slots(len(strangers))
+        self._writer.name_slots(slots, strangers)
+        return dict(zip(strangers, slots, strict=True))
 
     def _enrol(self, strangers: dict[str, int]) -> None:
+        """Those with no accepted reading give their slots back."""
         epochs = self._store.memory.estimates["epoch"][list(strangers.values())].tolist()
         for (name, slot), epoch in zip(strangers.items(), epochs, strict=True):
             if epoch:
                 self._slots[name] = slot
-            elif OFFLINE in self._store.by_slot("holds")["status"][slot]:
-                self._awaited[name] = slot
             else:
                 self._store.free_slot(slot)
-        while len(self._awaited) > self.context.limits.entities:
-            self._store.free_slot(self._awaited.pop(next(iter(self._awaited))))
 
     def _why_not(self, values: Floats) -> str:
         inputs = self._inputs
@@ -116,31 +124,7 @@ class DiscreteEstimator(Estimator):
         return f"{causes} is impossible in every state that is still possible"
 
     def _drain(self) -> None:
-        memory, tally, out = self._store.memory, self._store.tally, self._out
-        _, sent, settled, _, *events = tally.item()[:7]
-        if settled:
-            segments = memory.segments[:settled]
-            columns = segments["slot"].tolist(), self._payloads.segments(segments), segments["clock"].tolist()
-            out.publications += [
-                Publication(
-                    self._topics[slot] + "/segments", payload, time, self.context.name, self._names[slot], "segment"
-                )
-                for slot, payload, time in zip(*columns, strict=True)
-            ]
-            tally["settled"] = 0
-        if sent:
-            estimates = memory.sent[:sent]
-            payloads = self._payloads.estimates(estimates, memory.sent_figures[:sent], memory.sent_statuses)
-            out.publications += self._publications(estimates["slot"].tolist(), payloads, estimates["sent_at"].tolist())
-            tally["sent"] = 0
-        for event, count in zip(_EVENTS, events, strict=True):
-            if count:
-                out.count(self.context.name, event, count)
-                tally[event] = 0
-
-    def _publications(self, slots: list[int], payloads: list[bytes], times: Iterable[float]) -> Iterable[Publication]:
-        topics, names = map(self._topics.__getitem__, slots), map(self._names.__getitem__, slots)
-        return map(Publication, topics, payloads, times, repeat(self.context.name), names)
+        self._writer.drain(self._out)
 
     def _run(self, task: int, slots: Ints, now: float, out: Output) -> None:
         if len(slots):
@@ -189,36 +173,45 @@ class DiscreteEstimator(Estimator):
         self._inputs.forget(entity)
 
     def remove(self, entity: str, now: float, out: Output) -> None:
-        slots, ending = self._slots_of([entity]), Output(counts=out.counts)
+        slots = self._slots_of([entity])
         self._run(TICK, slots, now, out)
-        self._run(RESET, slots, now, ending)
-        out.publications += [each for each in ending.publications if each.kind == "segment"]
-        out.publications += self._publications(slots.tolist(), [b""], [now])
+        self._writer.with_estimates = False
+        self._run(RESET, slots, now, out)
+        self._writer.with_estimates = True
+        out.publications.append(self.context.publication("estimate", entity, b"", now))
         self._store.free_slot(self._slots.pop(entity))
         self._inputs.forget(entity)
 
+    def shift(self, seconds: float) -> None:
+        self._inputs.shift(self._store.shift(seconds))
+
     def current(self, entities: Iterable[str], now: float) -> list[Publication]:
-        memory, slots = self._store.memory, self._slots_of(list(entities))
-        payloads = self._payloads.estimates(memory.estimates[slots], memory.figures[slots], memory.statuses[slots])
-        return list(self._publications(slots.tolist(), payloads, repeat(now)))
+        return self._writer.current(self._slots_of(list(entities)), now)
 
     def detail(self, entity: str) -> dict[str, Any]:
-        return describe(self._store, self._slots[entity], self._states, self._inputs)
+        return describe(self._store, self._slots[entity], self._config, self._inputs)
+
+    def unsettled(self, entities: Sequence[str], now: float) -> list[Unsettled]:
+        return [unsettled(self._store, self._slots[entity], self._config, now) for entity in entities]
 
     def overview(self) -> Overview:
-        memory, slots, size = self._store.memory, self._all_slots(), len(self._states)
-        doubt = 1 - memory.figures[slots, :size].max(axis=1)
-        statuses: Records = memory.statuses[slots]
-        silent = ((statuses == OFFLINE) | ((statuses == QUIET) & ~self._inputs.has_silence)).any(axis=1)
-        uncertainty = np.minimum(doubt * size / max(size - 1, 1), 1)
-        time, state, since = (memory.estimates[column][slots] for column in ("time", "state", "since"))
-        return Overview(list(self._slots), time, uncertainty, silent, self._states, state, since)
+        memory, slots, size = self._store.memory, self._all_slots(), len(self._config.names)
+        statuses: Records = memory.statuses[slots] % REJECTING
+        return Overview(
+            list(self._slots),
+            changed_at=memory.estimates["time"][slots],
+            uncertainty=np.minimum((1 - memory.figures[slots, :size].max(axis=1)) * size / max(size - 1, 1), 1),
+            silent=((statuses == OFFLINE) | ((statuses == QUIET) & ~self._inputs.has_silence)).any(axis=1),
+            state_names=self._config.names,
+            alerts=memory.alerts["active"][slots].sum(axis=1),
+            **{column: memory.estimates[column][slots] for column in ("state", "since", "stale", "learning")},
+        )
 
     def take_changed(self) -> Collection[str]:
         changed = self._store.memory.entities["changed"][: self._store.slots]
         slots = changed.nonzero()[0]
         changed[slots] = False
-        return [name for name in map(self._names.__getitem__, slots.tolist()) if name in self._slots]
+        return [name for name in map(self._writer.names.__getitem__, slots.tolist()) if name in self._slots]
 
     def save(self, entities: Sequence[str]) -> list[bytes]:
         return self._archive.save(entities, self._slots_of(entities))

@@ -288,6 +288,10 @@ class Inputs:
             return parts[0]
         return dict(zip(_field_names(one), parts, strict=True)) if any(part is not None for part in parts) else None
 
+    def shift(self, seconds: float) -> None:
+        if self._rates:
+            self._rates.shift(seconds)
+
     def save(self, entity: str) -> bytes:
         return self._rates.save(entity) if self._rates else b""
 

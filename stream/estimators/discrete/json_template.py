@@ -27,10 +27,15 @@ class Blank(NamedTuple):
     array: int = -1
     """-1 for no value."""
     chooser: int = -1
-    """The column of `choices` that says which of the texts it is, or -1 for the first."""
+    """The column of `choices` that says which of the texts it is, or -1 for the first.
+
+    An empty text leaves the value out too.
+    """
 
 
 class JsonTemplate:
+    """A form of JSON text, as a row of blanks."""
+
     def __init__(self, blanks: Sequence[Blank]) -> None:
         texts = [text for blank in blanks for text in blank.texts]
         firsts = accumulate((len(blank.texts) for blank in blanks), initial=0)
@@ -71,9 +76,9 @@ def _fill(
                 filled[at] = texts[source]
                 at += one
             if array >= 0:
-                cursor = cursors[array]
+                cursor, shown = cursors[array], np.uint64(starts[text] < starts[text + 1])
                 while values[cursor] != _COMMA and values[cursor] != _END:
                     filled[at] = values[cursor]
-                    at, cursor = at + one, cursor + one
+                    at, cursor = at + shown, cursor + one
                 cursors[array] = cursor + one
         lengths[row] = at - began

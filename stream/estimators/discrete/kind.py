@@ -6,7 +6,6 @@ from typing import Any
 from stream.config.discrete import DiscreteConfig, HmmConfig, PosteriorConfig
 from stream.errors import ConfigError
 from stream.estimators.base import Estimator, EstimatorContext
-from stream.estimators.discrete import warm
 from stream.estimators.discrete.description import describe
 from stream.estimators.kinds import Findings, Headline, Kind
 
@@ -43,7 +42,9 @@ class DiscreteKind(Kind[DiscreteConfig]):
         return Findings([], warnings_for(self.config))
 
     def warm_up(self) -> None:
-        warm()
+        from stream.estimators.discrete.warmup import warm_up
+
+        warm_up(self.config)
 
 
 class PosteriorKind(DiscreteKind):

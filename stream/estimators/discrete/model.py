@@ -6,15 +6,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream.config.discrete import DiscreteConfig, HmmConfig, PosteriorConfig
+from stream.config.shared_inputs import shared_inputs
 from stream.estimators.discrete.inputs import Inputs
 from stream.estimators.discrete.online.models import plain_model
+from stream.estimators.discrete.online.records import (
+    ALERT_RULE,
+    IN_CYCLE,
+    ON_ABNORMAL,
+    ON_STALE,
+    ON_STATE,
+    RESTING,
+    RULES,
+    Records,
+    blank,
+)
 from stream.estimators.discrete.online.table import OnlineModel
 from stream.inference.chains.durations import expand
+from stream.inference.chains.survival import survival
 from stream.inference.chains.transitions import listed_transitions, matrix_transitions
 
 
 def build_model(config: DiscreteConfig, inputs: Inputs) -> OnlineModel:
-    prior, size = config.prior(), len(config.inputs)
+    prior, size, rules = config.prior(), len(config.inputs), rules_of(config)
     if not isinstance(config, HmmConfig):
         model = plain_model(prior, inputs=size)
     elif lengths := config.lengths():
@@ -22,29 +35,62 @@ def build_model(config: DiscreteConfig, inputs: Inputs) -> OnlineModel:
         model = plain_model(prior, listed_transitions(len(owner), *moves), size)._replace(prior=spread, owner=owner)  # type: ignore[arg-type]
     else:
         model = plain_model(prior, matrix_transitions(matrix := config.matrix()), size)
-        model.rules["lingers"] = (matrix.diagonal() >= matrix.max(axis=1)).all()
-    set_timing(model, config, inputs.columns)
-    rules = model.rules[0]
-    rules["every"], rules["hysteresis"] = config.publish == "every", config.hysteresis
-    rules["confidence"] = config.confidence
+        rules["lingers"] = (matrix.diagonal() >= matrix.max(axis=1)).all()
+    describe_inputs(model, config, inputs.columns)
     if isinstance(config.threshold, dict):
         model.thresholds[:] = [config.threshold.get(name, math.inf) for name in config.names]
-    else:
+    if isinstance(config, HmmConfig) and config.rest_states():
+        model = _with_cycle(model, config)
+    model = _with_alerts(model, config)
+    return model._replace(rules=rules, silence=inputs.silence, entropy=np.ascontiguousarray(inputs.entropy))
+
+
+def timing_rules(config: DiscreteConfig) -> Records:
+    """The rules that say when steps are taken. The others keep their defaults."""
+    rules = blank(1, RULES)
+    rules["timed"] = any(source.time_paths() for source in config.sources().values())
+    if isinstance(config, HmmConfig):
+        rules["moving"], rules["step"], rules["window"] = True, config.step or 0, min(config.window_steps(), 2**40)
+        if config.step and rules["timed"][0]:
+            rules["tracks"], rules["lateness"] = 3, config.lateness
+    return rules
+
+
+def rules_of(config: DiscreteConfig) -> Records:
+    rules, prior = timing_rules(config), config.prior()
+    rules["every"], rules["hysteresis"] = config.publish == "every", config.hysteresis
+    rules["confidence"], rules["cycling"] = config.confidence, bool(config.rest_states())
+    rules["scoring"] = any(alert.abnormal for alert in config.alerts.values())
+    if not isinstance(config.threshold, dict):
         rules["threshold"] = config.threshold or 0
         if (config.threshold or config.hysteresis) and np.count_nonzero(prior == prior.max()) == 1:
             rules["first_state"] = prior.argmax()
     if isinstance(config, PosteriorConfig):
         rules["decide_at"] = config.decide_at or math.inf
-    return model._replace(silence=inputs.silence, entropy=np.ascontiguousarray(inputs.entropy))
+    return rules
 
 
-def set_timing(model: OnlineModel, config: DiscreteConfig, columns: Sequence[slice]) -> None:
+def _with_cycle(model: OnlineModel, config: HmmConfig) -> OnlineModel:
+    inside = ~np.isin(config.names, config.rest_states())
+    groups, horizons, chances = survival(config.matrix(), config.lengths(), inside, model.owner)
+    model.phases[:] = np.where(inside, IN_CYCLE, RESTING)
+    return model._replace(age_groups=groups, horizons=horizons, survival=chances)
+
+
+def _with_alerts(model: OnlineModel, config: DiscreteConfig) -> OnlineModel:
+    rules, states = blank(len(config.alerts), ALERT_RULE), np.zeros((len(config.alerts), len(config.names)), np.bool_)
+    for index, alert in enumerate(config.alerts.values()):
+        subject = ON_STALE if alert.stale else ON_ABNORMAL if alert.abnormal else ON_STATE
+        rules[index] = alert.wait, math.log(alert.false_alarm_every), subject
+        states[index] = [name in (alert.state or ()) for name in config.names]
+    return model._replace(alert_rules=rules, alert_states=states)
+
+
+def describe_inputs(model: OnlineModel, config: DiscreteConfig, columns: Sequence[slice]) -> None:
     """All that says when values are weighed, and for how long."""
-    for index, (source, own) in enumerate(zip(config.sources().values(), columns, strict=True)):
-        hold, pace, latest = source.hold or math.inf, config.independent_after(source), source.evidence == "latest"
-        model.inputs[index] = hold, pace, own.start, own.stop, latest, bool(source.time), source.silence is not None
-    if isinstance(config, HmmConfig):
-        rules = model.rules[0]
-        rules["step"], rules["window"] = config.step or 0, min(config.window_steps(), 2**40)
-        if config.step and model.inputs["own_time"].any():
-            rules["tracks"], rules["lateness"] = 2, config.lateness
+    shared = shared_inputs(config)
+    for rule, (name, source), own in zip(model.inputs, config.sources().items(), columns, strict=True):
+        rule["hold"], rule["independent_after"] = source.hold or math.inf, config.independent_after(source)
+        rule["first_column"], rule["end_column"], rule["latest"] = own.start, own.stop, source.evidence == "latest"
+        rule["own_time"], rule["has_silence"] = bool(source.time_paths()), source.silence is not None
+        rule["shared"], rule["derived"] = name in shared, bool(source.clock)

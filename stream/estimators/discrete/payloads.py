@@ -1,19 +1,33 @@
-"""Estimates and segments as JSON, a column at a time."""
+"""Estimates, segments and events as JSON, a column at a time."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.config.discrete import DiscreteConfig, HmmConfig, PosteriorConfig
 from stream.estimators.discrete.json_template import Blank, JsonTemplate
-from stream.estimators.discrete.online.memory import MISSING, OFFLINE, QUIET, Records
+from stream.estimators.discrete.online.records import (
+    FINISHED,
+    MISSING,
+    OFFLINE,
+    QUIET,
+    RAISED,
+    REJECTING,
+    STARTED,
+    Records,
+)
 from stream.inference.arrays import Floats
 from stream.readings.times import as_moments, iso_times
 
 _NAMED_STATUSES = {"offline": OFFLINE, "quiet": QUIET, "missing": MISSING}
 _TIMES, _COUNTS, _NUMBERS = range(3)
+_STATE, _VERDICT, _FLAGS, _EXTRA = range(4)
+_FLAG_TEXTS = [b"}", b',"stale":true}', b',"learning":true}', b',"stale":true,"learning":true}']
+_REMAINING = ("median", "low", "high")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -26,15 +40,27 @@ class _Segment(msgspec.Struct, gc=False, omit_defaults=True, rename={"broken": "
     exact: bool
     epoch: int
     broken: bool = False
+    unobserved: float | None = None
 
 
 def _members(opening: bytes, keys: Sequence[str]) -> Iterator[Blank]:
     return (Blank([(b"," if index else opening) + _encode(key) + b":"], _NUMBERS) for index, key in enumerate(keys))
 
 
+def _optional_object(name: str, members: Sequence[tuple[str, int]]) -> Iterator[Blank]:
+    for index, (key, array) in enumerate(members):
+        yield Blank([b"", (b"," if index else b",%b:{" % _encode(name)) + _encode(key) + b":"], array, _EXTRA)
+    yield Blank([b"", b"}"], chooser=_EXTRA)
+
+
 class Payloads:
-    def __init__(self, states: Sequence[str], inputs: Sequence[str], moving: bool) -> None:
-        self._states, self._inputs, self._verdict = states, inputs, "decoded" if moving else "decision"
+    """Writes what one estimator publishes."""
+
+    def __init__(self, config: DiscreteConfig) -> None:
+        self._states, self._inputs, self._alerts = config.names, list(config.inputs), list(config.alerts)
+        self._verdict = "decoded" if isinstance(config, HmmConfig) else "decision"
+        self._decides = isinstance(config, PosteriorConfig) and config.decide_at is not None
+        self._cycles = bool(config.rest_states())
 
     @cached_property
     def _form(self) -> JsonTemplate:
@@ -45,24 +71,35 @@ class Payloads:
                 Blank([b',"readings":'], _COUNTS),
                 Blank([b',"revision":'], _COUNTS),
                 Blank([b',"epoch":'], _COUNTS),
-                Blank([b',"state":%b,"probability":' % name for name in names], _NUMBERS, chooser=0),
+                Blank([b',"state":%b,"probability":' % name for name in names], _NUMBERS, chooser=_STATE),
                 *_members(b',"probabilities":{', self._states),
                 Blank([b'},"since":'], _TIMES),
                 *_members(b',"evidence":{', self._inputs),
                 Blank([b'},"surprise":'], _NUMBERS),
-                Blank([b",%b:%b}" % (_encode(self._verdict), name) for name in (b"null", *names)], chooser=1),
+                Blank([b",%b:%b" % (_encode(self._verdict), name) for name in (b"null", *names)], chooser=_VERDICT),
+                *(_optional_object("decided", [("time", _TIMES), ("readings", _COUNTS)]) if self._decides else ()),
+                *(_optional_object("remaining", [(key, _NUMBERS) for key in _REMAINING]) if self._cycles else ()),
+                Blank(_FLAG_TEXTS, chooser=_FLAGS),
             ]
         )
 
     def estimates(self, estimates: Records, figures: Floats, statuses: NDArray[np.int8]) -> list[bytes]:
-        size, states = len(estimates), estimates["state"]
-        times, numbers = np.empty((size, 2)), np.empty((size, figures.shape[1] + 2))
-        counts, choices = np.empty((size, 3), np.int64), np.empty((size, 2), np.int64)
+        size, states, surprise = len(estimates), estimates["state"], figures.shape[1] + 1
+        times, numbers = np.empty((size, 2 + self._decides)), np.empty((size, surprise + 1 + 3 * self._cycles))
+        counts, choices = np.empty((size, 3 + self._decides), np.int64), np.empty((size, 4), np.int64)
         times[:, 0], times[:, 1] = estimates["time"], estimates["since"]
         counts[:, 0], counts[:, 1], counts[:, 2] = estimates["readings"], estimates["revision"], estimates["epoch"]
-        numbers[:, 0], numbers[:, 1:-1] = figures[np.arange(size), states], figures
-        numbers[:, -1] = np.maximum(np.rint(estimates["surprise"] * 1000), 0.0) / 1000
-        choices[:, 0], choices[:, 1] = states, estimates[self._verdict] + 1
+        numbers[:, 0], numbers[:, 1:surprise] = figures[np.arange(size), states], figures
+        numbers[:, surprise] = np.maximum(np.rint(estimates["surprise"] * 1000), 0.0) / 1000
+        choices[:, _STATE], choices[:, _VERDICT] = states, estimates[self._verdict] + 1
+        choices[:, _FLAGS] = estimates["stale"] + 2 * estimates["learning"]
+        if self._decides:
+            times[:, 2], counts[:, 3] = np.maximum(estimates["decided_at"], 0), estimates["decided_readings"]
+            choices[:, _EXTRA] = (estimates["decision"] >= 0) & (estimates["decided_readings"] > 0)
+        if self._cycles:
+            for column, key in enumerate(_REMAINING, surprise + 1):
+                numbers[:, column] = estimates[f"remaining_{key}"]
+            choices[:, _EXTRA] = (estimates["remaining_median"] >= 0) & (estimates["remaining_median"] < np.inf)
         payloads = self._form.fill((as_moments(times), counts, numbers), choices)
 
         endings: dict[bytes, bytes] = {}
@@ -73,12 +110,11 @@ class Payloads:
         return payloads
 
     def _ending(self, statuses: bytes) -> bytes:
-        """Names the inputs that are offline, quiet or missing, and closes the object."""
-        unwell = {
-            key: [name for name, has in zip(self._inputs, statuses, strict=True) if has == status]
-            for key, status in _NAMED_STATUSES.items()
-            if status in statuses
-        }
+        """Names the inputs that are offline, quiet, missing or rejecting, and closes the object."""
+        named = list(zip(self._inputs, statuses, strict=True))
+        unwell = {key: [name for name, has in named if has % REJECTING == one] for key, one in _NAMED_STATUSES.items()}
+        unwell["rejecting"] = [name for name, has in named if has >= REJECTING]
+        unwell = {key: names for key, names in unwell.items() if names}
         return b"," + _encode(unwell)[1:] if unwell else b"}"
 
     def segments(self, segments: Records) -> list[bytes]:
@@ -92,5 +128,21 @@ class Payloads:
             segments["exact"].tolist(),
             segments["epoch"].tolist(),
             segments["broken"].tolist(),
+            [seconds or None for seconds in segments["unobserved"].round(3).tolist()],
         )
         return list(map(_encode, built))
+
+    def events(self, events: Records) -> list[bytes]:
+        times = (iso_times(events[name]) for name in ("time", "start", "end"))
+        numbers = (events[name].tolist() for name in ("kind", "epoch", "alert"))
+        return list(map(self._event, *numbers, *times, (events["end"] - events["start"]).round(3).tolist()))
+
+    def _event(self, kind: int, epoch: int, alert: int, time: str, start: str, end: str, duration: float) -> bytes:
+        event: dict[str, Any] = {"event": "started", "time": time, "epoch": epoch}
+        if kind == STARTED:
+            return _encode(event | {"start": start})
+        if kind == FINISHED:
+            return _encode(event | {"event": "finished", "start": start, "end": end, "duration": duration})
+        return _encode(
+            event | {"event": "alert", "name": self._alerts[alert], "active": kind == RAISED, "since": start}
+        )

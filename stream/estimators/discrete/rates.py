@@ -8,7 +8,7 @@ from xxhash import xxh3_64_digest
 
 from stream.config.inputs import Measure
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.rates import follow_rates
+from stream.inference.rates import TIME, follow_rates
 
 
 class Rates:
@@ -54,6 +54,12 @@ class Rates:
                 self.forget(entity)
             else:
                 self._memory[entity] = before
+
+    def shift(self, seconds: float) -> None:
+        for entity, packed in self._memory.items():
+            memory = np.frombuffer(packed).reshape(-1, 3).copy()
+            memory[:, TIME] += seconds
+            self._memory[entity] = memory.tobytes()
 
     def save(self, entity: str) -> bytes:
         if entity not in self._memory:

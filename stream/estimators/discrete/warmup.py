@@ -1,35 +1,44 @@
-"""Takes a reading through a small model that uses every kernel, so that no real one has to wait for a compiler."""
+"""Compiles or loads kernels ahead of need, so that no message has to wait for a compiler."""
+
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from stream.config.discrete import PosteriorConfig
+from stream.config.discrete import DiscreteConfig, PosteriorConfig
 from stream.config.limits import Limits
 from stream.estimators.base import EstimatorContext
 from stream.estimators.discrete.estimator import DiscreteEstimator
+from stream.estimators.discrete.model import rules_of
+from stream.estimators.discrete.online.driver import load_kernels
+from stream.estimators.discrete.online.records import RULES
 from stream.estimators.output import Output
 from stream.readings.messages import Match, Message, Readings
 
-_MODEL = {
-    "kind": "posterior",
-    "topic": "rehearsal",
-    "evidence": "each",
-    "states": ["only"],
-    "inputs": {
-        "level": {"gaussian": {"only": {"mean": 0, "sd": 1}}},
-        "change": {"field": "level", "rate": {"over": 1, "per": 1}, "gaussian": {"only": {"mean": 0, "sd": 1}}},
-    },
-}
+
+def warm_up(config: DiscreteConfig | None = None) -> None:
+    """Those that this config needs, or all."""
+    if config is None:
+        rules = np.ones(1, RULES)[0]
+        rules["tracks"], rules["confidence"] = 3, 0.5
+        _take_a_reading(with_rate=True)
+        load_kernels(rules, alerts=1)
+    else:
+        _take_a_reading(any(measure.remembers for one in config.inputs.values() for measure in one.measures()))
+        load_kernels(rules_of(config)[0], len(config.alerts))
 
 
-def warm_up() -> None:
-    estimator = DiscreteEstimator(
-        PosteriorConfig.model_validate(_MODEL), EstimatorContext("rehearsal", "rehearsal", Limits())
-    )
+@cache
+def _take_a_reading(with_rate: bool) -> None:
+    level: dict[str, Any] = {"field": "level", "gaussian": {"only": {"mean": 0, "sd": 1}}}
+    inputs = {"level": level, "change": level | ({"rate": {"over": 1, "per": 1}} if with_rate else {})}
+    model = {"kind": "posterior", "topic": "warmup", "evidence": "each", "states": ["only"], "inputs": inputs}
+    estimator = DiscreteEstimator(PosteriorConfig.model_validate(model), EstimatorContext("warmup", "warmup", Limits()))
     readings = Readings(
         entities=["main"],
         records=[{"level": 0}],
         matches=[Match((0, 1), {})],
-        messages=[Message("rehearsal", b"", 0.0)],
+        messages=[Message("warmup", b"", 0.0)],
         time=np.zeros(1),
         clock=np.zeros(1),
     )

@@ -109,10 +109,22 @@ def filter_step(
     total = weighed_sum(new, likelihoods, size)
     if not total > 0:
         return _weigh_in_logs(moves, moving, belief, logs, new)
+    _weigh(new, likelihoods, size)
+    _normalise(new, total, size)
+    return math.log(total)
+
+
+@inlined
+def _weigh(predicted: Floats, likelihoods: Floats, size: int) -> None:
+    for state in range(size):
+        predicted[state] *= likelihoods[state]
+
+
+@inlined
+def _normalise(weighed: Floats, total: float, size: int) -> None:
     scale = 1 / total
     for state in range(size):
-        new[state] = new[state] * likelihoods[state] * scale
-    return math.log(total)
+        weighed[state] *= scale
 
 
 @summing

@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 
 
-class _Reference(types.Type):  # type: ignore[misc]
+class Reference(types.Type):  # type: ignore[misc]
+    """The numba type of a pointer to a pinned tuple."""
+
     def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__(f"reference({target})")
@@ -27,20 +29,20 @@ class _Reference(types.Type):  # type: ignore[misc]
         return self.target.instance_class.__name__, ()
 
 
-register_model(_Reference)(models.OpaqueModel)
+register_model(Reference)(models.OpaqueModel)
 
 
 @infer_getattr
-class _ReferenceFields(AttributeTemplate):  # type: ignore[misc]
-    key = _Reference
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = Reference
 
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+    def generic_resolve(self, reference: Reference, name: str) -> Any:
         fields = reference.target.fields
         return reference.target[fields.index(name)] if name in fields else None
 
 
-@lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
-def _load_field(context: Any, builder: Any, reference: _Reference, address: Any, name: str) -> Any:
+@lower_getattr_generic(Reference)  # type: ignore[untyped-decorator]
+def _load_field(context: Any, builder: Any, reference: Reference, address: Any, name: str) -> Any:
     whole = builder.bitcast(address, context.get_value_type(reference.target).as_pointer())
     return builder.load(cgutils.gep_inbounds(builder, whole, 0, reference.target.fields.index(name)))
 
@@ -63,7 +65,7 @@ def pinning(kind: Any) -> tuple[Callable[[Bytes, Any], None], Callable[[Bytes], 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return builder.bitcast(context.make_array(room)(context, builder, arguments[0]).data, cgutils.voidptr_t)
 
-        return _Reference(kind)(room), generate
+        return Reference(kind)(room), generate
 
     return intrinsic(pin), intrinsic(pinned), _bytes_of(kind)
 

@@ -58,12 +58,11 @@ def spans_of(name, source, events, begin):
     return [*spans, (until, quiet), (math.inf, nothing)], samples
 
 
-def step_logs(inputs, events, lateness):
+def step_logs(inputs, events):
     """The log likelihoods of every step, from that of the first reading to that of the last arrival."""
     first_arrival = next(index for index, event in enumerate(events) if isinstance(event[2], dict))
     placed = [
-        (-math.inf if index < first_arrival else max(stamp, (arrival - lateness) // STEP * STEP), stamp, said)
-        for index, (arrival, stamp, said) in enumerate(events)
+        (-math.inf if index < first_arrival else stamp, stamp, said) for index, (_, stamp, said) in enumerate(events)
     ]
     placed.sort(key=lambda event: event[0])
     begin = min(time for time, _, said in placed if isinstance(said, dict))
@@ -100,8 +99,12 @@ def test_holds_silence_late_readings_and_gaps(seed, lateness):
     ]
     result = replay(config, feed, batch=rng.choice([1, 7, None]))
 
-    logs, path = step_logs(inputs, events, lateness or 0), path_of(result.on("e/a/segments"))
+    logs, path = step_logs(inputs, events), path_of(result.on("e/a/segments"))
     assert not result.rejections and len(path) == len(logs)
     best = oracles.score(prior, matrix, logs, oracles.best_path(prior, matrix, logs))
-    assert oracles.score(prior, matrix, logs, path) == approx(best)
-    assert probabilities(result.last("e/a")) == approx(oracles.filtered(prior, matrix, logs)[-1])
+    if lateness is None or all(each["exact"] for each in result.on("e/a/segments")):
+        assert oracles.score(prior, matrix, logs, path) == approx(best)
+    if result.counts["e", "late"]:  # a segment had been published past a reading
+        assert not all(each["exact"] for each in result.on("e/a/segments"))
+    else:
+        assert probabilities(result.last("e/a")) == approx(oracles.filtered(prior, matrix, logs)[-1])

@@ -83,14 +83,14 @@ def test_a_sleeping_entity_spends_its_past_under_the_old_numbers():
     assert first["state"] == "1" and 4990 < first["last"] <= 5001
 
 
-def test_a_held_value_keeps_its_old_likelihood_and_a_removed_input_goes():
+def test_a_corrected_likelihood_applies_to_a_held_value_and_a_removed_input_goes():
     old = room()
     old["estimators"]["e"]["inputs"]["gone"] = MOTION
     new = room({"categorical": {"in": {"on": 0.5, "off": 0.5}, "out": {"on": 0.1, "off": 0.9}}})
     new["estimators"]["e"]["inputs"] = {"added": MOTION} | new["estimators"]["e"]["inputs"]
     after = [("in/a", {"added": None}, 5), ("in/a", {"motion": "on"}, 6)]
     rows = across(old, [("in/a", {"motion": "on", "gone": "on"})], new, after).on("e/a")
-    assert [row["probabilities"]["in"] for row in rows] == approx([1 / 2, 1 / 3, 5 / 9])
+    assert [row["probabilities"]["in"] for row in rows] == approx([1 / 2, 5 / 9, 5 / 9, 5 / 9])
 
 
 def test_a_new_hold_ends_a_value_that_was_held_for_ever():

@@ -149,7 +149,7 @@ def test_detail_shows_the_open_segment_and_the_undecided_rest():
     detail = result.engine.estimators["e"].detail("a")
     runs = [(each["state"], each["first"], each["last"]) for each in (detail["open"], *detail["undecided"])]
     assert runs == [("0", 1, 4), ("1", 5, 6)] and detail["steps"] == 6
-    assert detail["inputs"]["v"] | {"time": 0} == {"status": "held", "value": 2.5, "time": 0, "until": None}
+    assert detail["inputs"]["v"].items() >= {"status": "held", "value": 2.5, "until": None}.items()
 
 
 def test_an_expired_entity_settles_its_segment_and_gives_back_its_memory():

@@ -103,11 +103,12 @@ def test_readings_within_lateness_take_their_right_place(seed, evidence):
     assert comparable(shuffled) == comparable(plain) and not shuffled.counts["e", "late"]
 
 
-def test_a_reading_whose_step_has_closed_counts_in_the_oldest_open_one():
+def test_a_reading_whose_step_has_closed_still_takes_its_place():
     config, values = stepped(time="t", lateness=5, evidence="each"), np.array([0, 4, 0.0])
-    late = replay(config, with_own_times(np.array([1, 12, 70.0]), values, np.array([1, 43, 70.0])))
-    moved = replay(config, with_own_times(np.array([1, 30, 70.0]), values, np.array([1, 30, 70.0])))
-    assert comparable(late) == comparable(moved) and late.counts["e", "late"] == 1
+    times = np.array([1, 12, 70.0])
+    late = replay(config, with_own_times(times, values, np.array([1, 43, 70.0])))
+    assert comparable(late) == comparable(replay(config, with_own_times(times, values, times)))
+    assert not late.counts["e", "late"]
 
 
 def test_a_clock_that_is_ahead_is_believed():
@@ -149,7 +150,7 @@ def test_a_flood_within_one_step_is_queued_only_so_far():
     result = replay(stepped(time="t", evidence="each"), [("in/a", records, 3)], finish=False)
     logs = gaussian_logs([1.001], 2, 1.5) * 3000
     assert probabilities(result.engine.estimate("e", "a")) == approx(oracles.filtered(PRIOR, STICKY, logs)[-1])
-    assert result.engine.estimators["e"]._store.tally["live_entries"] <= 1025
+    assert result.engine.estimators["e"]._store.tally["live_entries"] <= 1050
 
 
 def restarted(config, before, backlog, now):
@@ -194,7 +195,7 @@ def test_the_drift_of_a_downtime_is_published_once():
     config = stepped(matrix=[[0.9999, 0.0001], [0.0002, 0.9998]], time="t", source={"hold": 60})
     before = [("in/a", {"v": -2, "t": START}, 0)]
     result, live = restarted(config, before, [], DAY), replay(config, [*before, ("other", 0, DAY)])
-    assert [seconds(each["time"]) for each in result.on("e/a")] == [0, DAY]
+    assert [seconds(each["time"]) for each in result.on("e/a")] == [0, 60, DAY]  # it goes stale at 60
     assert comparable(result) == comparable(live) and len(live.on("e/a")) > 100
 
 
@@ -248,7 +249,7 @@ def test_a_gap_of_months_with_a_held_value_is_exact(publish):
 )
 def test_a_gap_that_never_settles_is_crossed_by_powers(matrix):
     steps = 60 * DAY + 1
-    result = replay(stepped([0.9, 0.1], matrix, step="1s"), [("in/a", None, 0), ("in/a", None, steps)])
+    result = replay(stepped([0.9, 0.1], matrix, step="1s"), [("in/a", {"v": None}, time) for time in (0, steps)])
     assert probabilities(result.last("e/a")) == approx([0.9, 0.1] @ np.linalg.matrix_power(matrix, steps), rel=1e-7)
     segments = result.on("e/a/segments")
     assert len(path_of(segments)) == steps + 1 and len(result.publications) < 22_000

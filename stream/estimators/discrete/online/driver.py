@@ -5,59 +5,57 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.estimators.discrete.online.estimates import OTHER, READING, TIMER, merge_due, send, show
-from stream.estimators.discrete.online.evidence import (
-    EACH,
-    add_standing,
-    expire,
-    in_downtime,
-    is_possible,
-    note,
-    take,
-    weigh,
-)
+from stream.estimators.discrete.online.abnormality import score_reading
+from stream.estimators.discrete.online.alerts import update_alerts
+from stream.estimators.discrete.online.cycles import follow_cycle
+from stream.estimators.discrete.online.delays import follow_delay, overtakes
+from stream.estimators.discrete.online.estimates import OTHER, READING, show, temper
+from stream.estimators.discrete.online.evidence import EACH, add_standing, clear_gathered, expire, take, trace
 from stream.estimators.discrete.online.lateness import (
     advance_closed_track,
-    closed_track_due,
-    enqueue,
-    overtakes,
-    place,
-    pull_back,
-    rebuild_head,
+    find_closing_due,
+    join_tracks,
+    place_by_own_time,
 )
+from stream.estimators.discrete.online.lifecycle import clear, finish, take_up_new_config
 from stream.estimators.discrete.online.memory import (
-    ABSENT,
-    OFFLINE,
-    UNHEARD,
-    VALUE,
-    WENT_OFFLINE,
     Memory,
     Rows,
+    copy,
     pin_memory,
     pin_rows,
     pinned_memory,
     pinned_rows,
 )
-from stream.estimators.discrete.online.stepping import (
-    clear_gathered,
-    close_step,
-    follow,
-    mark_evidence_changed,
-    move_to,
-    next_timer,
-    start_track,
-    step_index,
-    take_step,
-)
-from stream.estimators.discrete.online.survivors import conclude, copy, forget
+from stream.estimators.discrete.online.records import ABSENT, REFUSED, VALUE, WENT_OFFLINE
+from stream.estimators.discrete.online.recursion import is_possible, step_belief
+from stream.estimators.discrete.online.remaining import forecast_remaining
+from stream.estimators.discrete.online.staleness import count_rejection
+from stream.estimators.discrete.online.stepping import place, start_track, take_step
+from stream.estimators.discrete.online.timers import has_room, head_time, next_due, run_timers
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.jit.compiled import inlined, internal, no_alloc
+from stream.inference.jit.compiled import inlined, no_alloc
+from stream.inference.jit.linking import load
 from stream.inference.jit.pinning import Bytes
 
 READ, TICK, FINISH, RESET = range(4)
 REJECTED = -1
-RUNS_BY_STATE = 6
-"""A timer, reading or ending takes at most three steps, and each opens at most a run for each state and a root."""
+_STEPS_AVERAGED = 256
+
+
+def load_kernels(rules: np.void, alerts: int) -> None:
+    """Loads the optional functions that a model needs."""
+    for needed, *functions in (
+        (rules["tracks"] > 1, place_by_own_time, find_closing_due, advance_closed_track, join_tracks),
+        (rules["timed"], follow_delay),
+        (rules["cycling"], follow_cycle, forecast_remaining),
+        (alerts, update_alerts),
+        (rules["scoring"], score_reading),
+        (rules["confidence"] < 1, temper),
+        (rules["tracing"], trace),
+    ):
+        if needed:
+            load(*functions)
 
 
 @no_alloc
@@ -81,7 +79,7 @@ def install_rows(
 
 @no_alloc
 def drive(memory_room: Bytes, rows_room: Bytes, task: int, first: int) -> int:
-    """Returns the first row that is not done, for want of room. An impossible reading's slot becomes REJECTED."""
+    """Returns the first row that is not done, for want of room. A rejected reading's slot becomes REJECTED."""
     m: Memory = pinned_memory(memory_room)
     rows: Rows = pinned_rows(rows_room)
     slots, times = rows.slots, rows.times
@@ -89,31 +87,27 @@ def drive(memory_room: Bytes, rows_room: Bytes, task: int, first: int) -> int:
         slot = slots[row]
         entity = m.entities[slot]
         if not entity.cleared:
-            _clear(m, slot)
+            clear(m, slot)
         clock = max(rows.clocks[row], entity.clock)
         unplaced = task == READ and times[row] == clock and _in_timed_backlog(m, slot, clock)
         if unplaced:
             clock = entity.clock
-        if (task != READ or m.due[slot] <= clock) and not _run_timers(m, slot, clock, clock, task >= FINISH):
+        ending_at = clock - entity.delay if task >= FINISH and m.rules[0].tracks > 1 else -math.inf
+        if (task != READ or m.due[slot] <= clock) and not run_timers(m, slot, clock, ending_at, ending_at):
             return row
-        if task != TICK and not _has_room(m, slot):
+        if (task != TICK or entity.reconfigured) and not has_room(m, slot):
             return row
+        if entity.reconfigured:
+            take_up_new_config(m, slot, clock)
         if task == READ:
-            reading = m.entries[0]
-            reading.time = clock if unplaced else times[row]
-            reading.row, reading.retained = row, len(rows.retained) > 0 and rows.retained[row]
-            copy(rows.values[row], m.entry_values[0])
-            for source in range(len(m.inputs)):
-                m.entry_statuses[0, source] = rows.statuses[row, source]
-                copy(rows.logs[row, source], m.entry_logs[0, source])
-            if not is_possible(m, slot * m.rules[0].tracks):
+            if _take_in_hand(m, rows, row, clock, clock if unplaced else times[row]):
+                _reject(m, slot, clock)
                 slots[row] = REJECTED
-                m.tally[0].rejected += 1
             elif not _read(m, slot, clock):
                 return row
         elif task != TICK:
-            _finish(m, slot, clock, task == RESET)
-        m.due[slot] = min(next_timer(m, slot * m.rules[0].tracks), _other_timers(m, slot))
+            finish(m, slot, clock, task == RESET)
+        m.due[slot] = next_due(m, slot)
         m.tally[0].soonest = min(m.tally[0].soonest, m.due[slot])
     return len(slots)
 
@@ -123,116 +117,75 @@ def _in_timed_backlog(m: Memory, slot: int, clock: float) -> bool:
     """If so, a message with no time of its own goes after the one before it, or it would make all the rest late."""
     rules = m.rules[0]
     return bool(
-        rules.tracks == 2 and m.tracks[2 * slot].started and m.entities[slot].clock < rules.downtime_end <= clock
+        rules.tracks > 1 and m.tracks[3 * slot].started and m.entities[slot].clock < rules.downtime_end <= clock
     )
 
 
 @inlined
-def _has_room(m: Memory, slot: int) -> bool:
-    """Whether the buffers can take all that one timer, reading or ending may add. `Store` grows them to match."""
-    tally, runs = m.tally[0], RUNS_BY_STATE * len(m.evidence)
-    return bool(
-        tally.sent + 4 <= len(m.sent)
-        and tally.live_runs + runs < len(m.runs)
-        and tally.settled + m.entities[slot].runs + runs <= len(m.segments)
-        and tally.live_entries + 1 < len(m.entries)
-        and (tally.traced + 8 * (len(m.inputs) + 1) <= len(m.trace) or not m.rules[0].tracing)
-    )
-
-
-@internal
-def _clear(m: Memory, slot: int) -> None:
-    """Goes back to the prior. Only which devices are offline is remembered."""
-    tracks = m.rules[0].tracks
-    for track in range(slot * tracks, (slot + 1) * tracks):
-        state = m.tracks[track]
-        state.steps, state.cursor, state.started, state.touched = 0, 0.0, False, False
-        mark_evidence_changed(m, track)
-        clear_gathered(m, track)
-        for substate in range(len(m.prior)):
-            m.beliefs[track, substate], m.scores[track, substate] = m.prior[substate], math.log(m.prior[substate])
-        for source in range(len(m.inputs)):
-            hold = m.holds[track, source]
-            hold.status, hold.stamp, hold.until = OFFLINE if hold.status == OFFLINE else UNHEARD, -math.inf, math.inf
-            for owner in range(len(m.evidence)):
-                m.said[track, source, owner] = 0.0
-    estimate = m.estimates[slot]
-    estimate.readings, estimate.revision, estimate.surprise, estimate.state, estimate.decision = 0, 0, 0.0, -1, -1
-    m.entities[slot].cleared, m.due[slot] = True, math.inf
+def _take_in_hand(m: Memory, rows: Rows, row: int, clock: float, time: float) -> bool:
+    """Copies a row to entry 0. Returns whether it is rejected, by the caller already or as impossible."""
+    reading, refused = m.entries[0], False
+    reading.time, reading.stamp, reading.arrival = time, time, clock
+    reading.row, reading.retained = row, len(rows.retained) > 0 and rows.retained[row]
+    copy(rows.values[row], m.entry_values[0])
+    for source in range(len(m.inputs)):
+        m.entry_statuses[0, source] = rows.statuses[row, source]
+        copy(rows.logs[row, source], m.entry_logs[0, source])
+        refused |= rows.statuses[row, source] == REFUSED
+    return refused or not is_possible(m, rows.slots[row] * m.rules[0].tracks)
 
 
 @inlined
-def _other_timers(m: Memory, slot: int) -> float:
-    closing = closed_track_due(m, slot, 0.0, False) if m.rules[0].tracks == 2 else math.inf
-    return min(max(closing, float(m.entities[slot].clock)), merge_due(m, slot))
+def _reject(m: Memory, slot: int, clock: float) -> None:
+    entity, reading = m.entities[slot], m.entries[0]
+    m.tally[0].rejected += 1
+    if reading.retained or not m.estimates[slot].readings:
+        return
+    entity.clock, entity.changed = clock, True
+    for source in range(len(m.inputs)):
+        if m.entry_statuses[0, source] in (VALUE, REFUSED) and not m.inputs[source].derived:
+            m.entry_statuses[0, source] = REFUSED
+            count_rejection(m, slot, source, min(reading.time, clock))
+    time = head_time(m, slot, min(reading.time, clock))
+    show(m, slot, time, OTHER)
+    if m.rules[0].scoring:
+        score_reading(m, slot, time)
+        update_alerts(m, slot, time, False)
 
 
-@internal
-def _run_timers(m: Memory, slot: int, clock: float, ahead: float, ending: bool) -> bool:
-    """Runs what is due by `clock`, and the head's timers up to `ahead`. False if it stopped for want of room."""
-    entity, rules, head = m.entities[slot], m.rules[0], slot * m.rules[0].tracks
-    while True:
-        timer = next_timer(m, head)
-        showing = min(timer, clock) if timer <= ahead else math.inf
-        closing = closed_track_due(m, slot, clock, ending) if rules.tracks == 2 else math.inf
-        due = min(showing, closing, merge_due(m, slot))
-        if due > clock:
-            return True
-        if not _has_room(m, slot):
-            return False
-        entity.clock, entity.changed = max(entity.clock, due), True
-        if closing == due:
-            advance_closed_track(m, slot)
-        elif showing == due:
-            move_to(m, head, timer)
-            if rules.tracks == 2 or not (rules.step and in_downtime(m, head)):
-                show(m, slot, timer, TIMER)
-        else:
-            send(m, slot)
-
-
-@internal
+@inlined
 def _read(m: Memory, slot: int, clock: float) -> bool:
     """Applies the reading in hand. False if it must be tried again with more room."""
     entity, estimate, reading, rules = m.entities[slot], m.estimates[slot], m.entries[0], m.rules[0]
-    head = slot * rules.tracks
-    closed, time, started = head + rules.tracks - 1, reading.time, m.tracks[head].started
-    if rules.tracks == 2 and time > clock and not (_run_timers(m, slot, clock, time, False) and _has_room(m, slot)):
+    head, time = slot * rules.tracks, reading.time
+    if rules.tracks > 1 and time > clock and not (run_timers(m, slot, clock, time, -math.inf) and has_room(m, slot)):
         return False
     entity.clock, entity.changed = clock, True
-    reading.stamp, reading.arrival = time, clock
-    counts, late = False, False
+    counts = rules.tracing and not rules.moving and _is_blank(m)  # training may ask what is held when no input spoke
     for source in range(len(m.inputs)):
         if ABSENT < m.entry_statuses[0, source] < WENT_OFFLINE:
             counts = True
-            if m.inputs[source].own_time and not rules.step:
-                hold = m.holds[head, source]
-                if overtakes(m, hold.stamp, hold.arrival):
-                    hold.stamp = time
-                lapsed = m.entry_statuses[0, source] == VALUE and time + m.inputs[source].hold <= clock
-                late |= time < hold.stamp or (lapsed and not reading.retained)
-    if rules.tracing and not rules.moving:
-        counts |= _is_blank(m)  # training may ask what is held at a moment when no input spoke
-    if rules.step:
-        earliest = step_index(clock - rules.lateness, rules.step) * rules.step if rules.tracks == 2 else clock
-        reading.time = max(time, earliest, m.tracks[closed].cursor)
-        late = counts and rules.tracks == 2 and reading.time > time
+            m.rejections[slot, source] *= reading.retained
+    if rules.timed:
+        follow_delay(m, slot)
     if counts:
-        if not started:
-            _begin(m, slot, clock)
+        if not estimate.epoch:
+            estimate.epoch = max(1, math.floor(clock * 1000))
         estimate.readings += 1
         m.tally[0].readings += 1
-        m.tally[0].late += late
 
-    if not (started or counts):
-        for track in range(head, closed + 1):
+    if not (counts or m.tracks[head].started):
+        for track in range(head, head + rules.tracks):
             take(m, track, 0)
+    elif rules.tracks > 1:
+        place_by_own_time(m, slot, counts)
     elif rules.step:
-        _place_reading(m, slot, clock)
+        reading.time = max(time, clock, m.tracks[head].cursor)
+        place(m, head, 0)
     else:
         _step_by_reading(m, head, counts, clock)
     if estimate.epoch:
-        show(m, slot, time, READING if counts else OTHER)
+        show(m, slot, reading.time, READING if counts else OTHER)
     return True
 
 
@@ -245,67 +198,45 @@ def _is_blank(m: Memory) -> bool:
 
 
 @inlined
-def _begin(m: Memory, slot: int, clock: float) -> None:
-    """A closed track starts only when it is given its first reading, since an earlier one may yet come."""
-    if not m.estimates[slot].epoch:
-        m.estimates[slot].epoch = max(1, math.floor(clock * 1000))
-    start_track(m, slot * m.rules[0].tracks, m.entries[0].time)
-
-
-@inlined
-def _place_reading(m: Memory, slot: int, clock: float) -> None:
-    head = slot * m.rules[0].tracks
-    out_of_order = m.entries[0].time < m.tracks[head].cursor
-    if m.rules[0].tracks == 2:
-        out_of_order |= pull_back(m, slot)
-        enqueue(m, slot)
-    if out_of_order:
-        rebuild_head(m, slot)
-    else:
-        follow(m, head, m.entries[0].time)
-        place(m, head, 0)
-    follow(m, head, max(clock, m.tracks[head].cursor))
-
-
-@inlined
 def _step_by_reading(m: Memory, track: int, counts: bool, clock: float) -> None:
-    news, state = take(m, track, 0), m.tracks[track]
-    time = max(state.ended, m.entries[0].time)
-    if m.rules[0].tracing and counts and (news or not m.rules[0].moving):
+    rules, state = m.rules[0], m.tracks[track]
+    if not state.started:
+        if m.entries[0].retained:
+            m.entries[0].time = max(m.entries[0].time, clock)  # an entity does not begin in the broker's memory
+        start_track(m, track, m.entries[0].time)
+    if rules.timed:
+        _note_if_late(m, track, clock)
+    news, time = take(m, track, 0), max(state.ended, m.entries[0].time)
+    if rules.tracing and counts and (news or not rules.moving):
         add_standing(m, track, m.evidence, 0.0, True)
-    if m.rules[0].moving:
+    if rules.moving:
         if counts and news:
+            copy(m.beliefs[track], m.carried[track])
+            state.step_length += (time - state.ended - state.step_length) / max(1, min(state.steps, _STEPS_AVERAGED))
             take_step(m, track, time, time)
     elif counts:
         # Held values may yet be replaced, so they stay out of the belief, and are added whenever it is shown.
         copy(m.gathered[track, EACH], m.evidence)
-        if weigh(m, track):
+        if step_belief(m, track):
             copy(m.fresh, m.beliefs[track])
         clear_gathered(m, track)
-        note(m, track, -1, -1, 1.0, time, time)
+        if rules.tracing:
+            trace(m, track, -1, -1, 1.0, time, time)
         state.steps, state.ended = state.steps + 1, time
     expire(m, track, clock)
 
 
-@internal
-def _finish(m: Memory, slot: int, clock: float, reset: bool) -> None:
-    entity, estimate, rules = m.entities[slot], m.estimates[slot], m.rules[0]
-    closed = (slot + 1) * rules.tracks - 1
-    state = m.tracks[closed]
-    entity.clock, entity.changed = clock, True
-    if rules.step and state.started:
-        move_to(m, closed, clock)
-        if state.touched:
-            close_step(m, closed)
-            state.cursor = state.index * rules.step
-        if rules.tracks == 2:
-            rebuild_head(m, slot)
-    conclude(m, slot, state.steps, state.ended)
-    mark_evidence_changed(m, closed)
-    if reset:
-        forget(m, slot)
-        _clear(m, slot)
-        estimate.epoch, estimate.time = max(estimate.epoch + 1, math.floor(clock * 1000)), clock
-        show(m, slot, clock, OTHER)
-    elif entity.pending:
-        send(m, slot)
+@inlined
+def _note_if_late(m: Memory, track: int, clock: float) -> None:
+    """Without `step`, a reading counts as it arrives. One that is out of order makes its segment inexact."""
+    reading, overtaken, lapsed = m.entries[0], False, False
+    for source in range(len(m.inputs)):
+        hold, status = m.holds[track, source], m.entry_statuses[0, source]
+        if ABSENT < status < WENT_OFFLINE and m.inputs[source].own_time:
+            if overtakes(m, hold.stamp, hold.arrival):
+                hold.stamp = reading.stamp
+            overtaken |= reading.stamp < hold.stamp
+            lapsed |= status == VALUE and reading.stamp + m.inputs[source].hold <= clock
+    m.tally[0].late += (overtaken or lapsed) and not reading.retained
+    if overtaken and not reading.retained:
+        m.entities[track].late_step = m.tracks[track].steps + 1

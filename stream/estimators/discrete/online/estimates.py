@@ -2,9 +2,13 @@
 
 import math
 
-from stream.estimators.discrete.online.evidence import is_moving, weigh_open_step
-from stream.estimators.discrete.online.memory import HELD, MISSING, QUIET, VALUE, Memory
-from stream.estimators.discrete.online.survivors import advance_scores, copy
+from stream.estimators.discrete.online.abnormality import score_reading
+from stream.estimators.discrete.online.alerts import update_alerts
+from stream.estimators.discrete.online.memory import Memory, copy, optional
+from stream.estimators.discrete.online.records import HELD, MISSING, QUIET, REJECTING, UNKNOWN, VALUE
+from stream.estimators.discrete.online.recursion import is_moving, step_scores, weigh_open_step
+from stream.estimators.discrete.online.remaining import forecast_remaining
+from stream.estimators.discrete.online.staleness import REJECTIONS_IN_A_ROW
 from stream.inference.arrays import Floats
 from stream.inference.chains.filtering import add_logs, log_of, normalise_logs, probability_of
 from stream.inference.chains.viterbi import best_of
@@ -20,6 +24,8 @@ _MOST_EVIDENCE = 1e6
 _SURPRISE_SPAN = 32
 _MOST_SURPRISE = 20.0
 """What one reading can add, so that a lone outlier is not taken for a model that does not fit."""
+_WILD = 10.0
+"""A reading this surprising that also changes the answer shows at once."""
 
 
 @internal
@@ -27,39 +33,68 @@ def show(m: Memory, slot: int, time: float, cause: int) -> None:
     """Brings the estimate up to date after a reading, a timer or something else, and sends it if it is due."""
     rules, entity, estimate, head = m.rules[0], m.entities[slot], m.estimates[slot], slot * m.rules[0].tracks
     probabilities, figures = m.probabilities, m.figures[slot]
+    as_of = max(time, m.tracks[head].cursor if rules.step else estimate.time)
+    stale = m.tracks[head].stale_from <= (as_of if rules.step else max(time, entity.clock))
     decoded = _read_track(m, head)
-    moved = estimate.revision == 0 or decoded != estimate.decoded
+    urgent = stale != estimate.stale
+    moved = urgent or entity.unshown or estimate.revision == 0 or decoded != estimate.decoded
     for state in range(len(probabilities)):
         moved |= abs(probabilities[state] - figures[state]) > _ROUNDING
     for source in range(len(m.inputs)):
-        moved |= m.holds[head, source].status != m.statuses[slot, source]
+        moved |= _status(m, slot, source) != m.statuses[slot, source]
     if not (moved or cause == READING or (cause == TIMER and rules.every)):
         return
 
-    state, decision = _choose_state(m, estimate.state if estimate.state >= 0 else rules.first_state), estimate.decision
-    likeliest = best_of(probabilities)
-    if probabilities[likeliest] >= rules.decide_at - _ROUNDING:
-        decision = likeliest
-    urgent = state != estimate.state or decision != estimate.decision
-    estimate.time = max(estimate.time, time)
-    if state != estimate.state:
-        estimate.since = estimate.time
-    estimate.state, estimate.decision, estimate.decoded = state, decision, decoded
-    estimate.revision += 1
+    overturned = _decide(m, slot, as_of)
+    if cause == READING:
+        _add_surprise(m, slot, overturned and estimate.revision > 0)
+    estimate.time, estimate.as_of = max(estimate.time, as_of), as_of
+    estimate.decoded, estimate.stale, estimate.revision = decoded, stale, estimate.revision + 1
     copy(probabilities, figures)
     _explain(m, slot, head)
-    if cause == READING:
-        _add_surprise(m, slot)
+    if rules.cycling:
+        forecast_remaining(m, slot, _shows_open_step(m, head))
+    if rules.scoring and cause == READING:
+        score_reading(m, slot, as_of)
+    if len(m.alert_rules):
+        update_alerts(m, slot, as_of, False)
 
-    entity.pending = True
+    entity.pending, entity.unshown = True, False
     if rules.every:
         if moved or cause != READING or not rules.step:
             send(m, slot)
-    elif urgent or entity.clock >= merge_due(m, slot):
+    elif urgent or overturned or entity.clock >= merge_due(m, slot):
         send(m, slot)
 
 
 @inlined
+def _decide(m: Memory, slot: int, time: float) -> bool:
+    """Sets the state and the decision. Returns whether either has changed."""
+    rules, estimate = m.rules[0], m.estimates[slot]
+    state = _choose_state(m, estimate.state if estimate.state >= 0 else rules.first_state, m.entities[slot].phase)
+    likeliest, changed = best_of(m.probabilities), state != estimate.state
+    if changed:
+        estimate.state, estimate.since = state, time
+    if likeliest != estimate.decision and m.probabilities[likeliest] >= rules.decide_at - _ROUNDING:
+        estimate.decision, estimate.decided_at, estimate.decided_readings = likeliest, time, estimate.readings
+        changed = True
+    return bool(changed)
+
+
+@inlined
+def _status(m: Memory, slot: int, source: int) -> int:
+    rejecting = m.rejections[slot, source] >= REJECTIONS_IN_A_ROW
+    return int(m.holds[slot * m.rules[0].tracks, source].status + REJECTING * rejecting)
+
+
+@inlined
+def _shows_open_step(m: Memory, track: int) -> bool:
+    """If so, the belief shown is `m.fresh`: what the track's own will be if the held values last."""
+    rules, state = m.rules[0], m.tracks[track]
+    return bool(not rules.moving or (rules.step > 0 and state.started and (state.touched or state.offset > 0)))
+
+
+@internal
 def merge_due(m: Memory, slot: int) -> float:
     """When movement that has not been sent must be.
 
@@ -77,11 +112,11 @@ def _read_track(m: Memory, track: int) -> int:
     """Fills `m.probabilities`, and returns the last state of the most probable path."""
     rules, state, believed = m.rules[0], m.tracks[track], m.believed
     belief, scores = m.beliefs[track], m.scores[track]
-    if not rules.moving or (rules.step and state.started and (state.touched or state.offset > 0)):
+    if _shows_open_step(m, track):
         weigh_open_step(m, track, rules.step - state.offset)
         belief = m.fresh
         if rules.moving:
-            advance_scores(m, scores, is_moving(m, track))
+            step_scores(m, scores, is_moving(m, track))
             scores = m.reached
     for owner in range(len(believed)):
         believed[owner] = 0.0
@@ -90,14 +125,14 @@ def _read_track(m: Memory, track: int) -> int:
     for owner in range(len(believed)):
         m.probabilities[owner] = min(believed[owner], 1.0)
     if rules.confidence < 1:
-        _temper(m, belief)
+        temper(m, track, _shows_open_step(m, track))
     return int(m.owner[best_of(scores)]) if rules.moving else 0
 
 
-@internal
-def _temper(m: Memory, belief: Floats) -> None:
+@optional
+def temper(m: Memory, track: int, fresh: bool) -> None:
     """Raises the probabilities to the power of `confidence`. That can bring back one that had underflowed."""
-    logs = m.probabilities
+    logs, belief = m.probabilities, m.fresh if fresh else m.beliefs[track]
     for owner in range(len(logs)):
         logs[owner] = -math.inf
     for substate in range(len(belief)):
@@ -110,8 +145,11 @@ def _temper(m: Memory, belief: Floats) -> None:
 
 
 @inlined
-def _choose_state(m: Memory, present: int) -> int:
-    """States that have reached thresholds of their own come first, then those with none, each by probability."""
+def _choose_state(m: Memory, present: int, phase: int) -> int:
+    """States that have reached thresholds of their own come first, then those with none, each by probability.
+
+    With a `cycle`, only the states that agree with the last event may be chosen.
+    """
     rules, probabilities = m.rules[0], m.probabilities
     best, best_rank, present_rank = 0, -1, -1
     for state in range(len(probabilities)):
@@ -119,6 +157,8 @@ def _choose_state(m: Memory, present: int) -> int:
         if m.thresholds[state] < math.inf:
             level = m.thresholds[state] - (rules.hysteresis if state == present else 0.0)
             rank = 2 if probabilities[state] >= level - _ROUNDING else 0
+        if phase != UNKNOWN and m.phases[state] != phase:
+            continue
         if rank > best_rank or (rank == best_rank and probabilities[state] > probabilities[best]):
             best, best_rank = state, rank
         if state == present:
@@ -146,8 +186,8 @@ def _explain(m: Memory, slot: int, track: int) -> None:
             if status == QUIET and rule.has_silence:
                 push += _ratio(m.silence[source], estimate.state, rival)
         m.figures[slot, len(probabilities) + source] = math.floor(push * 1e4 + 0.5) / 1e4
-        m.statuses[slot, source] = status
-        estimate.unwell += status >= MISSING
+        m.statuses[slot, source] = _status(m, slot, source)
+        estimate.unwell += m.statuses[slot, source] >= MISSING
 
 
 @inlined
@@ -168,18 +208,22 @@ def _ratio(logs: Floats, state: int, rival: int) -> float:
 
 
 @inlined
-def _add_surprise(m: Memory, slot: int) -> None:
+def _add_surprise(m: Memory, slot: int, overturned: bool) -> None:
     """How much less likely the values in hand are than usual for the states believed. Its mean is 0 if they fit."""
-    excess, heard = 0.0, False
+    estimate, excess, heard, samples = m.estimates[slot], 0.0, False, not m.rules[0].moving
     for source in range(len(m.inputs)):
         if m.entry_statuses[0, source] == VALUE:
-            heard = True
+            heard, samples = True, samples and not m.inputs[source].latest
             for state in range(len(m.probabilities)):
                 if m.believed[state] > 0 and m.entry_logs[0, source, state] > -math.inf:
                     excess -= m.believed[state] * (m.entry_logs[0, source, state] + m.entropy[source, state])
     if heard:
-        estimate = m.estimates[slot]
         estimate.surprise += (min(excess, _MOST_SURPRISE) - estimate.surprise) / _SURPRISE_SPAN
+    if heard and overturned:
+        # A posterior's state never changes, so a sample that fits only a state long ruled out is as wild as any.
+        excess -= math.log(m.figures[slot, estimate.state]) if samples else 0.0
+        if excess > _WILD:
+            estimate.surprise = max(estimate.surprise, min(2 * excess / _WILD, _MOST_SURPRISE))
 
 
 @internal

@@ -1,40 +1,31 @@
-"""What a track holds of each input, and how that is weighed."""
+"""What a track holds of each input, and what that adds to the evidence of a step."""
 
 import math
 
-from stream.estimators.discrete.online.memory import (
+from stream.estimators.discrete.online.memory import Memory, optional, role_of, slot_of
+from stream.estimators.discrete.online.records import (
     ABSENT,
     CAME_ONLINE,
+    CLOSED,
     HELD,
     MISSING,
-    NO_VALUE,
     OFFLINE,
     QUIET,
     UNHEARD,
     VALUE,
     WENT_OFFLINE,
-    Memory,
 )
+from stream.estimators.discrete.online.staleness import follow_pace, update_staleness
 from stream.inference.arrays import Floats
-from stream.inference.chains.filtering import filter_step, largest
 from stream.inference.jit.compiled import inlined, internal
 
 EACH, LATEST = 0, 1
 
 
-@inlined
-def slot_of(m: Memory, track: int) -> int:
-    return track // 2 if m.rules[0].tracks == 2 else track
-
-
-@inlined
-def is_closed_track(m: Memory, track: int) -> bool:
-    return bool(m.rules[0].tracks == 1 or track % 2)
-
-
-@internal
-def note(m: Memory, track: int, source: int, row: int, weight: float, start: float, end: float) -> None:
-    if m.rules[0].tracing and is_closed_track(m, track):
+@optional
+def trace(m: Memory, track: int, source: int, row: int, weight: float, start: float, end: float) -> None:
+    """Tells training what was weighed."""
+    if role_of(m, track) == CLOSED:
         line = m.trace[m.tally[0].traced]
         m.tally[0].traced += 1
         line.slot, line.step = slot_of(m, track), m.tracks[track].steps
@@ -42,7 +33,7 @@ def note(m: Memory, track: int, source: int, row: int, weight: float, start: flo
 
 
 @inlined
-def _add(total: Floats, logs: Floats, weight: float) -> None:
+def add_weighted(total: Floats, logs: Floats, weight: float) -> None:
     for state in range(len(total)):
         total[state] += weight * logs[state]
 
@@ -64,19 +55,22 @@ def take(m: Memory, track: int, entry: int) -> bool:
             if rule.latest and not current:
                 continue
             news |= not rule.latest or hold.status != (HELD if status == VALUE else MISSING)
-            if status == VALUE:
-                news |= _take_value(m, track, entry, source)
+            repeated = status == VALUE and _take_value(m, track, entry, source)
+            news |= status == VALUE and not (repeated or rule.derived)
             if current:
                 hold.stamp, hold.arrival, hold.row = reading.stamp, reading.arrival, reading.row
                 hold.status = HELD if status == VALUE else MISSING
                 # A late reading is held from where it counts, but the broker's memory only from when it was true.
                 since = reading.stamp if reading.retained else reading.time
                 hold.until = since + rule.hold if status == VALUE else math.inf
+                follow_pace(m, track, entry, source, repeated)
+    update_staleness(m, track, reading.time)
     return news
 
 
 @inlined
 def _take_value(m: Memory, track: int, entry: int, source: int) -> bool:
+    """Returns whether it is the same value as before."""
     rule, said, logs = m.inputs[source], m.said[track, source], m.entry_logs[entry, source]
     differs = False
     for column in range(rule.first_column, rule.end_column):
@@ -86,10 +80,10 @@ def _take_value(m: Memory, track: int, entry: int, source: int) -> bool:
     for state in range(len(said)):
         said[state] = said[state] + logs[state] if cumulative else logs[state]
     if not rule.latest:
-        _add(m.gathered[track, EACH], logs, 1.0)
+        add_weighted(m.gathered[track, EACH], logs, 1.0)
         if m.rules[0].tracing:
-            note(m, track, source, m.entries[entry].row, 1.0, 0.0, 0.0)
-    return differs
+            trace(m, track, source, m.entries[entry].row, 1.0, 0.0, 0.0)
+    return not differs
 
 
 @inlined
@@ -126,70 +120,12 @@ def add_standing(m: Memory, track: int, total: Floats, seconds: float, final: bo
             lasting = seconds if final else min(seconds, hold.until - m.tracks[track].cursor)
             weight = 0.0 if in_downtime(m, track) and not rule.own_time else lasting / rule.independent_after
         if weight > 0:
-            _add(total, m.silence[source] if silent else m.said[track, source], weight)
+            add_weighted(total, m.silence[source] if silent else m.said[track, source], weight)
             if final and m.rules[0].tracing:
-                note(m, track, source, -1 if silent else hold.row, weight, 0.0, 0.0)
+                trace(m, track, source, -1 if silent else hold.row, weight, 0.0, 0.0)
 
 
 @inlined
-def is_moving(m: Memory, track: int) -> bool:
-    """The prior applies at the first step, with no move before it."""
-    return bool(m.rules[0].moving and m.tracks[track].steps > 0)
-
-
-@internal
-def weigh(m: Memory, track: int) -> bool:
-    """One step of the filter on `m.evidence`, into `m.fresh`, with `m.logs` to match. False if it is impossible."""
-    evidence, size = m.evidence, len(m.owner)
-    top = largest(evidence)
-    if top == -math.inf:
-        return False
-    owner, log, likelihood = -1, 0.0, 1.0
-    for state in range(size):
-        if m.owner[state] != owner:
-            owner = m.owner[state]
-            log = evidence[owner] - top
-            likelihood = math.exp(log) if log > -700 else 0.0
-        m.logs[state], m.likelihoods[state] = log, likelihood
-    moving, belief = is_moving(m, track), m.beliefs[track]
-    return filter_step(m.moves, moving, belief, m.likelihoods, m.logs, m.fresh, size) > -math.inf
-
-
-@internal
-def weigh_open_step(m: Memory, track: int, remaining: float) -> None:
-    """Weighs all that the open step has, as though the held values lasted for the `remaining` seconds.
-
-    Values that each rule out some states can together rule out all, as when a sure sensor changes in mid-step.
-    Then the values now held count alone; failing that, only the `each` readings; failing that, nothing.
-    """
-    evidence, gathered = m.evidence, m.gathered[track]
-    for attempt in range(4):
-        for state in range(len(evidence)):
-            evidence[state] = gathered[EACH, state] if attempt < 3 else 0.0
-            if attempt == 0:
-                evidence[state] += gathered[LATEST, state]
-        if attempt == 1 or (attempt == 0 and (remaining > 0 or not m.rules[0].step)):
-            add_standing(m, track, evidence, m.rules[0].step if attempt else remaining, False)
-        if weigh(m, track):
-            return
-
-
-@internal
-def is_possible(m: Memory, track: int) -> bool:
-    """Whether the reading in hand leaves any state possible, beside the values that it does not replace."""
-    evidence, sure = m.evidence, False
-    for state in range(len(evidence)):
-        evidence[state] = 0.0
-    for source in range(len(m.inputs)):
-        if m.entry_statuses[0, source] == VALUE:
-            _add(evidence, m.entry_logs[0, source], 1.0)
-    for state in range(len(evidence)):
-        sure |= evidence[state] == -math.inf
-    if not sure:
-        return True
-    _add(evidence, m.gathered[track, EACH], 1.0)
-    for source in range(len(m.inputs)):
-        replaced = m.entry_statuses[0, source] == VALUE or m.entry_statuses[0, source] == NO_VALUE
-        if m.inputs[source].latest and m.holds[track, source].status == HELD and not replaced:
-            _add(evidence, m.said[track, source], 1.0)
-    return weigh(m, track)
+def clear_gathered(m: Memory, track: int) -> None:
+    for state in range(m.gathered.shape[2]):
+        m.gathered[track, EACH, state] = m.gathered[track, LATEST, state] = 0.0

@@ -2,9 +2,8 @@
 
 import math
 
-from stream.estimators.discrete.online.evidence import weigh
-from stream.estimators.discrete.online.memory import Memory
-from stream.estimators.discrete.online.survivors import copy
+from stream.estimators.discrete.online.memory import Memory, copy
+from stream.estimators.discrete.online.recursion import step_belief
 from stream.inference.arrays import Floats
 from stream.inference.chains.filtering import larger, largest, log_of, normalise_logs
 from stream.inference.chains.transitions import move, moves_into
@@ -28,7 +27,7 @@ def repeat_step(m: Memory, track: int, steps: int) -> None:
             old, new = belief[state], m.fresh[state]
             moved |= abs(new - old) > 1e-14 * abs(old) and (new > 0 or new > old or len(belief) <= MOST_FOR_POWERS)
             belief[state] = new
-        if not (moved and weigh(m, track)):
+        if not (moved and step_belief(m, track)):
             return
 
 

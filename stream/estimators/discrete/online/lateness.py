@@ -1,39 +1,54 @@
-"""The queue of readings between the closed track and the head, which puts late ones in their place."""
+"""The queue of readings from the checkpoint to the head, which puts late ones in their place.
+
+It runs from `front` to `back` in order of time. The closed track has `passed` the first few, and `waiting` is the next
+that it will take. The checkpoint takes the front one when no more readings are expected before it.
+"""
 
 import math
 
-from stream.estimators.discrete.online.evidence import take
-from stream.estimators.discrete.online.memory import Memory
-from stream.estimators.discrete.online.stepping import (
-    follow,
-    mark_evidence_changed,
-    move_to,
-    next_timer,
-    start_track,
-    step_index,
-)
-from stream.estimators.discrete.online.survivors import copy
+from stream.estimators.discrete.online.delays import SKEW, overtakes
+from stream.estimators.discrete.online.memory import Memory, copy, optional
+from stream.estimators.discrete.online.records import CHECKPOINT, CLOSED, HEAD, UNHEARD
+from stream.estimators.discrete.online.stepping import follow, move_to, next_timer, place, step_index
+from stream.estimators.discrete.online.survivors import copy_paths, forget
 from stream.inference.jit.compiled import inlined, internal
 
 MOST_QUEUED = 1024
 """Beyond this many readings, an entity's oldest are passed on early, so that a flood cannot fill the memory."""
-_SKEW = 2.0
-"""How far a clock that is right may seem to be ahead or behind, since times are often cut to whole seconds."""
+_ALWAYS_KEPT = 16
+"""A reading can always go back past so many that the closed track has taken."""
+
+
+@optional
+def place_by_own_time(m: Memory, slot: int, counts: bool) -> None:
+    """Puts the reading in hand in the queue, and brings the head up to date."""
+    entity, reading, rules, head = m.entities[slot], m.entries[0], m.rules[0], 3 * slot
+    earliest = m.tracks[head + CHECKPOINT].cursor
+    if reading.retained:  # the broker's memory says what is held now, and is no account of the past
+        open_from = step_index(reading.arrival - rules.lateness - entity.delay, rules.step) * rules.step
+        earliest = max(open_from, m.tracks[head + CLOSED].cursor)
+    reading.time = max(reading.stamp, earliest)
+    rewinding = reading.time < m.tracks[head + CLOSED].cursor
+    if rewinding:
+        _rewind(m, slot)
+    if counts and not reading.retained and reading.stamp < max(earliest, entity.published_end):
+        m.tally[0].late += 1
+        entity.late_step = max(entity.late_step, entity.published + 1, m.tracks[head + CLOSED].steps + 1)
+    out_of_order = _pull_back(m, slot) or rewinding or reading.time < m.tracks[head].cursor
+    _enqueue(m, slot)
+    if out_of_order:
+        _rebuild_head(m, slot)
+    else:
+        place(m, head, 0)
+    now = reading.arrival - entity.delay if entity.paused_until <= reading.arrival else -math.inf
+    follow(m, head, max(now, m.tracks[head].cursor))
 
 
 @inlined
-def overtakes(m: Memory, stamp: float, arrival: float) -> bool:
-    """Whether the reading in hand is newer than one stamped later, by a clock that was ahead and has been set right."""
-    reading = m.entries[0]
-    was_ahead = stamp > max(arrival + _SKEW, reading.stamp) and arrival < reading.arrival
-    return bool(was_ahead and arrival - _SKEW <= reading.stamp <= reading.arrival + _SKEW)
-
-
-@inlined
-def pull_back(m: Memory, slot: int) -> bool:
+def _pull_back(m: Memory, slot: int) -> bool:
     """Moves the readings that the one in hand overtakes to when they arrived. Returns whether there were any."""
     entity, stamp, pulled = m.entities[slot], m.entries[0].stamp, False
-    entry, earliest = entity.front, m.tracks[2 * slot + 1].cursor
+    entry, earliest = entity.waiting, m.tracks[3 * slot + CLOSED].cursor
     while entry and m.entries[entity.back].time > stamp:
         queued = m.entries[entry]
         if overtakes(m, queued.stamp, queued.arrival):
@@ -43,19 +58,8 @@ def pull_back(m: Memory, slot: int) -> bool:
     return pulled
 
 
-@internal
-def place(m: Memory, track: int, entry: int) -> None:
-    """Applies a reading to a stepped track, at its time. Earlier timers must have run."""
-    if not m.tracks[track].started:
-        start_track(m, track, m.entries[entry].time)
-    move_to(m, track, m.entries[entry].time)
-    take(m, track, entry)
-    mark_evidence_changed(m, track)
-    m.tracks[track].touched = True
-
-
-@internal
-def enqueue(m: Memory, slot: int) -> None:
+@inlined
+def _enqueue(m: Memory, slot: int) -> None:
     """Keeps a copy of the reading in hand, after those that are no later."""
     tally, entity, entries = m.tally[0], m.entities[slot], m.entries
     entry = tally.free_entry
@@ -82,54 +86,119 @@ def enqueue(m: Memory, slot: int) -> None:
         entity.front = entry
     if not later:
         entity.back = entry
+    if entity.waiting == later:
+        entity.waiting = entry
     entity.queued += 1
 
 
-@inlined
-def closed_track_due(m: Memory, slot: int, clock: float, ending: bool) -> float:
-    """When the closed track may next move: `lateness` after the end of the step that holds its next event."""
+@optional
+def find_closing_due(m: Memory, slot: int, ending_at: float) -> None:
+    """Sets `closing_due`: when the closed track or the checkpoint may next move. An ending waits for nothing."""
     entity, rules = m.entities[slot], m.rules[0]
-    timer = next_timer(m, 2 * slot + 1)
-    if entity.queued > MOST_QUEUED or (ending and (entity.queued or timer <= clock)):
-        return -math.inf
-    if entity.front and m.entries[entity.front].time < timer:
-        return float((step_index(m.entries[entity.front].time, rules.step) + 1) * rules.step + rules.lateness)
-    if timer == math.inf:
-        return timer
-    index = step_index(timer, rules.step)
-    return float((index + (index * rules.step < timer)) * rules.step + rules.lateness)
+    timer, crowded = next_timer(m, 3 * slot + CLOSED), entity.queued - entity.passed > MOST_QUEUED
+    if crowded or _checkpoint_may_move(m, slot) or (ending_at > -math.inf and (entity.waiting or timer <= ending_at)):
+        entity.closing_due = -math.inf
+        return
+    if entity.waiting and m.entries[entity.waiting].time < timer:
+        index = step_index(m.entries[entity.waiting].time, rules.step) + 1
+    elif timer < math.inf:
+        index = step_index(timer, rules.step)
+        index += index * rules.step < timer
+    else:
+        entity.closing_due = math.inf
+        return
+    # A step closes `lateness` after its end: by the readings' own times if they have got so far, or else by the clock.
+    closes = index * rules.step + rules.lateness
+    burst_over = entity.burst_start + max(rules.lateness, SKEW) if entity.burst_age > 0 else -math.inf
+    if closes > entity.newest:
+        closes = max(closes + entity.delay, entity.paused_until + rules.lateness)
+    entity.closing_due = max(closes, burst_over)
 
 
 @internal
+def _checkpoint_may_move(m: Memory, slot: int) -> bool:
+    """Not into a gap in a steady input's readings, which may yet be filled."""
+    entity, head = m.entities[slot], 3 * slot
+    time, cursor = m.entries[entity.front].time, m.tracks[head + CHECKPOINT].cursor
+    if entity.passed > MOST_QUEUED or (entity.passed and time < entity.published_end):
+        return True
+    may = entity.passed > _ALWAYS_KEPT
+    for source in range(len(m.inputs) if may else 0):
+        if m.inputs[source].own_time:
+            newest = m.holds[head, source]
+            behind = newest.overdue < math.inf and cursor <= newest.stamp + newest.pace < time
+            awaited = newest.status == UNHEARD and not m.tracks[head + CHECKPOINT].started
+            may &= not (behind or awaited or cursor < m.holds[head + CHECKPOINT, source].overdue < time)
+    return bool(may)
+
+
+@optional
 def advance_closed_track(m: Memory, slot: int) -> None:
-    tally, entity, track = m.tally[0], m.entities[slot], 2 * slot + 1
-    entry, timer = entity.front, next_timer(m, track)
+    """Takes the checkpoint if it may move, or else the closed track, through one timer or reading."""
+    entity, lagging = m.entities[slot], _checkpoint_may_move(m, slot)
+    track, entry = 3 * slot + (CHECKPOINT if lagging else CLOSED), entity.front if lagging else entity.waiting
+    timer = next_timer(m, track)
     if not entry or timer <= m.entries[entry].time:
         move_to(m, track, timer)
         return
     place(m, track, entry)
-    entity.front = m.entries[entry].next
-    entity.queued -= 1
+    if lagging:
+        _drop_front(m, slot)
+    else:
+        entity.waiting, entity.passed = m.entries[entry].next, entity.passed + 1
+
+
+@internal
+def _drop_front(m: Memory, slot: int) -> None:
+    tally, entity = m.tally[0], m.entities[slot]
+    entry = entity.front
+    entity.front, entity.queued, entity.passed = m.entries[entry].next, entity.queued - 1, entity.passed - 1
     if not entity.front:
         entity.back = 0
     m.entries[entry].next, tally.free_entry = tally.free_entry, entry
     tally.live_entries -= 1
 
 
-@internal
-def rebuild_head(m: Memory, slot: int) -> None:
-    head, closed = 2 * slot, 2 * slot + 1
-    m.tracks[head] = m.tracks[closed]
-    copy(m.beliefs[closed], m.beliefs[head])
-    copy(m.scores[closed], m.scores[head])
-    copy(m.values[closed], m.values[head])
-    for kind in range(2):
-        copy(m.gathered[closed, kind], m.gathered[head, kind])
-    for source in range(len(m.inputs)):
-        m.holds[head, source] = m.holds[closed, source]
-        copy(m.said[closed, source], m.said[head, source])
-    entry = m.entities[slot].front
+@inlined
+def _rewind(m: Memory, slot: int) -> None:
+    entity = m.entities[slot]
+    _copy_track(m, 3 * slot + CHECKPOINT, 3 * slot + CLOSED)
+    entity.waiting, entity.passed = entity.front, 0
+
+
+@optional
+def join_tracks(m: Memory, slot: int) -> None:
+    """Makes the others copies of the closed track, which must have taken every reading."""
+    while m.entities[slot].front:
+        _drop_front(m, slot)
+    _copy_track(m, 3 * slot + CLOSED, 3 * slot + CHECKPOINT)
+    _copy_track(m, 3 * slot + CLOSED, 3 * slot)
+
+
+@inlined
+def _rebuild_head(m: Memory, slot: int) -> None:
+    _copy_track(m, 3 * slot + CLOSED, 3 * slot)
+    entry = m.entities[slot].waiting
     while entry:
-        follow(m, head, m.entries[entry].time)
-        place(m, head, entry)
+        place(m, 3 * slot, entry)
         entry = m.entries[entry].next
+
+
+@internal
+def _copy_track(m: Memory, source: int, target: int) -> None:
+    forget(m, target)
+    m.tracks[target] = m.tracks[source]
+    if target % 3 == HEAD:
+        m.tracks[target].root = m.tracks[target].runs = 0
+    else:
+        copy_paths(m, source, target)
+    copy(m.beliefs[source], m.beliefs[target])
+    copy(m.scores[source], m.scores[target])
+    copy(m.values[source], m.values[target])
+    for kind in range(2):
+        copy(m.gathered[source, kind], m.gathered[target, kind])
+    for column in range(len(m.inputs)):
+        m.holds[target, column] = m.holds[source, column]
+        copy(m.said[source, column], m.said[target, column])
+        for state in range(len(m.evidence)):
+            m.regularities[target, column, state] = m.regularities[source, column, state]

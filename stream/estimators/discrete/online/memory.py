@@ -1,7 +1,4 @@
-"""Everything that the online kernels read and write, as arrays. A slot is an entity's row in them.
-
-What belongs to an entity is saved field by field, so a change to those fields is a new format: see docs/saved-state.md.
-"""
+"""Everything that the online kernels read and write, as arrays. A slot is an entity's row in them."""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -9,78 +6,30 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from stream.estimators.discrete.online.records import (
+    ALERT,
+    ALERT_RULE,
+    BASELINE,
+    CLOSED,
+    ENTITY,
+    ENTRY,
+    ESTIMATE,
+    EVENT,
+    HOLD,
+    INPUT,
+    RULES,
+    RUN,
+    SEGMENT,
+    TALLY,
+    TRACE,
+    TRACK,
+    Records,
+)
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.chains.transitions import Transitions, dense_transitions
-from stream.inference.jit.pinning import pinning
-
-Records = NDArray[Any]
-
-NEVER = 2**60
-
-# What a reading says of an input, as in `Evidence.status`.
-ABSENT, VALUE, NO_VALUE, WENT_OFFLINE, CAME_ONLINE = range(5)
-# How an input stands. From MISSING on, estimates name it.
-UNHEARD, HELD, MISSING, QUIET, OFFLINE = range(5)
-
-
-def _record(**kinds: str) -> np.dtype[Any]:
-    return np.dtype([(name, kind) for kind, names in kinds.items() for name in names.split()], align=True)
-
-
-RULES = _record(
-    f8="step lateness confidence decide_at threshold hysteresis downtime_start downtime_end",
-    i8="window tracks first_state",
-    b1="moving every tracing lingers",
-)
-"""`step` is 0 for a model that steps at each reading. Nobody was listening between `downtime_start` and `downtime_end`.
-
-`first_state` is the one that a threshold must be overcome to leave at the first reading, or -1.
-A chain `lingers` if every substate is at least as likely to stay as to make any one move.
-"""
-
-INPUT = _record(f8="hold independent_after", i8="first_column end_column", b1="latest own_time has_silence")
-
-TALLY = _record(
-    f8="soonest",
-    i8="sent settled traced readings late forced rejected "
-    "free_run used_runs live_runs free_entry used_entries live_entries",
-)
-"""What has happened since the caller last looked, and how full the pools are."""
-
-ESTIMATE = _record(
-    f8="time since surprise sent_at", i8="readings revision epoch", i4="slot state decoded decision unwell"
-)
-"""`unwell` counts the inputs that are missing, quiet or offline. `epoch` is 0 until the entity's first reading."""
-
-ENTITY = _record(
-    f8="clock lag",
-    i8="oldest doubt broken",
-    i4="root runs front back queued",
-    b1="cleared pending diverged changed",
-)
-"""`survivors` explains the decoder's fields. `front` and `back` are the ends of the queue."""
-
-TRACK = _record(
-    f8="cursor offset ended", i8="steps index idle calm stride", b1="started touched belief_steady path_steady"
-)
-"""The open step is number `index` since the epoch, and evidence is gathered up to `cursor`, `offset` into it.
-
-`idle` counts the steps since the evidence last changed, and `calm` those since the scores did. The next timer
-is `stride` steps on. `touched` says that the open step has a reading. `ended` is when the last closed step did.
-"""
-
-HOLD = _record(f8="stamp arrival until", i8="row status")
-
-RUN = _record(f8="start before", i8="first child_sum", i4="state parent references")
-"""A stretch of one state on a surviving path. `before` is when the step before its `first` ended."""
-
-ENTRY = _record(f8="time stamp arrival", i8="row next", b1="retained")
-"""A reading in the queue, at the `time` where it counts. `stamp` says which of two values is the newer."""
-
-SEGMENT = _record(f8="start end clock", i8="first last epoch", i4="slot state", b1="exact broken")
-
-TRACE = _record(f8="weight start end", i8="slot step input row")
-"""For training: an input was weighed in a step. With input -1, the step closed and stands for `weight` steps."""
+from stream.inference.jit.compiled import inlined, internal
+from stream.inference.jit.linking import linked
+from stream.inference.jit.pinning import Reference, pinning
 
 
 class Memory(NamedTuple):
@@ -94,6 +43,18 @@ class Memory(NamedTuple):
     thresholds: Annotated[Floats, "f8", "states"]
     silence: Annotated[Floats, "f8", "inputs states"]
     entropy: Annotated[Floats, "f8", "inputs states"]
+    phases: Annotated[Ints, "i8", "states"]
+    """Whether each state is resting or in a cycle."""
+    alert_rules: Annotated[Records, ALERT_RULE, "alerts"]
+    alert_states: Annotated[Bools, "b1", "alerts states"]
+    age_groups: Annotated[Ints, "i8", "substates"]
+    horizons: Annotated[Floats, "f8", "horizons"]
+    survival: Annotated[Floats, "f8", "horizons groups"]
+    """The chance that a cycle lasts so many steps more, from each group of substates."""
+    blank_entity: Annotated[Records, ENTITY, "one"]
+    blank_estimate: Annotated[Records, ESTIMATE, "one"]
+    blank_track: Annotated[Records, TRACK, "one"]
+    blank_hold: Annotated[Records, HOLD, "one"]
 
     entities: Annotated[Records, ENTITY, "slots"]
     due: Annotated[Floats, "f8", "slots"]
@@ -101,21 +62,29 @@ class Memory(NamedTuple):
     figures: Annotated[Floats, "f8", "slots figures"]
     """Each state's probability, then each input's evidence."""
     statuses: Annotated[NDArray[np.int8], "i1", "slots inputs"]
-    kept: Annotated[Floats, "f8", "slots substates"]
-    """The decoder's scores, without the paths that the window made it drop."""
-    leaves: Annotated[NDArray[np.int32], "i4", "slots substates"]
+    rejections: Annotated[NDArray[np.int8], "i1", "slots inputs"]
+    """How many of each input's last readings were rejected."""
+    carried: Annotated[Floats, "f8", "slots carried"]
+    """In an HMM without `step`, the belief before the last one."""
+    alerts: Annotated[Records, ALERT, "slots alerts"]
+    baselines: Annotated[Records, BASELINE, "slots scored_inputs states"]
 
-    # A slot's first track is its head, and its last is the closed one.
+    # A slot's tracks lie together.
     tracks: Annotated[Records, TRACK, "tracks"]
     beliefs: Annotated[Floats, "f8", "tracks substates"]
     scores: Annotated[Floats, "f8", "tracks substates"]
     """Viterbi's scores, less their maximum."""
+    kept: Annotated[Floats, "f8", "tracks substates"]
+    """The decoder's scores, without the paths that the window made it drop."""
+    leaves: Annotated[NDArray[np.int32], "i4", "tracks substates"]
     gathered: Annotated[Floats, "f8", "tracks two states"]
     """The open step's log likelihoods, from `each` inputs and from `latest` ones."""
     holds: Annotated[Records, HOLD, "tracks inputs"]
     values: Annotated[Floats, "f8", "tracks columns"]
     said: Annotated[Floats, "f8", "tracks inputs states"]
     """The last value's log likelihoods, or for `each` in a posterior, the sum of all."""
+    regularities: Annotated[NDArray[np.int16], "i2", "tracks inputs states"]
+    """How well each input has kept its pace after values that favour each state."""
 
     # Pools. Number 0 stands for none, and entry 0 holds the reading in hand.
     tally: Annotated[Records, TALLY, "one"]
@@ -130,6 +99,7 @@ class Memory(NamedTuple):
     sent_figures: Annotated[Floats, "f8", "sent figures"]
     sent_statuses: Annotated[NDArray[np.int8], "i1", "sent inputs"]
     segments: Annotated[Records, SEGMENT, "segments"]
+    events: Annotated[Records, EVENT, "events"]
     trace: Annotated[Records, TRACE, "trace"]
 
     # Scratch.
@@ -143,6 +113,7 @@ class Memory(NamedTuple):
     reached: Annotated[Floats, "f8", "substates"]
     origins: Annotated[Ints, "i8", "substates"]
     tops: Annotated[Ints, "i8", "substates"]
+    group_weights: Annotated[Floats, "f8", "groups"]
     powers: Annotated[Floats, "f8", "two power_rows power_columns"]
 
     moves: Transitions
@@ -171,5 +142,38 @@ def _numba_type(fields: type, *more: Any) -> Any:
 
 
 LAYOUT = _layout(Memory)
-pin_memory, pinned_memory, MEMORY_BYTES = pinning(_numba_type(Memory, numba.typeof(dense_transitions(np.eye(1)))))
+_MEMORY_TYPE = _numba_type(Memory, numba.typeof(dense_transitions(np.eye(1))))
+pin_memory, pinned_memory, MEMORY_BYTES = pinning(_MEMORY_TYPE)
 pin_rows, pinned_rows, ROWS_BYTES = pinning(_numba_type(Rows))
+optional = linked(Reference(_MEMORY_TYPE))
+"""Marks a function that only some models need. `driver.load_kernels` loads those."""
+
+
+@inlined
+def slot_of(m: Memory, track: int) -> int:
+    return track // 3 if m.rules[0].tracks > 1 else track
+
+
+@inlined
+def closed_track(m: Memory, slot: int) -> int:
+    return 3 * slot + CLOSED if m.rules[0].tracks > 1 else slot
+
+
+@inlined
+def role_of(m: Memory, track: int) -> int:
+    """A lone track counts as the closed one, though it is the head too."""
+    return track % 3 if m.rules[0].tracks > 1 else CLOSED
+
+
+@inlined
+def copy(source: Floats, target: Floats) -> None:
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@internal
+def add_event(m: Memory, slot: int, kind: int, time: float, start: float, end: float, alert: int) -> None:
+    event = m.events[m.tally[0].events]
+    m.tally[0].events += 1
+    event.slot, event.epoch, event.clock = slot, m.estimates[slot].epoch, m.entities[slot].clock
+    event.kind, event.time, event.start, event.end, event.alert = kind, time, start, end, alert

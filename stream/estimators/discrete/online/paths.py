@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.estimators.discrete.online.survivors import NO_STATE
+from stream.estimators.discrete.online.records import NO_STATE
 from stream.estimators.discrete.online.table import EntityTable
 from stream.inference.arrays import Ints
 
 
 class Run(NamedTuple):
+    """A stretch of one state on the best path."""
+
     state: int
     first: int
     last: int
@@ -18,9 +20,9 @@ class Run(NamedTuple):
     end: float
 
 
-def runs_of(store: EntityTable, slots: Ints) -> tuple[Ints, Ints]:
-    """Every run of these entities: its entity's position in `slots` and its number, sorted by entity, then age."""
-    runs, leaves = store.memory.runs, store.memory.leaves[slots]
+def runs_of(store: EntityTable, tracks: Ints) -> tuple[Ints, Ints]:
+    """Every run of these tracks: its track's position in `tracks` and its number, sorted by track, then age."""
+    runs, leaves = store.memory.runs, store.memory.leaves[tracks]
     owners, numbers = leaves.nonzero()[0], leaves[leaves != 0].astype(np.int64)
     found = [np.zeros(0, np.int64)]
     while len(numbers):
@@ -36,18 +38,19 @@ def runs_of(store: EntityTable, slots: Ints) -> tuple[Ints, Ints]:
 
 def open_runs(store: EntityTable, slot: int) -> tuple[Run | None, list[Run]]:
     """The best path since the last segment: the part of the open segment that is settled, and the undecided rest."""
-    memory, track = store.memory, store.by_slot("tracks")[slot, -1]
-    runs, root = memory.runs, memory.entities["root"][slot]
+    memory, closed = store.memory, store.closed_track(slot)
+    runs, track = memory.runs, memory.tracks[closed]
+    root = track["root"]
     if not root:
         return None, []
-    chain = [memory.leaves[slot, memory.kept[slot].argmax()]]
+    chain = [memory.leaves[closed, memory.kept[closed].argmax()]]
     while chain[-1] != root:
         chain.append(runs["parent"][chain[-1]])
     marks = runs[["state", "first", "start", "before"]][chain[::-1]].tolist()
     end = (NO_STATE, int(track["steps"]) + 1, 0.0, float(track["ended"]))
 
     # The open segment is settled up to where the first of its children begins.
-    numbers = runs_of(store, np.array([slot]))[1]
+    numbers = runs_of(store, np.array([closed]))[1]
     children = runs[["first", "start", "before"]][numbers[runs["parent"][numbers] == root]].tolist()
     marks.append(end)
     if children and children[0][0] < marks[1][1]:

@@ -8,21 +8,23 @@ about the logarithm of its length. All of this depends on the track alone, and n
 
 import math
 
+from stream.estimators.discrete.online.cycles import follow_cycle
 from stream.estimators.discrete.online.evidence import (
     LATEST,
     add_standing,
+    clear_gathered,
     expire,
     in_downtime,
-    is_closed_track,
     is_leaping,
-    is_moving,
-    note,
-    slot_of,
-    weigh_open_step,
+    take,
+    trace,
 )
 from stream.estimators.discrete.online.gaps import MOST_FOR_POWERS, MOST_REPEATS, linger, log_stay, repeat_step
-from stream.estimators.discrete.online.memory import NEVER, UNHEARD, Memory
-from stream.estimators.discrete.online.survivors import NO_STATE, advance_scores, copy, decode, narrow, same, slide
+from stream.estimators.discrete.online.memory import Memory, copy, role_of
+from stream.estimators.discrete.online.records import HEAD, NEVER, NO_STATE, UNHEARD
+from stream.estimators.discrete.online.recursion import is_moving, step_scores, weigh_open_step
+from stream.estimators.discrete.online.staleness import unobserved_by
+from stream.estimators.discrete.online.survivors import decode, narrow, same, slide
 from stream.inference.chains.filtering import log_of
 from stream.inference.chains.viterbi import best_of
 from stream.inference.jit.compiled import inlined, internal
@@ -58,12 +60,11 @@ def start_track(m: Memory, track: int, time: float) -> None:
 
 @inlined
 def mark_evidence_changed(m: Memory, track: int) -> None:
-    """The evidence has changed."""
     state = m.tracks[track]
-    state.idle, state.calm, state.stride, state.belief_steady, state.path_steady = 0, 0, 1, False, False
+    state.idle, state.steady_steps, state.stride, state.belief_steady, state.path_steady = 0, 0, 1, False, False
 
 
-@inlined
+@internal
 def next_timer(m: Memory, track: int) -> float:
     state, rules, due = m.tracks[track], m.rules[0], math.inf
     if state.started:
@@ -81,7 +82,7 @@ def next_timer(m: Memory, track: int) -> float:
 def move_to(m: Memory, track: int, time: float) -> None:
     """Brings the track to this time, which is no later than its next timer."""
     state, step = m.tracks[track], m.rules[0].step
-    deaf = in_downtime(m, track)
+    was_in_downtime = in_downtime(m, track)
     if step and time > state.cursor:
         steps = step_index(time, step) - state.index
         if steps > 1:
@@ -92,7 +93,7 @@ def move_to(m: Memory, track: int, time: float) -> None:
         if offset > state.offset:
             add_standing(m, track, m.gathered[track, LATEST], offset - state.offset, True)
         state.offset, state.cursor = offset, time
-    if expire(m, track, time) or deaf != in_downtime(m, track):
+    if expire(m, track, time) or was_in_downtime != in_downtime(m, track):
         mark_evidence_changed(m, track)
 
 
@@ -101,18 +102,18 @@ def close_step(m: Memory, track: int) -> None:
     state, rules = m.tracks[track], m.rules[0]
     add_standing(m, track, m.gathered[track, LATEST], rules.step - state.offset, True)
     take_step(m, track, state.index * rules.step, (state.index + 1) * rules.step)
-    unheeded = rules.tracks == 1 and in_downtime(m, track)
+    unwatched = rules.tracks == 1 and in_downtime(m, track)
     state.index += 1
     state.offset, state.touched = 0.0, False
     state.idle += 1
-    if state.belief_steady and state.path_steady and (unheeded or not rules.every):
+    if state.belief_steady and state.path_steady and (unwatched or not rules.every):
         state.stride = NEVER
     elif is_leaping(m, track):
         state.stride = _leap(m, track)
-    elif state.idle < (_PATIENCE_IN_DOWNTIME if unheeded else PATIENCE) + 2 * len(m.owner):
+    elif state.idle < (_PATIENCE_IN_DOWNTIME if unwatched else PATIENCE) + 2 * len(m.owner):
         state.stride = 1  # a skip lengthens the segment that was open halfway, so typical lengths must be over by then
     else:
-        state.stride = state.idle if unheeded else state.idle // 32
+        state.stride = state.idle if unwatched else state.idle // 32
 
 
 @inlined
@@ -127,35 +128,30 @@ def _leap(m: Memory, track: int) -> int:
 
 @internal
 def take_step(m: Memory, track: int, start: float, end: float) -> None:
-    """Predicts, weighs what has been gathered, and normalises; and in an HMM, decodes."""
-    state, rules, slot = m.tracks[track], m.rules[0], slot_of(m, track)
+    """Takes one step of an HMM on what has been gathered, keeps it, and decodes."""
+    state, rules, decoding = m.tracks[track], m.rules[0], role_of(m, track) != HEAD
     weigh_open_step(m, track, 0.0)
+    gain = step_scores(m, m.scores[track], is_moving(m, track))
     if rules.tracing:
-        note(m, track, -1, -1, 1.0, start, end)
+        trace(m, track, -1, -1, 1.0, start, end)
     # The first step after a change weighs both the old evidence and the new, so it shows nothing about the next.
-    settling = state.idle > 0
-    state.belief_steady = settling and same(m.beliefs[track], m.fresh, 1e-14, 0.0)
+    state.belief_steady = state.idle > 0 and same(m.beliefs[track], m.fresh, 1e-14, 0.0)
+    steady = state.idle > 0 and same(m.scores[track], m.reached, 1e-11, 1e-11)
     copy(m.fresh, m.beliefs[track])
-    clear_gathered(m, track)
-    gain = advance_scores(m, m.scores[track], is_moving(m, track))
-    calm = settling and same(m.scores[track], m.reached, 1e-11, 1e-11)
     copy(m.reached, m.scores[track])
+    clear_gathered(m, track)
     state.steps += 1
-    if is_closed_track(m, track):
-        calm &= decode(m, slot, track, start, gain)
-    state.ended, state.calm = end, state.calm + 1 if calm else 0
-    state.path_steady = calm
-    if calm and is_closed_track(m, track):
-        best = best_of(m.kept[slot])
-        stays = m.origins[best] == best and m.leaves[slot, best] == m.entities[slot].root
-        narrow(m, slot, state.steps, rules.window)
-        state.path_steady = stays and state.steps - m.entities[slot].oldest < state.calm
-
-
-@inlined
-def clear_gathered(m: Memory, track: int) -> None:
-    for state in range(m.gathered.shape[2]):
-        m.gathered[track, 0, state] = m.gathered[track, 1, state] = 0.0
+    if decoding:
+        steady &= decode(m, track, start, gain)
+    state.ended, state.unobserved_ended = end, unobserved_by(m, track, end)
+    state.path_steady, state.steady_steps = steady, state.steady_steps + 1 if steady else 0
+    if steady and decoding:
+        best = best_of(m.kept[track])
+        stays = m.origins[best] == best and m.leaves[track, best] == state.root
+        narrow(m, track, state.steps, rules.window)
+        state.path_steady = stays and state.steps - state.oldest < state.steady_steps
+    if rules.cycling:
+        follow_cycle(m, track, False)
 
 
 @internal
@@ -163,7 +159,8 @@ def _skip(m: Memory, track: int, steps: int) -> None:
     """Passes over whole steps of unchanged evidence."""
     state, rules = m.tracks[track], m.rules[0]
     add_standing(m, track, m.gathered[track, LATEST], rules.step - state.offset, True)
-    note(m, track, -1, -1, float(steps), state.index * rules.step, (state.index + steps) * rules.step)
+    if rules.tracing:
+        trace(m, track, -1, -1, float(steps), state.index * rules.step, (state.index + steps) * rules.step)
     weigh_open_step(m, track, 0.0)
     if not state.belief_steady:
         repeat_step(m, track, steps)
@@ -173,29 +170,30 @@ def _skip(m: Memory, track: int, steps: int) -> None:
     state.steps += steps
     state.index += steps
     state.idle += steps
-    state.calm += steps if state.path_steady else 0
+    state.steady_steps += steps if state.path_steady else 0
     state.offset, state.ended = 0.0, state.index * rules.step
+    state.unobserved_ended = unobserved_by(m, track, state.ended)
 
 
 @inlined
 def _skip_paths(m: Memory, track: int, steps: int) -> None:
     """Paths that are still changing each stay where they are, if they can. Others spend it in the open segment."""
-    state, slot = m.tracks[track], slot_of(m, track)
-    entity, lingering = m.entities[slot], m.rules[0].lingers and not state.path_steady
+    state = m.tracks[track]
+    lingering = m.rules[0].lingers and not state.path_steady
     gain = linger(m, m.scores[track], steps) if lingering else 0.0
-    if not is_closed_track(m, track):
+    if role_of(m, track) == HEAD:
         return
     if not (state.path_steady or is_leaping(m, track)):
-        entity.doubt = max(entity.doubt, state.steps + steps + 1)
+        state.inexact_until = max(state.inexact_until, state.steps + steps + 1)
     if lingering:
-        entity.lag += gain - linger(m, m.kept[slot], steps)
+        state.lag += gain - linger(m, m.kept[track], steps)
         return
     if not state.path_steady:
         # There must be an open segment, and it must reach into the silence.
-        narrow(m, slot, state.steps, 0 if m.runs[entity.root].state == NO_STATE else state.idle // 2)
-        if not _can_stay(m, m.runs[entity.root].state):
-            entity.broken = m.runs[entity.root].first
-    slide(m, slot, steps)
+        narrow(m, track, state.steps, 0 if m.runs[state.root].state == NO_STATE else state.idle // 2)
+        if not _can_stay(m, m.runs[state.root].state):
+            state.broken = m.runs[state.root].first
+    slide(m, track, steps)
 
 
 @inlined
@@ -207,9 +205,8 @@ def _match_scores(m: Memory, track: int) -> None:
     if not agree:
         for state in range(len(belief)):
             scores[state] = log_of(belief[state])
-        if is_closed_track(m, track):
-            entity = m.entities[slot_of(m, track)]
-            entity.diverged, entity.doubt = True, NEVER
+        if role_of(m, track) != HEAD:
+            m.tracks[track].diverged, m.tracks[track].inexact_until = True, NEVER
 
 
 @inlined
@@ -225,3 +222,16 @@ def follow(m: Memory, track: int, time: float) -> None:
     """Runs the track's timers up to this time, and shows nobody."""
     while next_timer(m, track) <= time:
         move_to(m, track, next_timer(m, track))
+
+
+@internal
+def place(m: Memory, track: int, entry: int) -> None:
+    """Brings a stepped track to a reading's time, and applies the reading."""
+    time = m.entries[entry].time
+    if not m.tracks[track].started:
+        start_track(m, track, time)
+    follow(m, track, time)
+    move_to(m, track, time)
+    take(m, track, entry)
+    mark_evidence_changed(m, track)
+    m.tracks[track].touched = True

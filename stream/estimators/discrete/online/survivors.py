@@ -7,39 +7,28 @@ So work and memory follow the changes of state on which paths disagree, and not 
 
 `oldest` is no later than the first undecided step. When that falls out of the window, the paths that disagree with
 the best are dropped, and the decoder has `diverged` from true Viterbi, whose scores the track goes on keeping.
-Once the two agree again, later steps are exact again: `doubt` is the last step that may not be. If instead the
+Once the two agree again, later steps are exact again: `inexact_until` is the last step that may not be. If instead the
 decoder's best path comes to `lag` hopelessly, and no moves lead from its survivors to the true best, it starts
 again: `broken` is the step where it did.
+
+Late readings can send the decoder over the same steps twice. What has been `published` stands, so a segment that
+reaches back into it is cut short, and is not exact. Nor is one that a reading came too late for, at `late_step`.
 """
 
 import math
 
+from stream.estimators.discrete.online.cycles import follow_cycle
 from stream.estimators.discrete.online.evidence import is_leaping
-from stream.estimators.discrete.online.memory import NEVER, Memory
+from stream.estimators.discrete.online.memory import Memory, copy, role_of, slot_of
+from stream.estimators.discrete.online.records import CLOSED, NEVER, NO_STATE
+from stream.estimators.discrete.online.recursion import step_scores
+from stream.estimators.discrete.online.staleness import unobserved_by
 from stream.inference.arrays import Floats
-from stream.inference.chains.filtering import largest
 from stream.inference.chains.transitions import move, moves_into
-from stream.inference.chains.viterbi import best_moves, best_of
+from stream.inference.chains.viterbi import best_of
 from stream.inference.jit.compiled import inlined, internal
 
-NO_STATE = -1
-"""That of the root before the first step, which is no segment."""
-
 _HOPELESS = math.log(1e20)
-
-
-@internal
-def advance_scores(m: Memory, scores: Floats, moving: bool) -> float:
-    """Takes one Viterbi step on `m.logs`, into `m.reached` and `m.origins`. Returns the maximum that it took off."""
-    reached, logs, size = m.reached, m.logs, len(scores)
-    if moving:
-        best_moves(m.moves, scores, reached, m.origins, size)
-    for state in range(size):
-        reached[state] = (reached[state] if moving else scores[state]) + logs[state]
-    top = largest(reached)
-    for state in range(size):
-        reached[state] -= top
-    return top
 
 
 @internal
@@ -50,50 +39,44 @@ def same(old: Floats, new: Floats, relative: float, absolute: float) -> bool:
     return True
 
 
-@inlined
-def copy(source: Floats, target: Floats) -> None:
-    for index in range(len(source)):
-        target[index] = source[index]
-
-
 @internal
-def decode(m: Memory, slot: int, track: int, start: float, gain: float) -> bool:
+def decode(m: Memory, track: int, start: float, gain: float) -> bool:
     """Follows the step in which the track's best score rose by `gain`. Returns whether ours stayed as they were."""
-    entity, kept, scores = m.entities[slot], m.kept[slot], m.scores[track]
-    step, before = m.tracks[track].steps, m.tracks[track].ended
-    unchanged, restart = True, entity.root == 0
-    if not entity.diverged:
+    decoder, kept, scores = m.tracks[track], m.kept[track], m.scores[track]
+    step = decoder.steps
+    unchanged, restart = True, decoder.root == 0
+    if not decoder.diverged:
         copy(scores, kept)
-    elif _follow_kept(m, slot, track, gain):
+    elif _follow_kept(m, track, gain):
         unchanged = same(kept, m.reached, 1e-11, 1e-11)
         copy(m.reached, kept)
         if same(scores, kept, 1e-11, 1e-9):
-            entity.diverged, entity.doubt, entity.lag = False, step, 0.0
+            decoder.diverged, decoder.inexact_until, decoder.lag = False, step, 0.0
     else:
-        conclude(m, slot, step - 1, before)
-        forget(m, slot)
+        conclude(m, track, step - 1)
+        forget(m, track)
         copy(scores, kept)
-        entity.doubt = entity.broken = step
+        decoder.inexact_until = decoder.broken = step
         unchanged, restart = False, True
     if restart:
-        entity.root = m.leaves[slot, 0] = _open_run(m, slot, 0, NO_STATE, step, start, before)
-        m.runs[entity.root].references, entity.oldest = 1, step
+        decoder.root = m.leaves[track, 0] = _open_run(m, track, 0, NO_STATE, start)
+        m.runs[decoder.root].references, decoder.oldest = 1, step
         for state in range(len(kept)):
             m.origins[state] = 0
-    _grow(m, slot, step, start, before)
-    if step - entity.oldest >= m.rules[0].window and not is_leaping(m, track):
-        narrow(m, slot, step, m.rules[0].window)
+    _grow(m, track, start)
+    if step - decoder.oldest >= m.rules[0].window and not is_leaping(m, track):
+        narrow(m, track, step, m.rules[0].window)
     return unchanged
 
 
 @internal
-def _follow_kept(m: Memory, slot: int, track: int, gain: float) -> bool:
+def _follow_kept(m: Memory, track: int, gain: float) -> bool:
     """Steps the decoder's own scores. False if its forced choices have proved impossible, or as good as."""
-    entity, within_reach = m.entities[slot], m.tops
-    entity.lag += gain - advance_scores(m, m.kept[slot], True)
-    if entity.lag < _HOPELESS or entity.lag == math.inf:
-        return bool(entity.lag < _HOPELESS)
-    entity.lag, spreading = 0.0, True
+    decoder, within_reach = m.tracks[track], m.tops
+    decoder.lag += gain - step_scores(m, m.kept[track], True)
+    if decoder.lag < _HOPELESS or decoder.lag == math.inf:
+        return bool(decoder.lag < _HOPELESS)
+    decoder.lag, spreading = 0.0, True
     for state in range(len(within_reach)):
         within_reach[state] = m.reached[state] > -math.inf
     while spreading:
@@ -108,8 +91,8 @@ def _follow_kept(m: Memory, slot: int, track: int, gain: float) -> bool:
 
 
 @inlined
-def _grow(m: Memory, slot: int, step: int, start: float, before: float) -> None:
-    runs, leaves, kept, grown = m.runs, m.leaves[slot], m.kept[slot], m.tops
+def _grow(m: Memory, track: int, start: float) -> None:
+    runs, leaves, kept, grown = m.runs, m.leaves[track], m.kept[track], m.tops
     opened = 0
     for state in range(len(kept)):
         leaf = 0
@@ -118,18 +101,18 @@ def _grow(m: Memory, slot: int, step: int, start: float, before: float) -> None:
             owner = m.owner[state]
             if runs[leaf].state != owner:
                 if opened == 0 or runs[opened].parent != leaf or runs[opened].state != owner:
-                    opened = _open_run(m, slot, leaf, owner, step, start, before)
+                    opened = _open_run(m, track, leaf, owner, start)
                 leaf = opened
             runs[leaf].references += 1
         grown[state] = leaf
     for state in range(len(kept)):
-        _release(m, slot, leaves[state])
+        _release(m, track, leaves[state])
         leaves[state] = grown[state]
-    _settle(m, slot)
+    _settle(m, track)
 
 
-@inlined
-def _open_run(m: Memory, slot: int, parent: int, state: int, first: int, start: float, before: float) -> int:
+@internal
+def _open_run(m: Memory, track: int, parent: int, state: int, start: float) -> int:
     tally = m.tally[0]
     number: int = tally.free_run
     if number:
@@ -137,25 +120,26 @@ def _open_run(m: Memory, slot: int, parent: int, state: int, first: int, start: 
     else:
         number = tally.used_runs = tally.used_runs + 1
     tally.live_runs += 1
-    m.entities[slot].runs += 1
-    run = m.runs[number]
-    run.parent, run.state, run.first, run.start, run.before = parent, state, first, start, before
-    run.references = run.child_sum = 0
+    decoder, run = m.tracks[track], m.runs[number]
+    decoder.runs += 1
+    run.parent, run.state, run.first, run.start, run.before = parent, state, decoder.steps, start, decoder.ended
+    run.unobserved_before, run.references, run.child_sum = decoder.unobserved_ended, 0, 0
+    run.unobserved_start = decoder.unobserved_ended if m.rules[0].step else unobserved_by(m, track, start)
     m.runs[parent].references += 1
     m.runs[parent].child_sum += number
     return number
 
 
 @inlined
-def _free_run(m: Memory, slot: int, number: int) -> None:
+def _free_run(m: Memory, track: int, number: int) -> None:
     tally = m.tally[0]
     m.runs[number].parent, tally.free_run = tally.free_run, number
     tally.live_runs -= 1
-    m.entities[slot].runs -= 1
+    m.tracks[track].runs -= 1
 
 
-@inlined
-def _release(m: Memory, slot: int, leaf: int) -> None:
+@internal
+def _release(m: Memory, track: int, leaf: int) -> None:
     number = leaf
     while number:
         run = m.runs[number]
@@ -164,101 +148,138 @@ def _release(m: Memory, slot: int, leaf: int) -> None:
             return
         parent = run.parent
         m.runs[parent].child_sum -= number
-        _free_run(m, slot, number)
+        _free_run(m, track, number)
         number = parent
 
 
 @internal
-def _settle(m: Memory, slot: int) -> None:
-    entity = m.entities[slot]
-    while m.runs[entity.root].references == 1 and m.runs[entity.root].child_sum:
-        heir = m.runs[entity.root].child_sum
-        _emit_root(m, slot, m.runs[heir].first - 1, m.runs[heir].before)
-        _free_run(m, slot, entity.root)
-        entity.root, m.runs[heir].parent = heir, 0
+def _settle(m: Memory, track: int) -> None:
+    decoder = m.tracks[track]
+    while m.runs[decoder.root].references == 1 and m.runs[decoder.root].child_sum:
+        number = m.runs[decoder.root].child_sum
+        heir = m.runs[number]
+        _emit_root(m, track, heir.first - 1, heir.before, heir.unobserved_before)
+        _free_run(m, track, decoder.root)
+        decoder.root, heir.parent = number, 0
+        if m.rules[0].cycling:
+            follow_cycle(m, track, True)
 
 
 @internal
-def _emit_root(m: Memory, slot: int, last: int, end: float) -> None:
-    entity = m.entities[slot]
-    run = m.runs[entity.root]
-    if run.state != NO_STATE:
-        segment = m.segments[m.tally[0].settled]
-        m.tally[0].settled += 1
-        segment.slot, segment.epoch, segment.clock = slot, m.estimates[slot].epoch, entity.clock
-        segment.state, segment.first, segment.last, segment.start, segment.end = (
-            run.state,
-            run.first,
-            last,
-            run.start,
-            end,
-        )
-        segment.exact, segment.broken = run.first > entity.doubt, run.first == entity.broken
+def _emit_root(m: Memory, track: int, last: int, end: float, unobserved: float) -> None:
+    slot, decoder = slot_of(m, track), m.tracks[track]
+    entity, run = m.entities[slot], m.runs[decoder.root]
+    if run.state == NO_STATE or last <= entity.published or role_of(m, track) != CLOSED:
+        return
+    segment = m.segments[m.tally[0].settled]
+    m.tally[0].settled += 1
+    segment.slot, segment.epoch, segment.clock = slot, m.estimates[slot].epoch, entity.clock
+    segment.state, segment.first, segment.last, segment.start, segment.end = run.state, run.first, last, run.start, end
+    segment.exact, segment.broken = (
+        run.first > max(decoder.inexact_until, entity.late_step),
+        run.first == decoder.broken,
+    )
+    before = run.unobserved_start
+    if run.first <= entity.published:
+        segment.first, segment.start, before = entity.published + 1, entity.published_end, entity.published_unobserved
+        segment.exact, segment.broken = False, run.state != entity.published_state
+    segment.unobserved = max(0.0, min(unobserved - before, end - segment.start))
+    entity.published, entity.published_end, entity.published_unobserved = last, end, unobserved
+    entity.published_state = run.state
 
 
 @internal
-def narrow(m: Memory, slot: int, step: int, window: int) -> None:
+def narrow(m: Memory, track: int, step: int, window: int) -> None:
     """Brings `oldest` up to date, and forces choices until no more than `window` steps are undecided."""
-    entity, runs, leaves, kept, tops = m.entities[slot], m.runs, m.leaves[slot], m.kept[slot], m.tops
+    decoder, runs, leaves, kept, tops = m.tracks[track], m.runs, m.leaves[track], m.kept[track], m.tops
     while True:
-        entity.oldest = step + 1
+        decoder.oldest = step + 1
         for state in range(len(leaves)):
             top = leaves[state]
-            while runs[top].parent and runs[top].parent != entity.root:
+            while runs[top].parent and runs[top].parent != decoder.root:
                 top = runs[top].parent
-            tops[state] = top if top != entity.root else 0
+            tops[state] = top if top != decoder.root else 0
             if tops[state]:
-                entity.oldest = min(entity.oldest, runs[top].first)
-        if step - entity.oldest < window:
+                decoder.oldest = min(decoder.oldest, runs[top].first)
+        if step - decoder.oldest < window:
             return
         for state in range(len(leaves)):
-            if runs[tops[state]].first != entity.oldest:
+            if runs[tops[state]].first != decoder.oldest:
                 tops[state] = 0  # at the oldest step, this path is still in the open segment
         choice = tops[best_of(kept)]
         for state in range(len(leaves)):
             if tops[state] != choice:
-                _drop(m, slot, state)
-        entity.diverged, entity.doubt = True, NEVER
+                _drop(m, track, state)
+        decoder.diverged, decoder.inexact_until = True, NEVER
         m.tally[0].forced += 1
-        _settle(m, slot)
+        _settle(m, track)
 
 
 @internal
-def _drop(m: Memory, slot: int, state: int) -> None:
-    _release(m, slot, m.leaves[slot, state])
-    m.leaves[slot, state], m.kept[slot, state] = 0, -math.inf
+def _drop(m: Memory, track: int, state: int) -> None:
+    _release(m, track, m.leaves[track, state])
+    m.leaves[track, state], m.kept[track, state] = 0, -math.inf
 
 
 @internal
-def conclude(m: Memory, slot: int, last: int, end: float) -> None:
+def conclude(m: Memory, track: int, last: int) -> None:
     """Settles everything along the best path. If steps follow all the same, they continue that path."""
-    entity = m.entities[slot]
-    if entity.root:
-        best = best_of(m.kept[slot])
+    decoder = m.tracks[track]
+    if decoder.root:
+        best = best_of(m.kept[track])
         for state in range(m.kept.shape[1]):
             if state != best:
-                _drop(m, slot, state)
-        _settle(m, slot)
-        _emit_root(m, slot, last, end)
-        m.runs[entity.root].state = NO_STATE
-        entity.diverged, entity.doubt = True, NEVER
+                _drop(m, track, state)
+        _settle(m, track)
+        _emit_root(m, track, last, decoder.ended, decoder.unobserved_ended)
+        m.runs[decoder.root].state = NO_STATE
+        decoder.diverged, decoder.inexact_until = True, NEVER
 
 
 @internal
-def forget(m: Memory, slot: int) -> None:
+def forget(m: Memory, track: int) -> None:
     for state in range(m.kept.shape[1]):
-        _drop(m, slot, state)
-    entity = m.entities[slot]
-    entity.diverged, entity.lag = False, 0.0
-    entity.root = entity.doubt = entity.broken = 0
+        _drop(m, track, state)
+    decoder = m.tracks[track]
+    decoder.diverged, decoder.lag = False, 0.0
+    decoder.root = decoder.inexact_until = decoder.broken = 0
 
 
 @internal
-def slide(m: Memory, slot: int, steps: int) -> None:
+def copy_paths(m: Memory, source: int, target: int) -> None:
+    """Gives a track that has no runs a tree like another's. Their other fields must be the same already."""
+    runs, decoder = m.runs, m.tracks[target]
+    decoder.runs = 0
+    copy(m.kept[source], m.kept[target])
+    for state in range(m.leaves.shape[1]):
+        number, child = m.leaves[source, state], 0
+        while number:
+            run = runs[number]
+            new = run.twin == 0
+            if new:
+                twin = _open_run(m, target, 0, 0, 0.0)
+                runs[twin] = run
+                runs[twin].child_sum, run.twin = 0, twin
+            if child:
+                runs[child].parent = run.twin
+                runs[run.twin].child_sum += child
+            else:
+                m.leaves[target, state] = run.twin
+            number, child = run.parent if new else 0, run.twin
+    decoder.root = runs[decoder.root].twin
+    for state in range(m.leaves.shape[1]):
+        run = runs[m.leaves[source, state]]
+        while run.twin:
+            run.twin = 0
+            run = runs[run.parent]
+
+
+@internal
+def slide(m: Memory, track: int, steps: int) -> None:
     """Lengthens the open segment, and moves all that is undecided on by as much."""
-    entity, runs, leaves = m.entities[slot], m.runs, m.leaves[slot]
+    decoder, runs, leaves = m.tracks[track], m.runs, m.leaves[track]
     length = m.rules[0].step
-    entity.oldest += steps
+    decoder.oldest += steps
     # Paths share runs, so the first pass marks each by negating `first`, and the second moves it as it unmarks.
     for marking in (True, False):
         for state in range(len(leaves)):
@@ -268,4 +289,5 @@ def slide(m: Memory, slot: int, steps: int) -> None:
                 if not marking:
                     run.first += steps
                     run.start = run.before = (math.floor(run.start / length + 0.5) + steps) * length
+                    run.unobserved_start = run.unobserved_before = unobserved_by(m, track, run.start)
                 run = runs[run.parent]

@@ -1,0 +1,44 @@
+"""Raises an alert once its condition has held for long enough, and clears it when that ends."""
+
+import math
+
+from stream.estimators.discrete.online.abnormality import forget_baselines, is_abnormal
+from stream.estimators.discrete.online.memory import Memory, add_event, optional
+from stream.estimators.discrete.online.records import CLEARED, ON_STALE, ON_STATE, RAISED
+from stream.inference.jit.compiled import inlined
+
+
+@optional
+def update_alerts(m: Memory, slot: int, time: float, ending: bool) -> None:
+    """Follows the estimate as it stands at this time, and sets the timer. `ending` clears them all."""
+    entity = m.entities[slot]
+    entity.alert_due = math.inf
+    for number in range(len(m.alert_rules)):
+        alert, wait = m.alerts[slot, number], m.alert_rules[number].wait
+        holds = not ending and _holds(m, slot, number)
+        if holds:
+            alert.since = min(alert.since, max(time, alert.changed_at))
+        due = alert.since + wait
+        if not alert.active and (due <= time if holds else due < time):
+            alert.active, alert.changed_at = True, due
+            add_event(m, slot, RAISED, due, alert.since, due, number)
+        if not holds:
+            if alert.active:
+                alert.active, alert.changed_at = False, max(time, alert.changed_at)
+                add_event(m, slot, CLEARED, alert.changed_at, alert.since, alert.changed_at, number)
+            alert.since = math.inf
+        elif not alert.active:
+            entity.alert_due = min(entity.alert_due, due)
+    if ending and m.rules[0].scoring:
+        forget_baselines(m, slot)
+
+
+@inlined
+def _holds(m: Memory, slot: int, number: int) -> bool:
+    rule, estimate, held = m.alert_rules[number], m.estimates[slot], m.alerts[slot, number].since < math.inf
+    if rule.subject == ON_STALE:
+        return bool(estimate.stale)
+    if rule.subject == ON_STATE:
+        # A stale belief drifts, and that is no news. The last state that was known stands.
+        return bool(held if estimate.stale or not estimate.readings else m.alert_states[number, estimate.state])
+    return is_abnormal(m, slot, rule.log_period, held)

@@ -1,0 +1,121 @@
+"""When nothing informs a track. None of this changes a belief.
+
+Each reading sets `stale_from`: when the track will be stale unless another comes. So it takes no timer to know whether
+it is stale, or for how long it has been in all, which is `unobserved` and the time since `stale_from`.
+
+An input with no `hold` goes stale only if it is known to report at a steady pace, and is then `overdue` after several
+missed readings. A device that reports on change also looks steady while its value keeps moving. Two things tell them
+apart, and either will do. A steady device repeats a value that has not changed, which raises its `regularity`. And it
+keeps its pace whatever it has just said, so `regularities` are counted by the state that the last value `favoured`.
+"""
+
+import math
+
+from stream.estimators.discrete.online.memory import Memory, add_event, role_of, slot_of
+from stream.estimators.discrete.online.records import CLOSED, HELD, MISSING, OFFLINE, WAS_STALE
+from stream.inference.chains.viterbi import best_of
+from stream.inference.jit.compiled import inlined, internal
+
+REJECTIONS_IN_A_ROW = 3
+"""So many make an input `rejecting`."""
+
+_SHORTEST_GAP = 0.2
+"""Readings closer than this count as one, since some devices say everything twice."""
+_JITTER = 0.35
+_STEADY, _MOST_REGULAR, _LEAST_REGULAR, _FALSE_ALARM = 20, 1000, -200, 100
+_LEAST_WAIT, _PACES_IF_REPEATING, _PACES = 60.0, 4.5, 8.5
+
+
+@inlined
+def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool) -> None:
+    """Learns from the gap before a reading that has just been taken, and sets when the input is overdue."""
+    hold, rule, reading, rules = m.holds[track, source], m.inputs[source], m.entries[entry], m.rules[0]
+    if reading.retained:
+        return
+    if reading.time >= hold.rejected_from:
+        hold.rejected_from = math.inf
+    heard = reading.time if rules.step else max(reading.time, reading.arrival) + m.entities[slot_of(m, track)].delay
+    gap, by_state = reading.stamp - hold.paced_at, m.regularities[track, source]
+    if gap >= _SHORTEST_GAP:
+        if gap < math.inf and (rule.own_time or hold.paced_at >= rules.downtime_end):
+            again = abs(gap - hold.gap) <= _JITTER * hold.gap
+            if again:  # the pace is the longest gap that comes twice running, such as a heartbeat's
+                hold.pace = max(min(gap, hold.gap), 0.9998 * hold.pace)
+            change, own_change = -2, -4
+            if again or abs(gap - hold.pace) <= _JITTER * hold.pace:
+                change, own_change = 3 * repeated, 1
+            elif heard > hold.overdue and not repeated:
+                own_change = -_FALSE_ALARM
+            hold.regularity = _counted(hold.regularity, change)
+            by_state[hold.favoured] = _counted(by_state[hold.favoured], own_change)
+            hold.gap = gap
+        hold.paced_at = reading.stamp
+    hold.favoured, hold.overdue = best_of(m.entry_logs[entry, source]), math.inf
+    if hold.regularity >= _STEADY or by_state[hold.favoured] >= _STEADY:
+        wait = hold.pace * (_PACES_IF_REPEATING if hold.regularity >= _STEADY else _PACES)
+        hold.overdue = heard + (max(wait, _LEAST_WAIT) if rule.hold == math.inf else rule.hold)
+
+
+@inlined
+def _counted(count: int, change: int) -> int:
+    """Only a silence that was wrongly taken for a stop takes it below 0."""
+    return max(min(count + change, _MOST_REGULAR), _LEAST_REGULAR if change == -_FALSE_ALARM else min(count, 0))
+
+
+@inlined
+def _informed_until(m: Memory, track: int) -> float:
+    """When the last input stops informing or, if that is sooner, the entity's steady inputs are all overdue."""
+    until = stopped = heard = -math.inf
+    for source in range(len(m.inputs)):
+        hold, rule = m.holds[track, source], m.inputs[source]
+        if hold.status in (MISSING, OFFLINE) or rule.derived:
+            continue
+        if rule.has_silence:
+            until, heard = max(until, hold.rejected_from), max(heard, hold.rejected_from)
+            continue
+        if hold.status == HELD:
+            until = max(until, min(hold.until, hold.overdue, hold.rejected_from))
+        if not rule.shared:
+            stopped = max(stopped, hold.overdue if hold.overdue < math.inf else -math.inf)
+            heard = max(heard, hold.stamp if hold.overdue == math.inf else -math.inf)
+    return min(until, stopped) if heard < stopped else until
+
+
+@internal
+def update_staleness(m: Memory, track: int, time: float) -> None:
+    """Follows any change, at this time, in how the inputs stand."""
+    state, until = m.tracks[track], _informed_until(m, track)
+    time = max(time, state.ended)
+    if state.started and (state.stale_from >= time or until > time):
+        end_stale_interval(m, track, time)
+        state.stale_from = max(until, time)
+
+
+@internal
+def end_stale_interval(m: Memory, track: int, time: float) -> None:
+    state, slot = m.tracks[track], slot_of(m, track)
+    if state.stale_from < time:
+        start = max(state.stale_from, m.entities[slot].reported_stale)
+        if start < time and role_of(m, track) == CLOSED:
+            add_event(m, slot, WAS_STALE, time, start, time, 0)
+            m.entities[slot].reported_stale = time
+        state.unobserved, state.stale_from = unobserved_by(m, track, time), time
+
+
+@inlined
+def unobserved_by(m: Memory, track: int, time: float) -> float:
+    """How long the track has been stale in all, at a time no earlier than its last reading."""
+    return float(m.tracks[track].unobserved + max(0.0, time - m.tracks[track].stale_from))
+
+
+@inlined
+def count_rejection(m: Memory, slot: int, source: int, time: float) -> None:
+    """No track moves, so that a rejected reading cannot change a belief even by rounding."""
+    m.rejections[slot, source] = min(m.rejections[slot, source] + 1, REJECTIONS_IN_A_ROW)
+    if m.rejections[slot, source] == REJECTIONS_IN_A_ROW:
+        tracks = m.rules[0].tracks
+        for track in range(slot * tracks, (slot + 1) * tracks):
+            hold, state = m.holds[track, source], m.tracks[track]
+            hold.rejected_from = min(hold.rejected_from, time)
+            if state.started:
+                state.stale_from = min(state.stale_from, max(_informed_until(m, track), time))
