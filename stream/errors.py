@@ -12,6 +12,10 @@ class ConfigError(BeliefstreamError):
     """A config that cannot be used."""
 
 
+class BrokerError(BeliefstreamError):
+    """The broker cannot be reached, has refused us, or has gone."""
+
+
 class UnreadableError(BeliefstreamError):
     """A message or reading that must be rejected. `code` is a short label from a fixed set, fit for a metric."""
 

@@ -11,7 +11,8 @@ from rich.live import Live
 from stream.cli.estimate_table import EstimateTable, gist, printable
 from stream.cli.live_options import add_live_options, config_and_broker, run_until_stopped
 from stream.config.broker import Broker
-from stream.mqtt.connection import Link, stay_connected
+from stream.mqtt.connection import stay_connected
+from stream.mqtt.link import Link
 from stream.mqtt.tasks import together
 from stream.readings.messages import Message
 from stream.readings.topics import decode_level

@@ -1,34 +1,31 @@
-"""A connection to the broker that the config describes, for the service and for commands."""
+"""Connects to the broker that the config describes, and stays connected."""
 
 import asyncio
-import math
 import os
 import random
-import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NoReturn
 
-import aiomqtt
 import structlog
-from aiomqtt import ProtocolVersion
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
-from paho.mqtt.subscribeoptions import SubscribeOptions
-from pydantic import SecretStr
 
+from stream.config.base import format_duration
 from stream.config.broker import Broker
-from stream.errors import ConfigError
-from stream.mqtt.wire import FAILURE, Batch, BrokerError, Wire
-from stream.readings.commands import COMMAND_LEVEL
+from stream.errors import BrokerError
+from stream.mqtt.codec import CONNACK, Login, reason_of
+from stream.mqtt.link import Link
+from stream.mqtt.refusals import RefusedTopics, Sent, escaped, safe_to_repeat
+from stream.mqtt.transport import open_transport
 
 log = structlog.get_logger()
 
-_PROTOCOLS = {"5": ProtocolVersion.V5, "3.1.1": ProtocolVersion.V311}
-_RECEIVE_MAXIMUM = 16_384
 _FIRST_RETRY, _SLOWEST_RETRY = 0.1, 10
-_MQTT_5_PATIENCE = 3
+_PATIENCE, _MQTT_5_PATIENCE = 10, 3
+_SHORT_LIVED = 2 * _SLOWEST_RETRY
+_PROBE_AFTER, _PROBE_PATIENCE, _PROBING = 3, 3, 30
+_WRONG_PROTOCOL, _NO_RETAIN, _NO_QOS = 0x84, 0x9A, 0x9B
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,116 +33,10 @@ class Session:
     """Asks the broker to keep our subscriptions, and what arrives on them, while we are away."""
 
     client_id: str
-    will: aiomqtt.Will | None = None
+    will: tuple[str, bytes] | None = None
+    """A topic and a payload. It is retained and at QoS 1, as far as the broker allows."""
     kept: bool = True
     """If not, the broker ends whatever session it has under this id."""
-
-
-class Link(Wire):
-    async def listen(self, filters: Sequence[str], *, own: bool = True) -> None:
-        """Subscribes at QoS 1, or raises."""
-        for topic, granted in zip(filters, await self.request(filters, own=own), strict=True):
-            if granted is None:
-                raise BrokerError(f"the broker refused a subscription to {topic}")
-
-    async def request(self, filters: Sequence[str], *, own: bool = True) -> list[int | None]:
-        """The QoS granted to each filter, or None. Without `own`, MQTT 5 does not send our publications back."""
-        # Only so is a retained command known as such when it is first published. MQTT 3.1.1 cannot tell.
-        wanted: list[Any] = [
-            (
-                topic,
-                SubscribeOptions(qos=1, noLocal=not own, retainAsPublished=COMMAND_LEVEL in topic) if self.v5 else 1,
-            )
-            for topic in filters
-        ]
-        answers = await self._answered(self.subscribe(wanted, timeout=math.inf))
-        return [answer.value if answer.value < FAILURE else None for answer in answers]
-
-    async def forget(self, filters: Sequence[str]) -> None:
-        await self._answered(self.unsubscribe(list(filters), timeout=math.inf))
-
-    async def _answered(self, call: Awaitable[Any]) -> Any:
-        """aiomqtt's calls do not notice a lost connection. No timeout would do: a backlog may come first."""
-        task = asyncio.ensure_future(call)
-        task.add_done_callback(lambda _: self.wake())
-        try:
-            await self.until(task.done)
-            return task.result()
-        except aiomqtt.MqttError as error:
-            raise BrokerError(self.lost or str(error)) from None
-        finally:
-            task.cancel()
-
-    async def receive(self) -> Batch:
-        """All that has arrived, acknowledged at once. For that to wait, use `take` and `acknowledge`."""
-        await self.until(lambda: self.waiting)
-        batch = self.take()
-        self.acknowledge(batch.packet_ids)
-        self.write()
-        return batch
-
-    def send(self, publications: Iterable[tuple[str, bytes]], retain: bool = False) -> None:
-        """At QoS 0."""
-        self.queue(publications, retain)
-        self.write()
-
-    async def drained(self) -> None:
-        await self.until(lambda: not (self.congested or self.lost))
-
-    async def deliver(self, topic: str, payload: bytes, retain: bool = False) -> None:
-        """At QoS 1. Waits only for room in the broker's window."""
-        await self.until(lambda: len(self.unacknowledged) < self.window and not self.lost)
-        self.queue_reliably(topic, payload, retain)
-        self.write()
-
-    async def flush(self) -> None:
-        """Waits until the broker has acknowledged every QoS 1 publication."""
-        await self.until(lambda: not self.unacknowledged)
-
-
-def _reveal(secret: SecretStr | None) -> str | None:
-    return None if secret is None else secret.get_secret_value()
-
-
-def _tls_context(broker: Broker) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=broker.ca)
-    except OSError as error:
-        raise ConfigError(f"{broker.ca}: not a PEM certificate ({error.strerror})") from None
-    if not broker.verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    if broker.certificate:
-        try:
-            # With no password at all, OpenSSL would ask for one on the terminal.
-            context.load_cert_chain(broker.certificate, broker.key, _reveal(broker.key_password) or "")
-        except OSError as error:
-            cause = "not a PEM certificate with its key, or the key_password is wrong"
-            raise ConfigError(f"{broker.certificate}: {cause} ({error.strerror})") from None
-    return context
-
-
-def _link(broker: Broker, session: Session | None, protocol: ProtocolVersion) -> Link:
-    kept = session is not None and session.kept
-    options: dict[str, Any] = {"clean_session": not kept}
-    if protocol == ProtocolVersion.V5:
-        properties: Any = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        properties.ReceiveMaximum = _RECEIVE_MAXIMUM
-        properties.SessionExpiryInterval = int(broker.session_expiry) if kept else 0
-        options = {"clean_start": not kept, "properties": properties}
-    return Link(
-        broker.host,
-        broker.port,
-        protocol=protocol,
-        identifier=session.client_id if session else new_client_id(),
-        will=session.will if session else None,
-        username=_reveal(broker.username),
-        password=_reveal(broker.password),
-        keepalive=int(broker.keepalive),
-        tls_context=_tls_context(broker) if broker.tls else None,
-        transport="websockets" if broker.websocket_path else "tcp",
-        websocket_path=broker.websocket_path,
-        **options,
-    )
 
 
 def new_client_id() -> str:
@@ -153,49 +44,68 @@ def new_client_id() -> str:
     return f"beliefs{os.urandom(8).hex()}"
 
 
-async def _open(broker: Broker, session: Session | None) -> Link:
-    for name in _PROTOCOLS if broker.protocol == "auto" else [broker.protocol]:
-        link = _link(broker, session, _PROTOCOLS[name])
-        if broker.protocol == "auto" and link.v5:
-            link.timeout = _MQTT_5_PATIENCE
+def _login(broker: Broker, session: Session) -> Login:
+    username, password = (
+        None if each is None else each.get_secret_value() for each in (broker.username, broker.password)
+    )
+    will = (session.will.topic, session.will.payload) if hasattr(session.will, "topic") else session.will  # type: ignore
+    expiry = int(broker.session_expiry) if session.kept else 0
+    return Login(session.client_id, int(broker.keepalive), username, password, expiry, will)
+
+
+async def _open(broker: Broker, session: Session, refused: RefusedTopics) -> Link:
+    login, v5 = _login(broker, session), broker.protocol != "3.1.1"
+    while True:
+        link, may_fall_back = Link(v5, refused), v5 and broker.protocol == "auto"
         try:
-            return await link.__aenter__()
-        except aiomqtt.MqttError as error:
-            # A broker that lacks MQTT 5 says so, hangs up, or never answers.
-            answer = getattr(error, "rc", None)
-            worth_another = link.reached if answer is None else answer == "Unsupported protocol version"
-            cause = str(answer or error)
-            link.abort()
-            if not worth_another:
-                break
+            async with asyncio.timeout(_PATIENCE):
+                await open_transport(broker, link)
+                async with asyncio.timeout(_MQTT_5_PATIENCE if may_fall_back else None):
+                    await link.log_in(login)
+            if not (code := link.terms.reason_code):
+                return link
+            cause = reason_of(CONNACK, code)
+        except (OSError, BrokerError) as error:
+            code, cause = 0, _cause(error)
         except BaseException:
             link.abort()
             raise
+        link.abort()
+        if code == _NO_RETAIN and login.will_retain:
+            login = replace(login, will_retain=False)
+        elif code == _NO_QOS and login.will_qos:
+            login = replace(login, will_qos=0)
+        elif may_fall_back and link.reached and code in (0, _WRONG_PROTOCOL):
+            v5 = False  # A broker that lacks MQTT 5 says so, hangs up, or never answers.
+        else:
+            break
     if "certificate verify failed" in cause:
         cause += "; give its authority's certificate as `ca`, and the host name that its own certificate has"
-    elif link.reached and answer is None and not broker.tls:
+    elif link.reached and not code and not broker.tls:
         cause += "; if that port is for TLS, use mqtts:// or wss://"
     raise BrokerError(f"cannot connect to {broker.url}: {cause}")
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, ConnectionError) and error.errno:
+        return os.strerror(error.errno)
+    return str(error) or "no answer"
+
+
 @asynccontextmanager
-async def connect(broker: Broker, session: Session | None = None) -> AsyncIterator[Link]:
-    link = await _open(broker, session)
+async def connect(
+    broker: Broker, session: Session | None = None, refused: RefusedTopics | None = None
+) -> AsyncIterator[Link]:
+    link = await _open(broker, session or Session(new_client_id(), kept=False), refused or RefusedTopics())
     try:
         yield link
     finally:
         try:
-            with suppress(TimeoutError, aiomqtt.MqttError):
+            with suppress(OSError):
                 async with asyncio.timeout(2):
-                    await link.__aexit__(None, None, None)
+                    await link.log_out()
         finally:
             link.abort()
-
-
-def _heed_cancellation() -> None:
-    """aiomqtt waits with `asyncio.wait_for`, which in Python 3.11 loses a cancellation that comes with the answer."""
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
 
 
 async def stay_connected(
@@ -205,24 +115,28 @@ async def stay_connected(
 
     Unless it is `patient`, a failure of the very first attempt is raised.
     """
-    loop = asyncio.get_running_loop()
-    delay, last_cause, short_lived = _FIRST_RETRY, "", 0
+    loop, refused = asyncio.get_running_loop(), RefusedTopics()
+    delay, last_cause, short_lived, known_limits = _FIRST_RETRY, "", 0, list[str]()
     while True:
-        connected_at = None
+        connected_at, cause = None, "the connection was closed"
         try:
-            async with connect(broker, session) as link:
-                _heed_cancellation()
+            async with connect(broker, session, refused) as link:
                 connected_at = loop.time()
+                if session and (limits := _limits(link, broker)) != known_limits:
+                    known_limits = limits
+                    for limit in limits:
+                        log.warning("the broker limits the guarantee", limit=limit)
                 await use(link)
         except BrokerError as error:
             cause = str(error)
-        _heed_cancellation()
         if connected_at is not None:
             patient = True
-            short_lived = short_lived + 1 if loop.time() - connected_at < 2 * _SLOWEST_RETRY else 0
-            delay = delay if short_lived > 3 else _FIRST_RETRY
-            hint = {"hint": "does another client, such as a copy of this store, use our id? Does an ACL bar a topic?"}
+            short_lived = short_lived + 1 if loop.time() - connected_at < _SHORT_LIVED else 0
+            hint = {"hint": "does another client, such as a copy of this store, use our id?"}
             log.warning("connection lost", cause=cause, **(hint if short_lived > 3 or "taken over" in cause else {}))
+            if short_lived >= _PROBE_AFTER and await _find_refused(broker, link):
+                short_lived = _PROBE_AFTER - 1
+            delay = delay if short_lived > 3 else _FIRST_RETRY
         elif not patient:
             raise BrokerError(cause)
         elif cause != last_cause:
@@ -230,3 +144,57 @@ async def stay_connected(
         last_cause = cause
         await asyncio.sleep(delay * random.uniform(0.7, 1))
         delay = min(2 * delay, _SLOWEST_RETRY)
+
+
+def _limits(link: Link, broker: Broker) -> list[str]:
+    """What follows from the terms that the broker has set."""
+    terms, limits = link.terms, []
+    if not terms.retain:
+        limits.append("it retains nothing, so a new subscriber gets an estimate only when it next changes")
+    if not terms.qos:
+        limits.append("it allows only QoS 0, so readings, segments and events in transit can be lost")
+    if terms.session_expiry is not None and terms.session_expiry < int(broker.session_expiry):
+        limits.append(f"it keeps readings for only {format_duration(terms.session_expiry)} while we are away")
+    return limits
+
+
+async def _find_refused(broker: Broker, lost: Link) -> bool:
+    """Tries what a lost connection last published, on connections of its own. True if any of it was to blame."""
+    suspects, refused, found = safe_to_repeat(chain.from_iterable(lost.unproven)), lost.refused, False
+    with suppress(BrokerError, TimeoutError):
+        async with asyncio.timeout(_PROBING):
+            while (place := await _first_fatal(broker, suspects)) is not None:
+                suspect, suspects = suspects[place], suspects[place + 1 :]
+                if await _first_fatal(broker, [suspect]) is None:
+                    continue
+                ((topic, payload),), found = suspect.publications, True
+                other = suspect._replace(publications=[(escaped(topic), payload)])
+                if escaped(topic) != topic and await _first_fatal(broker, [other]) is None:
+                    refused.escaping = True
+                    log.warning(
+                        "the broker hangs up on spaces or dots, so topics are now escaped", such_as=escaped(topic)
+                    )
+                    break
+                refused.barred.add(topic)
+                log.error(
+                    "the broker hangs up on a topic, which is left out from now on", topic=topic, hint="see its ACL"
+                )
+    return found
+
+
+async def _first_fatal(broker: Broker, suspects: list[Sent]) -> int | None:
+    """Raises if the broker fails for some other reason, so that no topic is blamed for that."""
+    if not suspects:
+        return None
+    async with connect(broker) as link:
+        async with asyncio.timeout(_PROBE_PATIENCE):
+            await link.round_trip()
+        for place, (((topic, payload),), retain, _) in enumerate(suspects):
+            try:
+                async with asyncio.timeout(_PROBE_PATIENCE):
+                    await link.deliver(topic, payload, retain)
+                    await link.flush()
+                    await link.round_trip()
+            except BrokerError:
+                return place
+    return None

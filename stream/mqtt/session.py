@@ -9,10 +9,10 @@ import msgspec
 import structlog
 from xxhash import xxh3_64_hexdigest
 
-from stream.mqtt.connection import Link
+from stream.mqtt.codec import Batch
+from stream.mqtt.link import Link
 from stream.mqtt.redelivery import Redeliveries
 from stream.mqtt.tasks import together
-from stream.mqtt.wire import Batch
 from stream.readings.topics import disjoint_filters
 
 log = structlog.get_logger()
@@ -39,15 +39,28 @@ class Backlog:
         self.topic = f"{prefix}/_sync/{xxh3_64_hexdigest(client_id.encode())}"
         self._marker = b""
         self._attempts = 0
+        self.guessed = False
+        """Whether the marker never came back, as when an ACL bars our writes or our reads."""
         self.over = False
+        self.session_found = False
+        """Whether the broker kept our subscriptions. If it said that it did not, this is known once `over`."""
 
     def begin(self) -> None:
         """For each connection. The marker is new, since an earlier one may be in the backlog."""
         self._marker = f'"{os.urandom(8).hex()}"'.encode()
         self._attempts, self.over = 1 if self.over else self._attempts + 1, False
 
+    async def test_session(self, link: Link) -> None:
+        """Before subscribing. ActiveMQ always denies having a session, but only a kept one brings this message back."""
+        self.session_found = link.session_present
+        if not self.session_found and self._attempts <= _MARKED_CONNECTIONS:
+            await link.deliver(self.topic, self._marker + b" ")
+            await link.round_trip()
+
     def end_in(self, batch: Batch) -> int | None:
         """The position after the marker."""
+        if not (self.over or self.session_found):
+            self.session_found = any(each.payload == self._marker + b" " for each in batch.messages)
         markers = (
             n for n, each in enumerate(batch.messages, 1) if (each.topic, each.payload) == (self.topic, self._marker)
         )
@@ -69,6 +82,7 @@ class Backlog:
             if self.over or (progress() == before and not link.waiting):
                 break
             self.mark(link)
+        self.guessed = not self.over
         if not self.over:
             log.warning("the end of the backlog is a guess", hint=f"let this client read and write {self.topic}")
             self.over = True

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from stream.mqtt.wire import BrokerError
+from stream.errors import BrokerError
 
 
 async def together(*work: Coroutine[Any, Any, Any]) -> list[Any]:

@@ -15,9 +15,9 @@ from typing import BinaryIO, Self
 import msgspec
 
 from stream.errors import BeliefstreamError
+from stream.mqtt.codec import Batch
 from stream.mqtt.connection import new_client_id
 from stream.mqtt.redelivery import Receipts, Redeliveries, Sifted
-from stream.mqtt.wire import Batch
 from stream.readings.messages import Message
 from stream.recordings.line import FolderLine, as_line
 from stream.store.locks import locked

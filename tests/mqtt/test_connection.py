@@ -7,9 +7,8 @@ import subprocess
 import pytest
 
 from stream.config.broker import Broker
-from stream.errors import ConfigError
+from stream.errors import BrokerError, ConfigError
 from stream.mqtt.connection import connect, stay_connected
-from stream.mqtt.wire import BrokerError
 from tests.brokers import Client, Embedded, free_port, wait_for
 from tests.service.examples import DICE
 from tests.service.proxy import Proxy
