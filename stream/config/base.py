@@ -31,6 +31,8 @@ class Problem(ValueError):
 
 
 class Model(BaseModel):
+    """The base of every section, which refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")

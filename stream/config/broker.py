@@ -55,6 +55,8 @@ def _split(url: str) -> dict[str, str]:
 
 
 class Broker(Model):
+    """The `broker` section: where to connect, and how."""
+
     model_config = ConfigDict(hide_input_in_errors=True)
 
     url: str = "mqtt://localhost:1883"

@@ -76,6 +76,8 @@ class MapTiles(Model):
 
 
 class Dashboard(Model):
+    """The `dashboard` section."""
+
     address: Annotated[Name, AfterValidator(_address)] = f"{_DEFAULT_HOST}:{_DEFAULT_PORT}"
     """Port 0 picks a free one."""
     token: Annotated[SecretStr, BeforeValidator(as_name), AfterValidator(_token)] | None = None

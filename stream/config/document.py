@@ -41,6 +41,8 @@ def _syntax_error(error: MarkedYAMLError, text: str) -> str:
 
 
 class Document:
+    """One YAML file. `data` holds its values, with aliases, merges and `${NAME}` resolved."""
+
     def __init__(self, text: str, name: str) -> None:
         self._name = name
         self._yaml = YAML(typ="safe", pure=True)

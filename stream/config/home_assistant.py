@@ -9,6 +9,8 @@ from stream.config.source import PlainTopic
 
 
 class HomeAssistant(Model):
+    """The `home_assistant` section."""
+
     discovery_prefix: PlainTopic = "homeassistant"
     deadband: Annotated[float, Field(ge=0, lt=1)] = 0.02
     """How far a probability must move before it is sent, since every change is a row in its database."""

@@ -61,7 +61,7 @@ async def record_to_folder(
     on_subscribed: Callable[[], object],
     *,
     patient: bool = False,
-    witness: RecorderObserver | None = None,
+    observer: RecorderObserver | None = None,
 ) -> None:
     """In a persistent session, with a new file every `span` seconds."""
     reports = Reports(Stats())
@@ -73,13 +73,13 @@ async def record_to_folder(
         folder.save_progress()
         await link.listen(filters)
         on_subscribed()
-        if witness:
-            await witness.subscribed(link)
+        if observer:
+            await observer.subscribed(link)
 
     def write(batch: Batch) -> None:
         reports.loss(folder.write(batch))
-        if witness:
-            witness.written(batch)
+        if observer:
+            observer.written(batch)
 
     async def confirm(link: Link) -> None:
         while True:
@@ -93,9 +93,9 @@ async def record_to_folder(
         if folder.resume(link.session_present):
             reports.forgotten()
         with ExitStack() as stack:
-            if witness:
-                witness.connected()
-                stack.callback(witness.disconnected)
+            if observer:
+                observer.connected()
+                stack.callback(observer.disconnected)
             await together(_drain(link, write), subscribe(link), confirm(link))
 
     async def roll() -> None:

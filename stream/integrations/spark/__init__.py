@@ -1,8 +1,8 @@
 """The same engine on Apache Spark.
 
-    messages -> partitioner -> parcels -> (shuffle) -> a shard's engine -> rows
+    messages -> partitioner -> blocks -> (shuffle) -> a shard's engine -> rows
 
-Messages cross the shuffle in parcels of thousands, so Spark handles few rows and never looks inside them.
+Messages cross the shuffle in blocks of thousands, so Spark handles few rows and never looks inside them.
 """
 
 from importlib.util import find_spec

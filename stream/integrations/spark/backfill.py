@@ -20,7 +20,7 @@ from stream.errors import BeliefstreamError
 from stream.estimators.output import Job, Output, Publication
 from stream.inference.arrays import Ints
 from stream.integrations.spark import shuffle_blocks
-from stream.integrations.spark.compression import squeeze, unsqueeze
+from stream.integrations.spark.compression import compress, decompress
 from stream.integrations.spark.frames import run_to_end
 from stream.integrations.spark.portable_config import PortableConfig
 from stream.integrations.spark.rows import special_row
@@ -57,6 +57,8 @@ class _Report:
 
 @dataclass(frozen=True, slots=True)
 class BackfillJob:
+    """The options of `replay --spark`."""
+
     master: str
     settings: Mapping[str, str]
     shards: int | None = None
@@ -83,44 +85,44 @@ def backfill_on(
     spark: SparkSession, config: Config, paths: list[Path], options: ReadOptions, plan: BackfillJob
 ) -> list[Publication]:
     cores, size = spark.sparkContext.defaultParallelism, sum(path.stat().st_size for path in paths)
-    shipment = PortableConfig.of(config, plan.shards or max(2 * cores, size // _SHARD_BYTES), spark)
+    portable = PortableConfig.of(config, plan.shards or max(2 * cores, size // _SHARD_BYTES), spark)
     tasks = min(len(paths), max(2 * cores, size // _TASK_BYTES))
     ranks = spark.range(len(paths), numPartitions=tasks)
-    paths, origin = _in_order_of_start(ranks, shipment, paths, options)
-    packed = ranks.mapInArrow(partial(_pack, shipment, paths, options, origin), shuffle_blocks.SCHEMA)
-    rows = run_to_end(packed, shipment, partial(_write, plan.parquet is None, plan.views))
-    reports = _save(rows, plan.parquet) if plan.parquet else _print(rows, shipment.shards)
+    paths, origin = _in_order_of_start(ranks, portable, paths, options)
+    packed = ranks.mapInArrow(partial(_pack, portable, paths, options, origin), shuffle_blocks.SCHEMA)
+    rows = run_to_end(packed, portable, partial(_write, plan.parquet is None, plan.views))
+    reports = _save(rows, plan.parquet) if plan.parquet else _print(rows, portable.shards)
     for line in _lines(reports):
         print(line, file=sys.stderr)
     return [view for report in reports for view in report.views]
 
 
 def _in_order_of_start(
-    ranks: DataFrame, shipment: PortableConfig, paths: list[Path], options: ReadOptions
+    ranks: DataFrame, portable: PortableConfig, paths: list[Path], options: ReadOptions
 ) -> tuple[list[Path], float]:
     """Ties in time go to the file that began first. One with no times counts as sent at the origin, also returned."""
     if len(paths) == 1:
         return paths, 0.0
     starts = [
-        row.start for row in ranks.mapInArrow(partial(_starts, shipment, paths, options), "start double").collect()
+        row.start for row in ranks.mapInArrow(partial(_starts, portable, paths, options), "start double").collect()
     ]
     origin = min((start for start in starts if not math.isnan(start)), default=0.0)
     return [paths[rank] for rank in np.argsort(np.nan_to_num(starts, nan=origin), kind="stable")], origin
 
 
 def _starts(
-    shipment: PortableConfig, paths: list[Path], options: ReadOptions, ranks: Iterable[pa.RecordBatch]
+    portable: PortableConfig, paths: list[Path], options: ReadOptions, ranks: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     for batch in ranks:
-        feeds = (Feed([paths[rank]], shipment.open().config, options) for rank in batch["id"].to_pylist())
+        feeds = (Feed([paths[rank]], portable.open().config, options) for rank in batch["id"].to_pylist())
         starts = [next((messages[0].time for messages in feed.read(feed.files[0])), math.nan) for feed in feeds]
         yield pa.record_batch({"start": pa.array(starts, pa.float64())})
 
 
 def _pack(
-    shipment: PortableConfig, paths: list[Path], options: ReadOptions, origin: float, ranks: Iterable[pa.RecordBatch]
+    portable: PortableConfig, paths: list[Path], options: ReadOptions, origin: float, ranks: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    partitioner, remarks = shipment.open(), Remarks()
+    partitioner, remarks = portable.open(), Remarks()
 
     def blocks() -> Iterator[tuple[list[Message], Ints]]:
         for rank in [rank for batch in ranks for rank in batch["id"].to_pylist()]:
@@ -142,7 +144,7 @@ def _write(
     for output in outputs:
         report.summary.add(output)
         jobs |= {job.key: job for job in output.jobs if views}
-        yield [special_row("lines", squeeze(as_lines(output.publications)))] if printed else output.publications
+        yield [special_row("lines", compress(as_lines(output.publications)))] if printed else output.publications
     report.notes, report.unheard = remarks.notes, engine.unheard()
     report.views = [view for job in jobs.values() for view in job.run()]
     yield [special_row("report", pickle.dumps(report))]
@@ -156,7 +158,7 @@ def _print(rows: DataFrame, shards: int) -> list[_Report]:
         if row.kind == "report":
             reports.append(pickle.loads(row.payload))
         else:
-            sys.stdout.buffer.write(unsqueeze(row.payload))
+            sys.stdout.buffer.write(decompress(row.payload))
     sys.stdout.flush()
     return reports
 

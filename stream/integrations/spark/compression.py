@@ -6,10 +6,10 @@ _CODEC = pa.Codec("zstd", -1)
 _SIZE = 8
 
 
-def squeeze(content: bytes) -> bytes:
+def compress(content: bytes) -> bytes:
     return len(content).to_bytes(_SIZE) + bytes(_CODEC.compress(content, asbytes=True))
 
 
-def unsqueeze(squeezed: bytes) -> bytes:
-    content: bytes = _CODEC.decompress(memoryview(squeezed)[_SIZE:], int.from_bytes(squeezed[:_SIZE]), asbytes=True)
+def decompress(compressed: bytes) -> bytes:
+    content: bytes = _CODEC.decompress(memoryview(compressed)[_SIZE:], int.from_bytes(compressed[:_SIZE]), asbytes=True)
     return content

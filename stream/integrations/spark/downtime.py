@@ -2,7 +2,7 @@
 
 import time
 
-from stream.integrations.spark.partitioner import CAUGHT_UP, DEAF, mark_topic
+from stream.integrations.spark.partitioner import CAUGHT_UP, DOWNTIME, mark_topic
 from stream.mqtt.connection import Link
 from stream.mqtt.session import Backlog
 from stream.mqtt.wire import Batch
@@ -11,15 +11,17 @@ from stream.service.recorder_folder import Folder
 
 
 class Downtime:
+    """Observes the recorder's connections, and writes the marks."""
+
     def __init__(self, prefix: str, folder: Folder) -> None:
         self._topic, self._folder = mark_topic(prefix), folder
         self._backlog = Backlog(prefix, folder.progress.client_id)
         self._batches, self._listening = 0, False
-        self._mark_deaf()
+        self._mark_downtime()
 
     def connected(self) -> None:
         self._backlog.begin()
-        self._mark_deaf()
+        self._mark_downtime()
 
     async def subscribed(self, link: Link) -> None:
         await link.request([self._backlog.topic])
@@ -35,12 +37,12 @@ class Downtime:
 
     def disconnected(self) -> None:
         if self._listening:
-            self._mark_deaf()
+            self._mark_downtime()
 
-    def _mark_deaf(self) -> None:
+    def _mark_downtime(self) -> None:
         self._listening = False
         self._mark(b"", 0.0)  # The folder gives it the last message's time, which so reaches every shard.
-        self._mark(DEAF, time.time())
+        self._mark(DOWNTIME, time.time())
 
     def _mark(self, payload: bytes, now: float) -> None:
         self._folder.write(Batch([Message(self._topic, payload, now)], [0], [False]))

@@ -14,7 +14,7 @@ from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, suggestion
 from stream.estimators.output import Output, Publication
 from stream.integrations.spark import rows, shuffle_blocks
-from stream.integrations.spark.portable_config import PortableConfig, settle
+from stream.integrations.spark.portable_config import PortableConfig, freeze_loaded
 from stream.integrations.spark.processor import ShardProcessor
 from stream.integrations.spark.shard import with_views
 from stream.integrations.spark.shuffle_blocks import Remarks
@@ -43,7 +43,7 @@ def publications(
 
     It takes the columns `topic`, `payload`, `time` (the arrival: a timestamp, or seconds since the epoch), `offset`
     (which orders messages whose times tie) and, if there is one, `retained`. It gives `topic`, `payload`, `time`,
-    `estimator`, `entity` and `kind`: estimate, segment, view or rejection.
+    `estimator`, `entity` and `kind`: estimate, segment, event, view or rejection.
 
     A stream's number of `shards` is fixed by its checkpoint. While it has nothing to read, its timers follow the wall
     clock, `lag` seconds behind; with None, only messages move them, and a query with the
@@ -53,21 +53,21 @@ def publications(
     if shards is None:
         shards = LIVE_SHARDS if messages.isStreaming else 2 * spark.sparkContext.defaultParallelism
     messages = _typed(messages)
-    shipment = PortableConfig.of(config, shards, spark)
+    portable = PortableConfig.of(config, shards, spark)
     if not messages.isStreaming:
         # With each task's messages in order, a shard need not hold its whole history at once.
-        packed = messages.sortWithinPartitions("time").mapInArrow(partial(_pack, shipment), shuffle_blocks.SCHEMA)
-        return run_to_end(packed, shipment, _all_rows)
+        packed = messages.sortWithinPartitions("time").mapInArrow(partial(_pack, portable), shuffle_blocks.SCHEMA)
+        return run_to_end(packed, portable, _all_rows)
     if "HDFSBacked" in (spark.conf.get(_STATE_STORE) or ""):
         spark.conf.set(_STATE_STORE, _ROCKSDB)  # Spark's default store cannot hold this kind of state.
-    by_shard = messages.mapInArrow(partial(_pack, shipment), shuffle_blocks.SCHEMA).groupBy("shard")
+    by_shard = messages.mapInArrow(partial(_pack, portable), shuffle_blocks.SCHEMA).groupBy("shard")
     timers = "None" if lag is None else "ProcessingTime"
-    return by_shard.transformWithStateInPandas(ShardProcessor(shipment, lag), rows.SCHEMA, "append", timers)
+    return by_shard.transformWithStateInPandas(ShardProcessor(portable, lag), rows.SCHEMA, "append", timers)
 
 
-def run_to_end(packed: DataFrame, shipment: PortableConfig, write: Writer) -> DataFrame:
-    by_shard = packed.repartitionById(shipment.shards, "shard").sortWithinPartitions("shard", "start")
-    return by_shard.mapInArrow(partial(_run_shards, shipment, write), rows.SCHEMA)
+def run_to_end(packed: DataFrame, portable: PortableConfig, write: Writer) -> DataFrame:
+    by_shard = packed.repartitionById(portable.shards, "shard").sortWithinPartitions("shard", "start")
+    return by_shard.mapInArrow(partial(_run_shards, portable, write), rows.SCHEMA)
 
 
 def _typed(messages: DataFrame) -> DataFrame:
@@ -87,18 +87,18 @@ def _typed(messages: DataFrame) -> DataFrame:
     )
 
 
-def _pack(shipment: PortableConfig, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _pack(portable: PortableConfig, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     remarks = Remarks()
-    return shuffle_blocks.pack(shipment.open(), rows.as_messages(batches, remarks), remarks)
+    return shuffle_blocks.pack(portable.open(), rows.as_messages(batches, remarks), remarks)
 
 
-def _run_shards(shipment: PortableConfig, write: Writer, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    arrived = (row for batch in batches for row in zip(batch["shard"].to_pylist(), batch["parcel"], strict=True))
+def _run_shards(portable: PortableConfig, write: Writer, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    arrived = (row for batch in batches for row in zip(batch["shard"].to_pylist(), batch["block"], strict=True))
     for shard, group in groupby(arrived, itemgetter(0)):
-        engine, remarks = shipment.open().engine(shard), Remarks()
-        outputs = replayed(engine, shuffle_blocks.in_order((parcel.as_py() for _, parcel in group), remarks))
+        engine, remarks = portable.open().engine(shard), Remarks()
+        outputs = replayed(engine, shuffle_blocks.in_order((block.as_py() for _, block in group), remarks))
         yield from map(rows.as_rows, filter(None, write(engine, outputs, remarks)))
-    settle()
+    freeze_loaded()
 
 
 def _all_rows(engine: Engine, outputs: Iterator[Output], remarks: Remarks) -> Iterator[list[Publication]]:

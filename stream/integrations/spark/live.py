@@ -24,7 +24,7 @@ from stream.integrations.spark.downtime import Downtime
 from stream.integrations.spark.frames import LIVE_SHARDS, publications
 from stream.integrations.spark.log import read_log
 from stream.integrations.spark.session import set_default, spark_session
-from stream.integrations.spark.sink import Row, Sink
+from stream.integrations.spark.sink import Sink, SinkRow
 from stream.mqtt.connection import Session, stay_connected
 from stream.mqtt.tasks import together
 from stream.mqtt.wire import BrokerError
@@ -44,6 +44,8 @@ _SHARDS_FILE = "shards-"
 
 @dataclass(frozen=True, slots=True)
 class LiveJob:
+    """The options of `run --spark`."""
+
     master: str
     settings: Mapping[str, str]
     shards: int | None = None
@@ -74,7 +76,7 @@ async def run_live(config: Config, plan: LiveJob) -> None:
         work: list[Coroutine[Any, Any, Any]] = []
         if plan.log is None:
             folder = stack.enter_context(Folder.writing(home / "log"))
-            record = partial(record_to_folder, patient=True, witness=Downtime(config.prefix, folder))
+            record = partial(record_to_folder, patient=True, observer=Downtime(config.prefix, folder))
             work.append(record(config.broker, filters, folder, _ROLL, recording.set))
         connections = asyncio.create_task(together(publish(), *work))
         connections.add_done_callback(lambda _: stopping.set())
@@ -130,10 +132,10 @@ def shards_of(spark: SparkSession, checkpoint: str, wanted: int | None) -> int:
 
 
 def _deliver(sink: Sink, loop: asyncio.AbstractEventLoop, stopping: Event, batch: DataFrame, number: int) -> None:
-    table = None if stopping.is_set() else batch.select(*Row._fields).toArrow()
+    table = None if stopping.is_set() else batch.select(*SinkRow._fields).toArrow()
     if table is None or stopping.is_set():
         raise CancelledError
-    rows = list(map(Row, *(column.to_numpy().tolist() for column in table.columns)))
+    rows = list(map(SinkRow, *(column.to_numpy().tolist() for column in table.columns)))
     if rows:
         sending = asyncio.run_coroutine_threadsafe(sink.send(rows), loop)
         while wait([sending], _LAST_SENDING_SECONDS).not_done and not stopping.is_set():

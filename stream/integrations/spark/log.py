@@ -42,6 +42,8 @@ def read_log(
 
 
 class LogOffset(TypedDict):
+    """A position in the log, as Spark keeps it in a checkpoint."""
+
     file: int
     """The offset of the file's first message, which is its name."""
     byte: int
@@ -53,12 +55,16 @@ _decoder = msgspec.json.Decoder(FolderLine)
 
 
 @dataclass
-class Stretch(InputPartition):  # type: ignore[misc]
+class LogPartition(InputPartition):  # type: ignore[misc]
+    """The part of the log that one task reads."""
+
     pieces: list[tuple[int, int, int]]
     """A file, with where to start and to end in it."""
 
 
 class LogReader(DataSourceStreamReader):  # type: ignore[misc]
+    """Tells Spark how far the log goes, divides what is new among tasks, and reads it."""
+
     def __init__(self, folder: Path, batch_bytes: int = BATCH_BYTES, prune: bool = False) -> None:
         self._folder, self._batch_bytes, self._prune = folder, batch_bytes, prune
         self._commits: deque[tuple[float, int]] = deque()
@@ -89,21 +95,21 @@ class LogReader(DataSourceStreamReader):  # type: ignore[misc]
                 break
         return end
 
-    def partitions(self, start: LogOffset, end: LogOffset) -> Sequence[Stretch]:
-        stretches, room = [Stretch([])], _TASK_BYTES
+    def partitions(self, start: LogOffset, end: LogOffset) -> Sequence[LogPartition]:
+        parts, room = [LogPartition([])], _TASK_BYTES
         for name in sorted(self._listed() | {end["file"]}):
             if start != end and start["file"] <= name <= end["file"]:
                 with self._open(name) as file:
                     begin = start["byte"] if name == start["file"] else 0
                     size = end["byte"] if name == end["file"] else file.seek(0, os.SEEK_END)
                     while (byte := _line_end(file, begin, begin + room, size)) > begin:
-                        stretches[-1].pieces.append((name, begin, byte))
+                        parts[-1].pieces.append((name, begin, byte))
                         begin, room = byte, room - (byte - begin)
                         if room <= 0:
-                            stretches, room = [*stretches, Stretch([])], _TASK_BYTES
-        return [stretch for stretch in stretches if stretch.pieces]
+                            parts, room = [*parts, LogPartition([])], _TASK_BYTES
+        return [part for part in parts if part.pieces]
 
-    def read(self, partition: Stretch | None) -> Iterator[pa.RecordBatch]:
+    def read(self, partition: LogPartition | None) -> Iterator[pa.RecordBatch]:
         for name, begin, end in partition.pieces if partition else ():
             with self._open(name) as file:
                 lines = self._decode(file, begin, end)

@@ -21,7 +21,7 @@ _HEAD = -1
 _PAGE_BYTES = 32 * 1024
 
 
-class Shelf(Protocol):
+class PageStore(Protocol):
     """Bytes by number."""
 
     def get(self, number: int, /) -> bytes | None: ...
@@ -30,6 +30,8 @@ class Shelf(Protocol):
 
 
 class Head(msgspec.Struct):
+    """What a shard keeps besides its pages, with each page's due time and size."""
+
     format: int
     shards: int
     settings: int = 0
@@ -50,9 +52,11 @@ _decode_page = msgspec.msgpack.Decoder(_Page).decode
 
 
 class Pages:
-    def __init__(self, shelf: Shelf, shards: int) -> None:
-        self._shelf = shelf
-        stored = shelf.get(_HEAD)
+    """One shard's saved state during a micro-batch. Pages are read when needed, and written at the end."""
+
+    def __init__(self, store: PageStore, shards: int) -> None:
+        self._store = store
+        stored = store.get(_HEAD)
         self.head = msgspec.msgpack.decode(stored, type=Head) if stored else Head(FORMAT, shards)
         if self.head.format != FORMAT:
             raise BeliefstreamError(f"the checkpoint was written in format {self.head.format}, by a newer release")
@@ -93,16 +97,16 @@ class Pages:
 
     def write(self) -> None:
         for number in self._changed:
-            self._shelf[number] = msgspec.msgpack.encode(self._read[number])
+            self._store[number] = msgspec.msgpack.encode(self._read[number])
         self._changed.clear()
-        self._shelf[_HEAD] = msgspec.msgpack.encode(self.head)
+        self._store[_HEAD] = msgspec.msgpack.encode(self.head)
 
     def _number(self, key: Key) -> int:
         return key_hash(*key) // self.head.shards % len(self.head.sizes)
 
     def _page(self, number: int) -> _Page:
         if number not in self._read:
-            stored = self._shelf.get(number) if self.head.sizes[number] else None
+            stored = self._store.get(number) if self.head.sizes[number] else None
             self._read[number] = _decode_page(stored) if stored else {}
         return self._read[number]
 

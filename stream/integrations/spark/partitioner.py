@@ -30,7 +30,7 @@ from stream.readings.topics import decode_level
 Key = tuple[str, str]
 """An estimator and an entity."""
 
-DEAF, CAUGHT_UP = b"deaf", b"caught up"
+DOWNTIME, CAUGHT_UP = b"deaf", b"caught up"
 """The marks that nobody was listening until now, and that the backlog from then has ended."""
 
 _CACHED = 1 << 19
@@ -38,7 +38,7 @@ _topic = attrgetter("topic")
 
 
 class ShardCopy(Message, gc=False):
-    pass
+    """A message whose original went to another shard."""
 
 
 def mark_topic(prefix: str) -> str:
@@ -62,6 +62,8 @@ class _ShardRouter(Router):
 
 
 class Partitioner:
+    """Divides one config's entities among a fixed number of shards."""
+
     def __init__(self, config: Config, shards: int) -> None:
         self.config, self.shards = config, shards
         self.digest = xxh3_64_intdigest(orjson.dumps(config.portable()))

@@ -24,6 +24,8 @@ from stream.integrations.spark.partitioner import Partitioner
 
 @dataclass(frozen=True, slots=True)
 class PortableConfig:
+    """A config that Spark can pickle, whose files the executors fetch."""
+
     settings: bytes
     """JSON. Files are named by their content, so equal settings give equal results."""
     shards: int
@@ -51,13 +53,13 @@ class PortableConfig:
 
 
 @lru_cache(maxsize=2)
-def _opened(shipment: PortableConfig, folder: str) -> Partitioner:
+def _opened(portable: PortableConfig, folder: str) -> Partitioner:
     gc.set_threshold(200_000)  # A batch makes many short-lived lists, and no cycles.
-    return Partitioner(parse_config(orjson.loads(shipment.settings), folder), shipment.shards)
+    return Partitioner(parse_config(orjson.loads(portable.settings), folder), portable.shards)
 
 
 @cache
-def settle() -> None:
+def freeze_loaded() -> None:
     """Once the kernels are loaded. Spark collects garbage after every task, and would walk all of numba each time."""
     gc.freeze()
 

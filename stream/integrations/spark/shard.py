@@ -8,12 +8,12 @@ from itertools import chain
 from stream.engine.engine import Engine, Saved
 from stream.estimators.output import Job, Output, Rejection
 from stream.integrations.spark.pages import Entry, Pages
-from stream.integrations.spark.partitioner import CAUGHT_UP, DEAF, Key, Partitioner, mark_topic
+from stream.integrations.spark.partitioner import CAUGHT_UP, DOWNTIME, Key, Partitioner, mark_topic
 from stream.readings.messages import Message
 from stream.recordings.replay import run_routes
 
 
-def take_turn(
+def run_micro_batch(
     partitioner: Partitioner, shard: int, pages: Pages, batches: Sequence[list[Message]], tick: float = 0
 ) -> Iterator[Output]:
     """The timers run to the last message or to `tick`, whichever is later. In a backlog they wait."""
@@ -27,7 +27,7 @@ def take_turn(
         head.settings != partitioner.digest or max(most.values(), default=0) > partitioner.config.limits.entities
     )
     marks = mark_topic(partitioner.config.prefix)
-    downtime = any(message.topic == marks and message.payload == DEAF for message in messages)
+    downtime = any(message.topic == marks and message.payload == DOWNTIME for message in messages)
     shared = not partitioner.shared_keys.isdisjoint(keys)
     standing = {key for key in partitioner.shared_keys if any(name == key[0] for name, _ in keys)}
     saved = pages.find(keys | standing, math.inf if everything or downtime or shared else until)
@@ -51,10 +51,10 @@ def _processed(engine: Engine, batches: Sequence[list[Message]], until: float) -
         start = 0
         for place in [place for place, message in enumerate(batch) if message.topic == marks]:
             mark = batch[place]
-            if mark.payload in (DEAF, CAUGHT_UP):
+            if mark.payload in (DOWNTIME, CAUGHT_UP):
                 yield engine.process(batch[start:place], mark.time if mark.payload == CAUGHT_UP else None)
                 start = place + 1
-            if mark.payload == DEAF:
+            if mark.payload == DOWNTIME:
                 yield engine.resume(mark.time)
         yield engine.process(batch[start:])
     if not engine.catching_up:

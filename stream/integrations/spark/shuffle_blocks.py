@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 
 from stream.estimators.output import Rejection
 from stream.inference.arrays import Floats, Ints
-from stream.integrations.spark.compression import squeeze, unsqueeze
+from stream.integrations.spark.compression import compress, decompress
 from stream.integrations.spark.partitioner import Partitioner, ShardCopy
 from stream.readings.messages import Message
 
-SCHEMA = "shard int, start double, parcel binary"
+SCHEMA = "shard int, start double, block binary"
 
 _ROW = np.dtype([("time", "f8"), ("offset", "i8"), ("topic", "i4"), ("retained", "?"), ("copy", "?")], align=True)
 _PARCEL = 1 << 12
@@ -43,6 +43,8 @@ class Remarks:
 
 @dataclass(slots=True)
 class ShuffleBlock:
+    """Messages for one shard, in order of time."""
+
     topics: list[str]
     """Each one once."""
     rows: NDArray[Any]
@@ -74,10 +76,10 @@ def pack(
             messages += block[0]
             offsets.append(block[1])
         if messages and (block is None or len(messages) >= min(_PARCEL * partitioner.shards, _MOST_PACKED_AT_ONCE)):
-            parcels, last = _split(partitioner, messages, np.concatenate(offsets))
+            blocks, last = _split(partitioner, messages, np.concatenate(offsets))
             latest = max(latest, last)
-            if parcels:
-                yield _as_rows(parcels)
+            if blocks:
+                yield _as_rows(blocks)
             messages, offsets = [], []
     yield _as_rows(_closing(partitioner, latest, remarks))
 
@@ -93,14 +95,14 @@ def _split(partitioner: Partitioner, messages: list[Message], offsets: Ints) -> 
     topics, payloads = _objects(list(numbers)), _objects([each.payload for each in messages])
     rows, shards = partitioner.destinations(messages, list(numbers), table["topic"])
     copies = np.diff(rows, prepend=-1) == 0
-    parcels = {}
+    blocks = {}
     for shard, places in enumerate(np.split(np.argsort(shards, kind="stable"), np.bincount(shards).cumsum()[:-1])):
         if len(picked := rows[places]):
             part = table.take(picked)
             part["copy"] = copies[places]
             used, part["topic"] = np.unique(part["topic"], return_inverse=True)
-            parcels[shard] = ShuffleBlock(topics[used].tolist(), part, _marshalled(payloads[picked].tolist()))
-    return parcels, float(table["time"].max())
+            blocks[shard] = ShuffleBlock(topics[used].tolist(), part, _marshalled(payloads[picked].tolist()))
+    return blocks, float(table["time"].max())
 
 
 def _closing(partitioner: Partitioner, latest: float, remarks: Remarks) -> dict[int, ShuffleBlock]:
@@ -122,30 +124,30 @@ def _objects(items: Sequence[Any]) -> NDArray[Any]:
     return np.fromiter(items, object, len(items))
 
 
-def _as_rows(parcels: dict[int, ShuffleBlock]) -> pa.RecordBatch:
+def _as_rows(blocks: dict[int, ShuffleBlock]) -> pa.RecordBatch:
     return pa.record_batch(
         {
-            "shard": pa.array(list(parcels), pa.int32()),
-            "start": pa.array([parcel.start for parcel in parcels.values()], pa.float64()),
-            "parcel": pa.array([squeeze(pickle.dumps(parcel)) for parcel in parcels.values()], pa.binary()),
+            "shard": pa.array(list(blocks), pa.int32()),
+            "start": pa.array([block.start for block in blocks.values()], pa.float64()),
+            "block": pa.array([compress(pickle.dumps(block)) for block in blocks.values()], pa.binary()),
         }
     )
 
 
 def in_order(packed: Iterable[bytes], remarks: Remarks) -> Iterator[list[Message]]:
-    """From parcels that are sorted by `start`. Only those that overlap in time are held together."""
+    """From blocks that are sorted by `start`. Only those that overlap in time are held together."""
     held = _Held()
     enough = _ENGINE_BATCH
-    for parcel in map(pickle.loads, map(unsqueeze, packed)):
-        if parcel.remarks:
-            remarks.notes += parcel.remarks.notes
-            remarks.rejections += parcel.remarks.rejections
+    for block in map(pickle.loads, map(decompress, packed)):
+        if block.remarks:
+            remarks.notes += block.remarks.notes
+            remarks.rejections += block.remarks.rejections
         if len(held.messages) >= enough:
-            yield from held.take_before(parcel.start)
+            yield from held.take_before(block.start)
             enough = max(_ENGINE_BATCH, 2 * len(held.messages))
-        held.messages += parcel.messages()
-        held.times.append(parcel.rows["time"])
-        held.offsets.append(parcel.rows["offset"])
+        held.messages += block.messages()
+        held.times.append(block.rows["time"])
+        held.offsets.append(block.rows["offset"])
     if held.messages:
         yield from held.take_before(math.inf)
 

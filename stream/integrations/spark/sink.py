@@ -2,7 +2,7 @@
 
 A micro-batch is committed only once the broker has all of it, so after a crash or a lost connection it is sent again.
 The first one on each connection is therefore held against the retained estimates, and those that are not newer, by
-epoch and revision, are dropped. Segments are sent again as they were.
+epoch and revision, are dropped. Segments and events are sent again as they were.
 
 A broker may come back without its retained messages, so the latest are kept here, and checked in the same way.
 """
@@ -32,7 +32,9 @@ _PACKET_OVERHEAD = 10
 _KEPT_BYTES = 128 << 20
 
 
-class Row(NamedTuple):
+class SinkRow(NamedTuple):
+    """What the sink needs of a publication."""
+
     topic: str
     payload: bytes
     kind: str
@@ -42,10 +44,10 @@ class _Latest:
     """What the broker should be retaining. When it is full, the topics that have been quiet longest are forgotten."""
 
     def __init__(self) -> None:
-        self.rows: OrderedDict[str, Row] = OrderedDict()
+        self.rows: OrderedDict[str, SinkRow] = OrderedDict()
         self._bytes = 0
 
-    def note(self, rows: Sequence[Row]) -> None:
+    def note(self, rows: Sequence[SinkRow]) -> None:
         for row in rows:
             if row.kind in RETAINED:
                 if old := self.rows.pop(row.topic, None):
@@ -58,16 +60,18 @@ class _Latest:
 
 
 class Sink:
+    """Sends one micro-batch at a time, over whichever connection there is."""
+
     def __init__(self, status_topic: str) -> None:
         self._status_topic = status_topic
-        self._rows: Sequence[Row] = ()
+        self._rows: Sequence[SinkRow] = ()
         self._waiting, self._sent = asyncio.Event(), asyncio.Event()
         self._link: Link | None = None
         self._asking = False
         self._latest = _Latest()
         self._sparingly = Sparingly()
 
-    async def send(self, rows: Sequence[Row]) -> None:
+    async def send(self, rows: Sequence[SinkRow]) -> None:
         """Returns once the broker has them, however many connections that takes."""
         rejections = [row for row in rows if row.kind == "rejection"]
         if rejections and (count := self._sparingly.count("rejected", len(rejections))):
@@ -101,14 +105,14 @@ class Sink:
             self._waiting.clear()
             self._sent.set()
 
-    async def _unsent(self, link: Link, rows: Sequence[Row]) -> Sequence[Row]:
+    async def _unsent(self, link: Link, rows: Sequence[SinkRow]) -> Sequence[SinkRow]:
         """A broker that hangs up at the question is not asked at the next connection."""
         self._asking = not self._asking
         rows = without_stale(rows, await _retained(link, rows)) if self._asking else rows
         self._asking = False
         return rows
 
-    async def _publish(self, link: Link, rows: Sequence[Row]) -> None:
+    async def _publish(self, link: Link, rows: Sequence[SinkRow]) -> None:
         for count, (topic, payload, kind) in enumerate(rows, 1):
             if len(topic.encode()) + len(payload) + _PACKET_OVERHEAD > link.largest_packet:
                 self._refused(f"{topic} is larger than the broker takes")
@@ -133,7 +137,7 @@ class Sink:
             log.error("a publication was refused", cause=cause, count=count)
 
 
-async def _retained(link: Link, rows: Sequence[Row]) -> dict[str, bytes]:
+async def _retained(link: Link, rows: Sequence[SinkRow]) -> dict[str, bytes]:
     """A broker that refuses the subscriptions only has the batch sent in full."""
     topics, found = sorted({row.topic for row in rows if row.kind == "estimate"}), {}
 
@@ -160,7 +164,7 @@ def _version(estimate: bytes) -> tuple[int, int]:
         return -1, -1
 
 
-def without_stale(rows: Sequence[Row], retained: dict[str, bytes]) -> list[Row]:
+def without_stale(rows: Sequence[SinkRow], retained: dict[str, bytes]) -> list[SinkRow]:
     """An entity that was cleared in the batch, and began again, has its old epoch's clearing dropped too."""
     last_stale = {
         row.topic: place

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 from stream.config.broker import Broker
 from stream.integrations.spark.downtime import Downtime
 from stream.integrations.spark.log import LogReader
-from stream.integrations.spark.partitioner import CAUGHT_UP, DEAF
+from stream.integrations.spark.partitioner import CAUGHT_UP, DOWNTIME
 from stream.service.recorder import record_to_folder
 from stream.service.recorder_folder import Folder
 from tests.brokers import wait_for
@@ -14,8 +14,8 @@ from tests.integrations.spark.test_log import rows
 @asynccontextmanager
 async def recording(broker, path):
     with Folder.writing(path) as folder:
-        witness = Downtime("beliefs", folder)
-        work = record_to_folder(Broker.parse(broker.url), ["lot/+"], folder, 60, lambda: None, witness=witness)
+        observer = Downtime("beliefs", folder)
+        work = record_to_folder(Broker.parse(broker.url), ["lot/+"], folder, 60, lambda: None, observer=observer)
         task = asyncio.create_task(work)
         yield
         task.cancel()
@@ -35,5 +35,15 @@ async def test_the_brokers_backlog_lies_between_the_marks(mosquitto, client, tmp
     async with recording(mosquitto, path):
         await asyncio.to_thread(wait_for, lambda: logged().count(CAUGHT_UP) == 2)
         mosquitto.stop()
-        await asyncio.to_thread(wait_for, lambda: logged()[-1] == DEAF)
-    assert logged() == [DEAF, DEAF, CAUGHT_UP, DEAF, DEAF, DEAF, *[b"ok"] * 3000, CAUGHT_UP, DEAF]
+        await asyncio.to_thread(wait_for, lambda: logged()[-1] == DOWNTIME)
+    assert logged() == [
+        DOWNTIME,
+        DOWNTIME,
+        CAUGHT_UP,
+        DOWNTIME,
+        DOWNTIME,
+        DOWNTIME,
+        *[b"ok"] * 3000,
+        CAUGHT_UP,
+        DOWNTIME,
+    ]

@@ -2,8 +2,11 @@
 
 import math
 import random
+import zlib
 from collections import Counter, defaultdict
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -12,11 +15,12 @@ from stream.errors import BeliefstreamError
 from stream.integrations.spark import pages as pages_module
 from stream.integrations.spark import shuffle_blocks
 from stream.integrations.spark.pages import Pages
-from stream.integrations.spark.partitioner import CAUGHT_UP, DEAF, Partitioner, mark_topic
-from stream.integrations.spark.shard import take_turn
+from stream.integrations.spark.partitioner import CAUGHT_UP, DOWNTIME, Partitioner, mark_topic
+from stream.integrations.spark.shard import run_micro_batch
 from stream.integrations.spark.shuffle_blocks import Remarks, in_order, pack
 from stream.recordings.replay import replayed
-from tests.examples import LOT, PRESS, ROOM, config_of
+from tests.contract.feeds import generate
+from tests.examples import EXAMPLES, LOT, PRESS, ROOM, config_of
 from tests.integrations.spark import fleet
 from tests.support import START
 
@@ -30,11 +34,11 @@ def shuffled(partitioner, messages, rng, tasks=3):
         blocks = [([messages[at] for at in part], part) for part in np.array_split(np.array(hand), 5)]
         for batch in pack(partitioner, blocks, Remarks()):
             for row in batch.to_pylist():
-                arrived[row["shard"]].append((row["start"], row["parcel"]))
+                arrived[row["shard"]].append((row["start"], row["block"]))
     return {shard: list(in_order([each for _, each in sorted(rows)], Remarks())) for shard, rows in arrived.items()}
 
 
-class Shelf(dict):
+class PageStore(dict):
     reads = 0
 
     def get(self, number):
@@ -44,13 +48,13 @@ class Shelf(dict):
 
 class Cluster:
     def __init__(self, config, shards):
-        self.partitioner, self.shelves, self.rng = Partitioner(config, shards), defaultdict(Shelf), random.Random(0)
+        self.partitioner, self.stores, self.rng = Partitioner(config, shards), defaultdict(PageStore), random.Random(0)
 
     def micro_batch(self, messages, tick=0):
         outputs, batches = [], shuffled(self.partitioner, messages, self.rng)
         for shard in range(self.partitioner.shards):
-            pages = Pages(self.shelves[shard], self.partitioner.shards)
-            outputs += take_turn(self.partitioner, shard, pages, batches.get(shard, []), tick)
+            pages = Pages(self.stores[shard], self.partitioner.shards)
+            outputs += run_micro_batch(self.partitioner, shard, pages, batches.get(shard, []), tick)
             pages.write()
         return outputs
 
@@ -112,7 +116,7 @@ def test_a_backlog_after_downtime_is_taken_as_the_service_takes_it(tmp_path, siz
 
     cluster, spread = Cluster(config, 4), []
     for part in (
-        [*before, Message(marks, b"", since), Message(marks, DEAF, now), *backlog[:10]],
+        [*before, Message(marks, b"", since), Message(marks, DOWNTIME, now), *backlog[:10]],
         [*backlog[10:], Message(marks, CAUGHT_UP, now + 2)],
     ):
         spread += [each for at in range(0, len(part), size) for each in cluster.micro_batch(part[at : at + size])]
@@ -135,11 +139,11 @@ def test_only_entities_that_are_touched_or_due_are_restored(monkeypatch):
     cluster, restored, restore = Cluster(parse_config(config_of(ROOM)), 1), [], Engine.restore
     cluster.micro_batch([Message(f"room/{n}", b'{"noise": 50}', START + n / 1000) for n in range(2000)])
     monkeypatch.setattr(Engine, "restore", lambda *given: restored.extend(given[1]) or restore(*given))
-    shelf = cluster.shelves[0]
-    shelf.reads = 0
+    store = cluster.stores[0]
+    store.reads = 0
     cluster.micro_batch([Message("room/1000", b'{"noise": 30}', START + 4.0025)])
     assert sorted(each.entity for each in restored) == ["0", "1", "1000", "2"]
-    assert shelf.reads <= 5 < 100 < len(shelf)
+    assert store.reads <= 5 < 100 < len(store)
 
 
 def test_the_entity_limit_counts_those_that_were_not_restored():
@@ -153,21 +157,49 @@ def test_state_that_does_not_fit_a_new_config_is_reported_and_kept():
     cluster.micro_batch([Message("lot/a", b"ok", START)])
     cluster.partitioner = Partitioner(parse_config(config_of(PRESS)), 2)
     assert [code for _, code, _ in fleet.rejected(cluster.micro_batch([], START + 1))] == ["misfit"]
-    assert [Pages(shelf, 2).next_due for shelf in cluster.shelves.values()] == [math.inf] * 2
+    assert [Pages(store, 2).next_due for store in cluster.stores.values()] == [math.inf] * 2
     cluster.partitioner = Partitioner(before, 2)
     assert fleet.published(cluster.micro_batch([Message("lot/a", b"ok", START + 5)]))["beliefs/e/a"][0]["readings"] == 2
 
 
 def test_another_number_of_shards_is_refused():
-    Pages(shelf := Shelf(), 8).write()
+    Pages(store := PageStore(), 8).write()
     with pytest.raises(BeliefstreamError, match="has 8 shards, not 16"):
-        Pages(shelf, 16)
+        Pages(store, 16)
 
 
 def test_a_long_history_is_not_held_at_once():
     partitioner, opened = Partitioner(parse_config(config_of(LOT)), 1), []
     messages = [Message("lot/a", b"ok", START + n) for n in range(5000)]
     blocks = [(messages[at : at + 50], np.arange(at, at + 50)) for at in range(0, 5000, 50)]
-    packed = (opened.append(1) or batch["parcel"][0].as_py() for batch in pack(partitioner, blocks, Remarks()))
+    packed = (opened.append(1) or batch["block"][0].as_py() for batch in pack(partitioner, blocks, Remarks()))
     assert next(in_order(packed, Remarks()))[0] == messages[0]
     assert len(opened) == 2
+
+
+@pytest.mark.parametrize("size", [5, 1000])
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_feature_of_every_kind_gives_what_one_engine_gives(name, size):
+    config, messages = generate(name, "changes", 0, full=True)
+    messages = [each for each in messages if not each.topic.endswith("/plan")]  # routes take long to find
+    cluster, end = Cluster(config, 3), messages[-1].time + 30
+    spread = [each for at in range(0, len(messages), size) for each in cluster.micro_batch(messages[at : at + size])]
+    spread += cluster.micro_batch([], end)
+    alone = [Engine(config).process(messages, end)]
+    assert fleet.published(spread) == fleet.published(alone)
+    assert fleet.rejected(spread) == fleet.rejected(alone)
+
+
+def test_the_checkpoint_of_the_first_release_carries_on():
+    """The file has the pages that 0.1.0 wrote, the messages that came next, and the estimates that it gave then."""
+    kept = msgspec.msgpack.decode(zlib.decompress(Path(__file__).with_name("checkpoint-0.1.0.msgpack.z").read_bytes()))
+    cluster = Cluster(parse_config({"timezone": "UTC", "estimators": kept["estimators"]}), 2)
+    cluster.stores |= {shard: PageStore(pages) for shard, pages in kept["shards"].items()}
+    messages = [Message(*each) for each in kept["after"]]
+    outputs = cluster.micro_batch(messages) + cluster.micro_batch([], messages[-1].time + 5)
+    assert not fleet.rejected(outputs)
+    assert counted(outputs)["lot", "duplicates"] == 1
+    published = fleet.published(outputs)
+    for topic, estimate in kept["estimates"].items():
+        for key, value in estimate.items():
+            assert published[topic][-1][key] == (value if type(value) is int else pytest.approx(value)), topic

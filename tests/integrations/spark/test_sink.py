@@ -6,13 +6,13 @@ import pytest
 
 from stream.config.broker import Broker
 from stream.integrations.spark import sink as sink_module
-from stream.integrations.spark.sink import Row, Sink
+from stream.integrations.spark.sink import Sink, SinkRow
 from stream.mqtt.connection import stay_connected
 from tests.brokers import Client, wait_for
 
 
 def estimate(epoch, revision, entity="a"):
-    return Row(f"beliefs/e/{entity}", orjson.dumps({"epoch": epoch, "revision": revision}), "estimate")
+    return SinkRow(f"beliefs/e/{entity}", orjson.dumps({"epoch": epoch, "revision": revision}), "estimate")
 
 
 @asynccontextmanager
@@ -27,7 +27,7 @@ async def sink_on(broker):
 
 async def test_a_batch_sent_again_never_takes_an_estimate_back(mosquitto, client):
     client.watch("beliefs/#")
-    cleared = Row("beliefs/e/a", b"", "estimate")
+    cleared = SinkRow("beliefs/e/a", b"", "estimate")
     batch = [estimate(1, 7), cleared, estimate(2, 1), estimate(2, 2), estimate(2, 3), estimate(1, 1, "b")]
     for rows in batch[:4], batch, batch:
         async with sink_on(mosquitto) as sink:
@@ -51,7 +51,7 @@ async def test_a_batch_waits_for_the_broker(mosquitto, client):
     async with sink_on(mosquitto) as sink:
         await sink.send([estimate(1, 1)])
         mosquitto.stop()
-        sending = asyncio.create_task(sink.send([Row("beliefs/e/a/segments", b'{"first": 1}', "segment")]))
+        sending = asyncio.create_task(sink.send([SinkRow("beliefs/e/a/segments", b'{"first": 1}', "segment")]))
         assert (await asyncio.wait([sending], timeout=0.5))[1]
         mosquitto.start()
         await sending
@@ -64,7 +64,7 @@ async def test_a_broker_that_lost_its_estimates_gets_the_latest_again(start_mosq
     broker = start_mosquitto(persistence="false")
     async with sink_on(broker) as sink:
         await sink.send([estimate(1, 1, "a"), estimate(1, 1, "b"), estimate(1, 1, "c")])
-        await sink.send([Row("beliefs/e/c", b"", "estimate"), estimate(1, 2, "a")])
+        await sink.send([SinkRow("beliefs/e/c", b"", "estimate"), estimate(1, 2, "a")])
         broker.stop()
         broker.start()
         await sink.send([estimate(1, 1, "d")])
@@ -80,6 +80,6 @@ async def test_a_flood_of_rejections_is_cut_short(mosquitto, client):
     client.watch("beliefs/#")
     report = orjson.dumps({"estimator": "e", "topic": "lot/a", "reason": "no"})
     async with sink_on(mosquitto) as sink:
-        await sink.send([Row("beliefs/_rejected", report, "rejection")] * 1000)
+        await sink.send([SinkRow("beliefs/_rejected", report, "rejection")] * 1000)
     wait_for(lambda: b"offline" in client.seen["beliefs/_status"])
     assert len(client.seen["beliefs/_rejected"]) == 20
