@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-spark lint bench
+.PHONY: demo test test-bounds test-spark lint bench
 
 demo: .venv/installed
 	$(BIN)/beliefstream demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
+
+# Without optimisation, since these kernels run for less time than it would take.
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 NUMBA_CACHE_DIR=.venv/bounds-cache $(BIN)/pytest -q tests/contract
 
 test-spark: .venv-spark/installed
 	.venv-spark/bin/pytest -q tests/integrations/spark

@@ -27,7 +27,7 @@ from stream.readings.messages import Message
 SCHEMA = "shard int, start double, block binary"
 
 _ROW = np.dtype([("time", "f8"), ("offset", "i8"), ("topic", "i4"), ("retained", "?"), ("copy", "?")], align=True)
-_PARCEL = 1 << 12
+_BLOCK_MESSAGES = 1 << 12
 _MOST_PACKED_AT_ONCE = 1 << 18
 _ENGINE_BATCH = 1 << 15
 _LAST_OFFSET = np.iinfo(np.int64).max
@@ -65,17 +65,19 @@ class ShuffleBlock:
 
 
 def pack(
-    partitioner: Partitioner, blocks: Iterable[tuple[list[Message], Ints]], remarks: Remarks
+    partitioner: Partitioner, batches: Iterable[tuple[list[Message], Ints]], remarks: Remarks
 ) -> Iterator[pa.RecordBatch]:
     """One task's messages, with their offsets. `remarks` is read once they have all come."""
     messages: list[Message] = []
     offsets: list[Ints] = []
     latest = -math.inf
-    for block in chain(blocks, [None]):
-        if block:
-            messages += block[0]
-            offsets.append(block[1])
-        if messages and (block is None or len(messages) >= min(_PARCEL * partitioner.shards, _MOST_PACKED_AT_ONCE)):
+    for batch in chain(batches, [None]):
+        if batch:
+            messages += batch[0]
+            offsets.append(batch[1])
+        if messages and (
+            batch is None or len(messages) >= min(_BLOCK_MESSAGES * partitioner.shards, _MOST_PACKED_AT_ONCE)
+        ):
             blocks, last = _split(partitioner, messages, np.concatenate(offsets))
             latest = max(latest, last)
             if blocks:
