@@ -8,12 +8,12 @@ from pathlib import Path
 from stream.cli.file_options import add_file_options, open_feed
 from stream.cli.history_options import add_history_options, chosen_span, selection
 from stream.cli.progress import say_compiling, with_progress
-from stream.cli.replay_output import Summary
 from stream.config.loading import load_config
 from stream.engine.engine import Engine
 from stream.estimators.output import Output
 from stream.inference.jit.compiled import on_first_compile
-from stream.recordings import Feed
+from stream.recordings.feed import Feed
+from stream.recordings.replay_output import Summary
 from stream.store.history.periods import PERIODS, check_period
 from stream.store.history.sources import replayed_history, stored_history
 from stream.store.history.totals import total_columns, totals, write_csv

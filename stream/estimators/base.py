@@ -21,6 +21,7 @@ from typing import Any, Self
 from stream.config.limits import Limits
 from stream.config.root import Config
 from stream.estimators.output import Output, Publication, PublicationKind, publication_topic
+from stream.estimators.stretches import Unsettled
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.readings.messages import Readings
 
@@ -136,6 +137,10 @@ class Estimator(ABC):
     @abstractmethod
     def detail(self, entity: str) -> dict[str, Any]:
         """What a person may want beyond the estimate, such as the undecided window, as JSON values."""
+
+    def unsettled(self, entities: Sequence[str], now: float) -> list[Unsettled]:
+        """What has not yet come out as segments or events. A kind without states has nothing."""
+        return [Unsettled([]) for _ in entities]
 
     @abstractmethod
     def overview(self) -> Overview: ...

@@ -6,10 +6,11 @@ from contextlib import ExitStack
 from typing import BinaryIO, Protocol
 
 from stream.config.broker import Broker
-from stream.mqtt.connection import Link, Session, stay_connected
+from stream.mqtt.codec import Batch
+from stream.mqtt.connection import Session, stay_connected
+from stream.mqtt.link import Link
 from stream.mqtt.session import time_to_confirm
 from stream.mqtt.tasks import together
-from stream.mqtt.wire import Batch
 from stream.recordings.line import as_line
 from stream.service.recorder_folder import Folder
 from stream.service.reports import Reports

@@ -87,10 +87,9 @@ class Folder:
         """A connection begins. Returns whether the broker has forgotten a session."""
         forgotten = not session_present and self.progress.had_session
         if not session_present:
-            self.redeliveries.add(Receipts(new_session=True))
             self.progress.had_session = True
             self.save_progress()
-        self.redeliveries.resume()
+        self.redeliveries.resume(session_present)
         return forgotten
 
     def write(self, batch: Batch) -> Sifted:

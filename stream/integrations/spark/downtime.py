@@ -3,9 +3,9 @@
 import time
 
 from stream.integrations.spark.partitioner import CAUGHT_UP, DOWNTIME, mark_topic
-from stream.mqtt.connection import Link
+from stream.mqtt.codec import Batch
+from stream.mqtt.link import Link
 from stream.mqtt.session import Backlog
-from stream.mqtt.wire import Batch
 from stream.readings.messages import Message
 from stream.service.recorder_folder import Folder
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-import aiomqtt
 import structlog
 from pyspark.errors import StreamingQueryException
 from pyspark.sql import DataFrame, SparkSession
@@ -19,7 +18,7 @@ from xxhash import xxh3_64_hexdigest
 
 from stream.config.root import Config
 from stream.engine.engine import Engine
-from stream.errors import BeliefstreamError
+from stream.errors import BeliefstreamError, BrokerError
 from stream.integrations.spark.downtime import Downtime
 from stream.integrations.spark.frames import LIVE_SHARDS, publications
 from stream.integrations.spark.log import read_log
@@ -27,7 +26,6 @@ from stream.integrations.spark.session import set_default, spark_session
 from stream.integrations.spark.sink import Sink, SinkRow
 from stream.mqtt.connection import Session, stay_connected
 from stream.mqtt.tasks import together
-from stream.mqtt.wire import BrokerError
 from stream.service.recorder import record_to_folder
 from stream.service.recorder_folder import Folder
 from stream.service.signals import on_stop_signal
@@ -68,7 +66,7 @@ async def run_live(config: Config, plan: LiveJob) -> None:
     async def publish() -> None:
         if plan.log is None:
             await recording.wait()
-        will = aiomqtt.Will(config.status_topic, b"offline", qos=1, retain=True)
+        will = config.status_topic, b"offline"
         name = xxh3_64_hexdigest(f"{config.status_topic} {checkpoint}".encode())
         await stay_connected(config.broker, Session(f"beliefs{name}", will), sink.serve)
 

@@ -14,13 +14,11 @@ from typing import NamedTuple
 
 import orjson
 import structlog
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.reasoncodes import ReasonCode
 
 from stream.estimators.output import DELIVERED, RETAINED
-from stream.mqtt.connection import Link
+from stream.mqtt.codec import refusal_of
+from stream.mqtt.link import Link
 from stream.mqtt.tasks import together
-from stream.mqtt.wire import FAILURE
 from stream.service.logs import Sparingly
 
 log = structlog.get_logger()
@@ -28,7 +26,6 @@ log = structlog.get_logger()
 _REJECTIONS_A_BATCH = 20
 _TOPICS_A_PACKET = 500
 _SENT_AT_ONCE = 1000
-_PACKET_OVERHEAD = 10
 _KEPT_BYTES = 128 << 20
 
 
@@ -114,12 +111,10 @@ class Sink:
 
     async def _publish(self, link: Link, rows: Sequence[SinkRow]) -> None:
         for count, (topic, payload, kind) in enumerate(rows, 1):
-            if len(topic.encode()) + len(payload) + _PACKET_OVERHEAD > link.largest_packet:
-                self._refused(f"{topic} is larger than the broker takes")
-            elif kind in DELIVERED:
+            if kind in DELIVERED:
                 await link.deliver(topic, payload)
-            else:
-                link.queue([(topic, payload)], retain=kind != "rejection")
+            elif link.queue([(topic, payload)], retain=kind in RETAINED):
+                self._refused(f"the broker does not take {topic}")
             if count % _SENT_AT_ONCE == 0:
                 link.write()
                 await link.drained()
@@ -129,8 +124,8 @@ class Sink:
         await link.round_trip()
 
     def _note_answer(self, packet_id: int, reason_code: int) -> None:
-        if reason_code >= FAILURE:
-            self._refused(str(ReasonCode(PacketTypes.PUBACK, identifier=reason_code)).lower())
+        if cause := refusal_of(reason_code):
+            self._refused(cause)
 
     def _refused(self, cause: str) -> None:
         if count := self._sparingly.count("refused"):
