@@ -1,13 +1,11 @@
-"""`map`: a search's belief as regions, a picture or a GeoTIFF."""
+"""`map`: a search's belief as regions, areas, a picture, a GeoTIFF or a briefing."""
 
 import argparse
 
 from stream.cli.belief_options import add_belief_options, read_belief
-from stream.cli.map_files import add_output_option, as_json, check_outputs, write_or_print
+from stream.cli.map_files import add_output_option, check_outputs, title_of, write_or_print
 from stream.config.loading import load_config
-from stream.estimators.search.maps.geojson import regions_geojson
-from stream.estimators.search.maps.geotiff import geotiff
-from stream.estimators.search.maps.picture import map_png
+from stream.estimators.search.maps.exports import map_exports
 
 
 def _levels(text: str) -> list[float]:
@@ -21,18 +19,16 @@ def _levels(text: str) -> list[float]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_output_option(parser, "regions as .geojson, or the map as .png or .tif")
+    add_output_option(
+        parser, "regions as .geojson or .kml, areas as .csv, the map as .png or .tif, a briefing as .html"
+    )
+    parser.add_argument("--areas", action="store_true", help="put the areas in a .geojson or .kml file, not regions")
     parser.add_argument("--levels", type=_levels, default="50,75,95", help="of the regions (default: %(default)s)")
     add_belief_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     config = load_config(args.config)
-    check_outputs(args, [".geojson", ".png", ".tif"], [*args.files, *config.files])
+    check_outputs(args, [".geojson", ".kml", ".csv", ".png", ".tif", ".html"], [*args.files, *config.files])
     snapshot = read_belief(args, config)
-    makers = {
-        ".geojson": lambda: as_json(regions_geojson(snapshot, args.levels)),
-        ".png": lambda: map_png(snapshot),
-        ".tif": lambda: geotiff(snapshot, [snapshot.probability]),
-    }
-    write_or_print(args.output, makers)
+    write_or_print(args.output, map_exports(snapshot, title_of(args), config.timezone, args.levels, args.areas))

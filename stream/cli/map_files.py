@@ -4,18 +4,16 @@ import argparse
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
-
-import orjson
 
 from stream.errors import BeliefstreamError
 
-_OTHER_SPELLINGS = {".json": ".geojson", ".tiff": ".tif"}
+_OTHER_SPELLINGS = {".json": ".geojson", ".tiff": ".tif", ".htm": ".html"}
 
 
 def add_output_option(parser: argparse.ArgumentParser, formats: str) -> None:
     explanation = f"{formats}; may be repeated (default: GeoJSON on standard output)"
     parser.add_argument("--output", "-o", type=Path, action="append", default=[], metavar="FILE", help=explanation)
+    parser.add_argument("--title", help="of a briefing or a KML file (default: the config's name)")
 
 
 def format_of(path: Path) -> str:
@@ -34,8 +32,8 @@ def check_outputs(args: argparse.Namespace, formats: Iterable[str], inputs: Iter
             raise BeliefstreamError(f"will not overwrite {path}, which is read as input")
 
 
-def as_json(value: Any) -> bytes:
-    return orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)
+def title_of(args: argparse.Namespace) -> str:
+    return str(args.title or args.config.stem)
 
 
 def write_outputs(paths: Iterable[Path], makers: Mapping[str, Callable[[], bytes]]) -> None:

@@ -53,14 +53,30 @@ def time_of_look(search: Search, written: Any, now: float) -> float:
     return time
 
 
-def place_of(place: Centred, geometry: Geometry) -> tuple[float, float]:
+class Placed(Centred):
+    """A body with a place: x and y, lat and lon, or `at` in any of the ways that a briefing writes one."""
+
+    at: Label | None = None
+
+
+def place_of(place: Placed, geometry: Geometry) -> tuple[float, float]:
+    lat, lon = place.lat, place.lon
+    if place.at:
+        from stream.estimators.search.maps.coordinates import parse_position
+
+        if lat is not None or place.x is not None:
+            raise refusal("give its place once: as at, as x and y, or as lat and lon")
+        try:
+            lat, lon = parse_position(place.at)
+        except ValueError as error:
+            raise refusal(str(error)) from None
     if place.x is not None and place.y is not None:
         return place.x, place.y
-    if place.lat is None or place.lon is None:
-        raise refusal("give its place, as x and y or as lat and lon")
+    if lat is None or lon is None:
+        raise refusal("give its place, as x and y, as lat and lon, or as at")
     if geometry.crs is None:
         raise refusal("the grid is a plane, so a place needs x and y")
-    return geometry.to_plane(place.lat, place.lon)
+    return geometry.to_plane(lat, lon)
 
 
 def known_name(name: str, names: Collection[str], what: str) -> str:

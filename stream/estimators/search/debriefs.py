@@ -7,11 +7,12 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from stream.config.base import Model, Problem
-from stream.config.search.ground import Centred, Length
+from stream.config.search.ground import Length
 from stream.errors import refusal
 from stream.estimators.search.command_bodies import (
     Answer,
     Label,
+    Placed,
     known_name,
     place_of,
     read_body,
@@ -49,7 +50,7 @@ class _Debrief(Model):
     time: Any = None
 
 
-class _Clue(Centred):
+class _Clue(Placed):
     credibility: Fraction
     error: Length | None = None
     note: Label | None = None

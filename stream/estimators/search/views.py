@@ -42,9 +42,9 @@ class ViewPublisher:
 
         def routes() -> dict[str, bytes]:
             from stream.estimators.search.maps.geojson import routes_geojson
-            from stream.estimators.search.maps.planning import plan_routes
+            from stream.estimators.search.maps.planning import make_plan
 
-            routes = routes_geojson(snapshot, plan_routes(snapshot, request))
+            routes = routes_geojson(snapshot, make_plan(snapshot, request))
             return {"routes": orjson.dumps(routes | {"time": iso_time(snapshot.time), "epoch": epoch})}
 
         prefix, name = self.context.topic.removesuffix(f"/{self.context.name}"), self.context.name

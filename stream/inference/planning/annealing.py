@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.inference.arrays import Floats, Ints
+from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.jit.compiled import kernel
 from stream.inference.planning.swaths import Swath
 
@@ -32,10 +32,14 @@ _MOVES_A_PRICE = 256
 _MOVES_TO_COOL = 2000
 # Share by which a pitch of excess length raises the price of more, on a long route.
 _STIFFNESS = 0.01
+# The price of a pixel's length within a barrier, in pitches.
+_TRESPASS = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
+    """How one run cools, and how long it takes."""
+
     pitch: int
     """Pixels between neighbouring tracks."""
     hot: float
@@ -49,13 +53,17 @@ class Schedule:
 
 @dataclass(frozen=True, slots=True)
 class Annealed:
+    """The result of one run."""
+
     route: Floats
     worth: float
     """What it sweeps, less the price of its turns and of being a little too long."""
     price: float
 
 
-class Board(NamedTuple):
+class AnnealingRaster(NamedTuple):
+    """The flat arrays on which legs are stamped."""
+
     values: Floats
     exposure: NDArray[np.int32]
     response: Floats
@@ -82,10 +90,12 @@ def anneal(
     least_price: float,
     schedule: Schedule,
     seed: int,
+    blocked: Bools | None = None,
 ) -> Annealed:
     """Improves a route, in pixels, whose first vertex stays where it is.
 
     `price` is a guess at what one more pixel of length would sweep. Rather than go below `least_price`, it ends early.
+    `blocked` marks the corners of pixels that are in a barrier.
     """
     longest = 2 * schedule.pitch
     starts, rows, columns, amounts = _stamps(swath, longest)
@@ -100,9 +110,12 @@ def anneal(
     # Heat that there is no time to cool from would only spoil the route.
     hot = max(schedule.hot * min(moves * schedule.pitch / (length + 1) / _MOVES_TO_COOL, 1) ** 0.5, schedule.cold)
     offsets = rows * values.shape[1] + columns
-    board = Board(values.ravel(), exposure, _responses(swath), starts, offsets, amounts, values.shape[1], longest)
+    board = AnnealingRaster(
+        values.ravel(), exposure, _responses(swath), starts, offsets, amounts, values.shape[1], longest
+    )
     swept, reached, price = _anneal(
-        board, chain, len(points) + (not fixed_end), bounds, schedule.pitch,
+        board, np.zeros((0, 0), np.bool_) if blocked is None else blocked,
+        chain, len(points) + (not fixed_end), bounds, schedule.pitch,
         float(length), float(price), float(least_price), hot, schedule.cold, schedule.turning,
         moves, seed,
     )  # fmt: skip
@@ -168,7 +181,7 @@ def _put_leg(legs: Ints, leg: int, chain: Ints, one: int, other: int, sign: int)
 
 
 @kernel
-def _press(board: Board, legs: Ints, count: int, undo: bool) -> float:
+def _press(board: AnnealingRaster, legs: Ints, count: int, undo: bool) -> float:
     """The probability gained. A leg too long to have a stamp sweeps nothing."""
     values, exposure, response, starts, offsets, amounts, columns, longest = board
     gained = 0.0
@@ -199,6 +212,18 @@ def _added_length(legs: Ints, count: int) -> float:
     for leg in range(count):
         length += legs[leg, 4] * math.sqrt(legs[leg, 2] * legs[leg, 2] + legs[leg, 3] * legs[leg, 3])
     return length
+
+
+@kernel
+def _added_trespass(blocked: Bools, legs: Ints, count: int) -> int:
+    """The steps within barriers."""
+    trespass = 0
+    for leg in range(count):
+        steps = max(abs(legs[leg, 2]), abs(legs[leg, 3]), 1)
+        for step in range(steps + 1):
+            x, y = legs[leg, 0] + legs[leg, 2] * step / steps, legs[leg, 1] + legs[leg, 3] * step / steps
+            trespass += legs[leg, 4] * blocked[int(y + 0.5), int(x + 0.5)]
+    return trespass
 
 
 @kernel
@@ -248,7 +273,7 @@ def _splice(chain: Ints, used: int, first: int, last: int, side: int, added: int
 
 @kernel
 def _anneal(
-    board: Board, chain: Ints, used: int, bounds: Ints, pitch: int,
+    board: AnnealingRaster, blocked: Bools, chain: Ints, used: int, bounds: Ints, pitch: int,
     wanted: float, price: float, least_price: float, hot: float, cold: float, turning: float, moves: int, random: int,
 ) -> tuple[float, float, float]:  # fmt: skip
     legs = np.zeros((2 * _LONGEST_RUN + 2, 5), dtype=np.int64)
@@ -352,8 +377,11 @@ def _anneal(
 
         longer = _added_length(legs, count)
         excess = min(max((length + longer / 2 - wanted) / pitch * stiffness, -0.5), 0.5)
+        trespass = _added_trespass(blocked, legs, count) if len(blocked) else 0
+        if trespass > 0:
+            continue
         gained = _press(board, legs, count, do)
-        loss = price * ((1 + excess) * longer + turning * pitch * turned) - gained
+        loss = price * ((1 + excess) * longer + pitch * (turning * turned + _TRESPASS * trespass)) - gained
         if loss > 0 and (loss > 14 * temperature or chance > 0x200000 * math.exp(-loss / temperature)):
             _press(board, legs, count, undo)
             continue

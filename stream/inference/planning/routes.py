@@ -3,6 +3,8 @@
 Searchers are planned in turn, each on what the earlier ones would miss. For each, several first routes are laid
 over the best ground on lattices at different angles, and annealed. The better ones go on to finer rasters, where
 tracks leave the lattice to follow the map. In a small team each is then planned again, knowing all the others.
+
+With barriers, a first route is taken round them, and annealing never makes a move into one.
 """
 
 import math
@@ -17,6 +19,7 @@ from stream.inference.arrays import Floats
 from stream.inference.planning import polylines
 from stream.inference.planning.allocation import allocate
 from stream.inference.planning.annealing import Schedule, anneal, margin
+from stream.inference.planning.barriers import Barriers, shares_of
 from stream.inference.planning.prospect import Prospect, SweepModel
 from stream.inference.planning.swaths import Raster, Swath, block_sums
 from stream.inference.planning.tours import tour
@@ -30,6 +33,9 @@ _MOST_REPLANNED, _SHARE_FOR_REPLANNING = 8, 0.4
 _NEAR = 1.5
 # A sharp swath already loses by turning, as it overlaps itself.
 _TURNING = {True: 0.03, False: 0.15}
+_TURNING_ON_FOOT = 1.0
+# A simple route's legs are on average at least this many sweep widths long.
+_SIMPLE_LEG = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,10 +81,18 @@ _OPENINGS = [
 
 @dataclass(frozen=True, slots=True)
 class Sortie:
+    """What one searcher can do."""
+
     sensor: SweepModel
     start: Floats
     length: float
     end: Floats | None = None
+    barriers: Barriers | None = None
+    simple: bool = False
+    """Whether it should have few, long legs, for somebody who walks them with a compass."""
+
+    def cut(self, route: Floats) -> Floats:
+        return (self.barriers or polylines).cut(route, self.length, self.end)
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +136,17 @@ def _coarsened(prospect: Prospect, sorties: Sequence[Sortie]) -> tuple[Prospect,
     ]
 
 
+def _within_reach(prospect: Prospect, sortie: Sortie) -> Prospect:
+    """Without the probability in barriers, or shut in by them."""
+    if sortie.barriers is None:
+        return prospect
+    grid = prospect.grid
+    free = sortie.barriers.reachable(sortie.start, (*grid.corner, *grid.from_pixels(np.array(grid.shape[::-1]))))
+    return replace(prospect, probability=prospect.probability * shares_of(free, grid))
+
+
 def _best_route(prospect: Prospect, sortie: Sortie, work: float) -> Floats:
+    prospect = _within_reach(prospect, sortie)
     width, sharp = sortie.sensor.width, sortie.sensor.curve == "definite"
     low, high = (
         prospect.grid.clip(sortie.start - sortie.length - width),
@@ -154,11 +178,31 @@ def _best_route(prospect: Prospect, sortie: Sortie, work: float) -> Floats:
         drafts.sort(key=lambda draft: -draft.worth)
     tolerance = width / (24 if sharp else 8)
     route = polylines.simplify(np.vstack([sortie.start, drafts[0].route]), tolerance)
-    route = polylines.simplify(polylines.cut(route, sortie.length, sortie.end), tolerance / 100)
+    if sortie.simple:
+        route = _fewer_legs(route, sortie, _SIMPLE_LEG * width)
+    route = sortie.cut(route)
+    if not (sortie.barriers and sortie.barriers.crosses(polylines.simplify(route, tolerance / 100))):
+        route = polylines.simplify(route, tolerance / 100)
     if sortie.length < 3 * pitch:  # Too short for the lattice to be of much help.
         return max(
             route, _straight_for_the_peak(prospect, sortie), key=lambda line: prospect.success(sortie.sensor, line)
         )
+    return route
+
+
+def _fewer_legs(route: Floats, sortie: Sortie, leg: float) -> Floats:
+    """Cuts out the waypoints that matter least, until the legs are this long on average."""
+    while len(route) > max(polylines.distances_along(route)[-1] / leg + 1, 4):
+        before, after = route[1:-1] - route[:-2], route[2:] - route[1:-1]
+        # The ground between the two lines, and what is lost where the route goes out and back.
+        triangles = np.abs(before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0]) / 2
+        shorter = np.hypot(*before.T) + np.hypot(*after.T) - np.hypot(*(before + after).T)
+        for vertex in np.argsort(triangles + shorter * sortie.sensor.width, kind="stable") + 1:
+            if not (sortie.barriers and sortie.barriers.crosses(route[[vertex - 1, vertex + 1]])):
+                route = np.delete(route, vertex, axis=0)
+                break
+        else:
+            break
     return route
 
 
@@ -167,7 +211,9 @@ def _straight_for_the_peak(prospect: Prospect, sortie: Sortie) -> Floats:
     way = prospect.grid.from_pixels(np.add(peak, 0.5)) - sortie.start
     heading = math.atan2(way[1], way[0])
     line = sortie.start + np.outer([0, sortie.length], [math.cos(heading), math.sin(heading)])
-    return polylines.cut(line, sortie.length, sortie.end)
+    if sortie.barriers and sortie.barriers.crosses(line):
+        line = sortie.start + np.outer([0, 1], way)
+    return sortie.cut(line)
 
 
 def _worth(prospect: Prospect, sortie: Sortie, raster: Raster) -> Floats:
@@ -199,6 +245,10 @@ def _first_draft(
 ) -> _Draft:
     roomy = _best(surveyed, survey, sortie, pitch, opening, 2 * opening.share)
     places = survey.from_pixels(np.add(np.argwhere(roomy if roomy.any() else surveyed)[:, ::-1], 0.5))
+    if sortie.barriers:  # The way there must lie on the lattice too.
+        goals = places[:: len(places) // 8 + 1]
+        ways = [sortie.barriers.way(sortie.start, goal) for goal in goals]
+        places = np.vstack([places, *(polylines.cut(way, sortie.length)[1:] for way in ways if way is not None)])
     lattice = _lattice(places, survey.pixel, sortie, pitch, math.radians(opening.angle))
     worth = _worth(prospect, sortie, lattice)
     chosen = _best(worth, lattice, sortie, lattice.pixel, opening, opening.share)
@@ -207,7 +257,7 @@ def _first_draft(
     gains = (chosen[chosen > 0] if chosen.any() else np.array([1e-200])) * sortie.sensor.width / lattice.pixel**2
     least_price = gains.mean() / 1000
     price = max(np.quantile(gains, 0.2), 30 * least_price)
-    return _Draft(lattice, polylines.cut(route, sortie.length, sortie.end), price, least_price)
+    return _Draft(lattice, sortie.cut(route), price, least_price)
 
 
 def _lattice(places: Floats, slack: float, sortie: Sortie, pitch: float, angle: float) -> Raster:
@@ -247,8 +297,14 @@ def _improved(prospect: Prospect, sortie: Sortie, draft: _Draft, stage: _Stage, 
         length,
         draft.price * raster.pixel,
         draft.least_price * raster.pixel,
-        Schedule(pitch, stage.hot, stage.cold, _TURNING[swath.sharp], work),
+        Schedule(pitch, stage.hot, stage.cold, _TURNING_ON_FOOT if sortie.simple else _TURNING[swath.sharp], work),
         seed,
+        sortie.barriers and sortie.barriers.on(raster),
     )
     route = raster.from_pixels(annealed.route)
-    return replace(draft, route=route, price=annealed.price / raster.pixel, worth=annealed.worth)
+    price, worth = annealed.price / raster.pixel, annealed.worth
+    if sortie.barriers:  # Whatever still crosses pays for its detour.
+        direct, route = route, sortie.barriers.around(np.vstack([sortie.start, route]))
+        detour = polylines.distances_along(route)[-1] - polylines.distances_along(direct)[-1] - transit * raster.pixel
+        worth -= price * abs(detour)
+    return replace(draft, route=route, price=price, worth=worth)

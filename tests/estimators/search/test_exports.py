@@ -13,7 +13,7 @@ from shapely.geometry import shape
 from stream.estimators.search.maps.effort import allocate_effort
 from stream.estimators.search.maps.geojson import allocation_geojson, regions_geojson, routes_geojson
 from stream.estimators.search.maps.geotiff import geotiff
-from stream.estimators.search.maps.navigation import mission, routes_gpx
+from stream.estimators.search.maps.navigation import mission, plan_gpx
 from stream.estimators.search.maps.picture import map_png
 from tests.inference.planning.maps import bell, on_earth, planned, snapshot
 
@@ -66,7 +66,7 @@ def test_every_format_holds_the_same_route(lat, lon):
     assert EARTH.line_length(*line.T) == approx(plan.routes[0].length, abs=0.1)
     assert abs(np.diff(line[:, 0])).max() < 1
 
-    (route,) = gpxpy.parse(routes_gpx(belief, plan)).routes
+    (route,) = gpxpy.parse(plan_gpx(belief, routes_geojson(belief, plan))).routes
     points = np.array([(point.longitude, point.latitude) for point in route.points])
     assert route.name == "<a & b>" and points[:, 0].min() >= -180 and points[:, 0].max() < 180
     assert EARTH.inv(*points.T, *line.T)[2].max() < 0.01

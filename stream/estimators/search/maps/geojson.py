@@ -7,11 +7,14 @@ import numpy as np
 import shapely
 from shapely.affinity import translate
 
+from stream.estimators.search.features import polygons_of
+from stream.estimators.search.maps.areas import areas_of
 from stream.estimators.search.maps.snapshot import Snapshot
 from stream.inference.arrays import Bools, Floats
 from stream.inference.planning.swaths import block_sums
 
 if TYPE_CHECKING:
+    from stream.estimators.search.maps.assignments import AreaTask
     from stream.estimators.search.maps.effort import Allocation
     from stream.estimators.search.maps.planning import Plan
 
@@ -42,6 +45,7 @@ def regions_geojson(snapshot: Snapshot, levels: Sequence[float] = (0.5, 0.75, 0.
 
 
 def routes_geojson(snapshot: Snapshot, plan: "Plan") -> Json:
+    """A line for each route, and then a polygon for each area that a team is given."""
     features = []
     for route in plan.routes:
         points, assignment = snapshot.to_world(route.points), route.assignment
@@ -58,7 +62,44 @@ def routes_geojson(snapshot: Snapshot, plan: "Plan") -> Json:
         if assignment.speed or (snapshot.moves and assignment.pace < np.inf):
             properties |= {"speed": assignment.pace, "duration": route.length / assignment.pace}
         features.append(_feature({"type": "LineString", "coordinates": points.tolist()}, properties))
+    features += [_task(snapshot, task) for task in plan.tasks]
     return {"type": "FeatureCollection", "id": plan.id, "success": plan.success, "features": features}
+
+
+def _task(snapshot: Snapshot, task: "AreaTask") -> Json:
+    team = task.team
+    properties = {
+        "searcher": team.name,
+        "sensor": team.sensor,
+        "area": task.area,
+        "poa": task.poa,
+        "pod": task.pod,
+        "success": task.success,
+        "coverage": task.coverage,
+        "width": team.sweeper.width,
+        "spacing": team.sweeper.width / task.coverage,
+        "length": task.length,
+        "speed": team.speed,
+        "duration": task.length / team.speed,
+        "approach": None if task.approach is None else snapshot.to_world(task.approach).round(8).tolist(),
+    }
+    return _feature(_polygons(snapshot, task.shape), properties)
+
+
+def areas_geojson(snapshot: Snapshot) -> Json:
+    """With their figures. It can be edited, and used as the config's `areas`."""
+    features = [
+        _feature(_polygons(snapshot, area.shape), {"name": area.name} | area.figures) for area in areas_of(snapshot)
+    ]
+    return {"type": "FeatureCollection", "features": features}
+
+
+def barriers_geojson(snapshot: Snapshot) -> Json:
+    features = [
+        _feature(_polygons(snapshot, shapely.from_wkb(barrier.shape)), {"name": name, "sensors": barrier.sensors})
+        for name, barrier in snapshot.barriers.items()
+    ]
+    return {"type": "FeatureCollection", "features": features}
 
 
 def allocation_geojson(snapshot: Snapshot, allocation: "Allocation") -> Json:
@@ -106,10 +147,13 @@ def _outline(snapshot: Snapshot, inside: Bools, window: tuple[slice, ...], facto
     if snapshot.crs:
         shape = shapely.segmentize(shape, 8)
     shape = shapely.transform(shape, lambda at: snapshot.grid.from_pixels(np.minimum(at * factor + first, last)))
+    return _polygons(snapshot, shape)
+
+
+def _polygons(snapshot: Snapshot, shape: Any) -> Json:
+    """A shape on the grid's plane as a GeoJSON MultiPolygon."""
     pieces = _on_earth(snapshot, shape) if snapshot.crs else [shape]
-    parts = shapely.get_parts(shapely.get_parts(pieces))
-    polygons = shapely.MultiPolygon([part for part in parts if part.geom_type == "Polygon" and not part.is_empty])
-    return dict(shapely.orient_polygons(polygons).__geo_interface__)
+    return dict(shapely.orient_polygons(polygons_of(pieces)).__geo_interface__)
 
 
 def _on_earth(snapshot: Snapshot, shape: Any) -> list[Any]:

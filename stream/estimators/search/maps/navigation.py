@@ -5,7 +5,8 @@ from typing import Any
 from gpxpy.gpx import GPX, GPXRoute, GPXRoutePoint
 
 from stream.errors import BeliefstreamError
-from stream.estimators.search.maps.planning import Plan, Route
+from stream.estimators.search.maps.geojson import Json
+from stream.estimators.search.maps.planning import Route
 from stream.estimators.search.maps.snapshot import Snapshot
 
 # From MAVLink's MAV_CMD, MAV_FRAME, MAV_AUTOPILOT and MAV_TYPE, and QGroundControl's altitude modes.
@@ -15,20 +16,29 @@ _GENERIC_AUTOPILOT, _QUADROTOR, _RELATIVE_ALTITUDE = 0, 2, 1
 _GROUND_SPEED, _SAME_THROTTLE = 1, -1
 
 
-def routes_gpx(snapshot: Snapshot, plan: Plan) -> str:
+def plan_gpx(snapshot: Snapshot, plan: Json) -> str:
+    """A route for each searcher, and one round the edge of each team's area."""
+    lines = []
+    for feature in plan["features"]:
+        task, points = feature["properties"], feature["geometry"]["coordinates"]
+        if "area" in task:
+            purpose = f"The edge of the area, to search to a POD of {task['pod']:.0%}"
+            lines += [(f"{task['searcher']} {task['area']}", purpose, rings[0]) for rings in points]
+        else:
+            purpose = f"{task['length']:.0f} m, with a chance of {task['success']:.1%} of a find"
+            lines.append((task["searcher"], purpose, points))
     document = GPX()
     document.creator = "beliefstream"
-    for route in plan.routes:
-        name = "".join(filter(str.isprintable, route.assignment.name))
-        line = GPXRoute(name, f"{route.length:.0f} m, with a chance of {route.success:.1%} of a find")
-        line.points = [GPXRoutePoint(lat, lon) for lat, lon in _waypoints(snapshot, route, "GPX")]
+    for name, purpose, points in lines:
+        line = GPXRoute("".join(filter(str.isprintable, name)), purpose)
+        line.points = [GPXRoutePoint(lat, lon) for lat, lon in _waypoints(snapshot, points, "GPX")]
         document.routes.append(line)
     return document.to_xml("1.1")
 
 
 def mission(snapshot: Snapshot, route: Route, altitude: float) -> dict[str, Any]:
     """Takes off at the start, flies the route at `altitude` above it, and returns to launch if the route does."""
-    home, *onward = _waypoints(snapshot, route, "a QGroundControl plan")
+    home, *onward = _waypoints(snapshot, snapshot.to_world(route.points).tolist(), "a QGroundControl plan")
     speed = route.assignment.speed
     steps: list[tuple[int, list[float | None]]] = [(_TAKE_OFF, [0, 0, 0, None, *home, altitude])]
     if speed:
@@ -61,11 +71,8 @@ def mission(snapshot: Snapshot, route: Route, altitude: float) -> dict[str, Any]
     }
 
 
-def _waypoints(snapshot: Snapshot, route: Route, purpose: str) -> list[tuple[float, float]]:
+def _waypoints(snapshot: Snapshot, points: list[list[float]], purpose: str) -> list[tuple[float, float]]:
     if snapshot.crs is None:
         raise BeliefstreamError(f"{purpose} needs a grid on the Earth, given by lat and lon")
     # GPX allows a longitude of -180, but not of 180.
-    return [
-        (round(lat, 8), round((round(lon, 8) + 180) % 360 - 180, 8))
-        for lon, lat in snapshot.to_world(route.points).tolist()
-    ]
+    return [(round(lat, 8), round((round(lon, 8) + 180) % 360 - 180, 8)) for lon, lat in points]

@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from stream.estimators.search.maps.snapshot import Snapshot
@@ -16,21 +17,30 @@ _ROUTE_COLOURS = [(8, 69, 148), (0, 122, 94), (20, 20, 20), (0, 150, 214), (106,
 _SHADES = 256 - len(_ROUTE_COLOURS)
 
 
-def map_png(snapshot: Snapshot, routes: Sequence[Floats] = ()) -> bytes:
-    """Darker is likelier. Routes, in grid coordinates, go on a paler map."""
-    values = snapshot.probability
+def shading(probability: Floats) -> tuple[Floats, int]:
+    """From 0 to 1 for each pixel, and how many cells wide a pixel is."""
+    values = probability
     if (factor := -(-max(values.shape) // _MOST_SIDE)) > 1:
         values = block_sums(values, factor) / block_sums(np.ones(values.shape), factor)
     # A sharp peak must not wash out the rest, so the darkest shade is for all of the likeliest tenth.
     rising = np.sort(values, axis=None)
     held = np.cumsum(rising)
     top = max(rising[np.searchsorted(held, 0.9 * held[-1])], 1e-300)
-    darkest = _SHADES // 2 if routes else _SHADES - 1
-    shades = np.rint(np.sqrt(np.clip(values, 0, top) / top) * darkest).astype(np.uint8)
+    return np.sqrt(np.clip(values, 0, top) / top), factor
+
+
+def shade_colours(shades: Floats) -> NDArray[np.uint8]:
+    channels = [np.interp(shades, np.linspace(0, 1, len(_RAMP)), channel) for channel in _RAMP.T]
+    return np.stack(channels, axis=-1).astype(np.uint8)
+
+
+def map_png(snapshot: Snapshot, routes: Sequence[Floats] = ()) -> bytes:
+    """Darker is likelier. Routes, in grid coordinates, go on a paler map."""
+    values, factor = shading(snapshot.probability)
+    shades = np.rint(values * (_SHADES // 2 if routes else _SHADES - 1)).astype(np.uint8)
     zoom = -(-_LEAST_SIDE // max(shades.shape))
     image = Image.fromarray(shades[::-1].repeat(zoom, 0).repeat(zoom, 1))
-    ramp = [np.interp(np.linspace(0, len(_RAMP) - 1, _SHADES), np.arange(len(_RAMP)), channel) for channel in _RAMP.T]
-    image.putpalette(np.vstack([np.column_stack(ramp), _ROUTE_COLOURS]).astype(np.uint8).tobytes())
+    image.putpalette(np.vstack([shade_colours(np.linspace(0, 1, _SHADES)), _ROUTE_COLOURS]).astype(np.uint8).tobytes())
 
     pen = ImageDraw.Draw(image)
     for number, route in enumerate(routes):

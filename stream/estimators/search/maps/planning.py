@@ -4,21 +4,26 @@ A drifting target is planned for in a frame that drifts with it, on the map as i
 Each waypoint is then moved to where that water or air will be when the searcher gets there.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import shapely
 
+from stream.estimators.search.maps.assignments import AreaTask, assign_areas
 from stream.estimators.search.maps.request import Assignment, RouteRequest
 from stream.estimators.search.maps.snapshot import Snapshot, Sweeper
 from stream.inference.arrays import Floats
 from stream.inference.grids.drift import diffused, shifted
 from stream.inference.planning import polylines
+from stream.inference.planning.barriers import Barriers
 from stream.inference.planning.prospect import Prospect, SweepModel
 from stream.inference.planning.routes import Sortie, plan
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """One searcher's waypoints, on the grid's plane."""
+
     assignment: Assignment
     points: Floats
     success: float
@@ -31,12 +36,32 @@ class Route:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The areas for teams, and the routes for everybody else."""
+
     routes: list[Route]
     id: str | None = None
+    tasks: list[AreaTask] = field(default_factory=list)
 
     @property
     def success(self) -> float:
-        return sum(route.success for route in self.routes)
+        return sum(route.success for route in self.routes) + sum(task.success for task in self.tasks)
+
+
+def make_plan(snapshot: Snapshot, request: RouteRequest) -> Plan:
+    """Teams are given their areas first, and routes go over what they would miss."""
+    if not request.teams:
+        return plan_routes(snapshot, request)
+    tasks, left = assign_areas(snapshot, request.teams)
+    routes = plan_routes(replace(snapshot, probability=left), request).routes if request.assignments else []
+    return Plan(routes, request.id, tasks)
+
+
+def barriers_for(assignment: Assignment) -> Barriers | None:
+    """Those within its reach, if there are any."""
+    reach, sweeper = 1.1 * assignment.distance, assignment.sweeper
+    window = shapely.box(*(assignment.start - reach), *(assignment.start + reach))
+    barriers = Barriers.of(sweeper.keep_out, min(sweeper.width / 20, reach / 1000), window)
+    return barriers if barriers.shape.area else None
 
 
 def plan_routes(snapshot: Snapshot, request: RouteRequest) -> Plan:
@@ -53,13 +78,15 @@ def plan_routes(snapshot: Snapshot, request: RouteRequest) -> Plan:
         if key not in sensors:
             sensors[key] = _sensor(each.sweeper, drift * half_time / snapshot.cell)
         end = each.start - drift * each.distance / each.pace if each.returns else None
-        sorties.append(Sortie(sensors[key], each.start, each.distance, end))
+        sorties.append(Sortie(sensors[key], each.start, each.distance, end, barriers_for(each), each.simple))
 
     prospect, routes = Prospect(probability, snapshot.grid), []
     for each, sortie, line in zip(
         assignments, sorties, plan(probability, snapshot.grid, sorties, request.care), strict=True
     ):
         points = _over_ground(line, drift, each) if drift.any() else line
+        if drift.any() and sortie.barriers:
+            points = sortie.barriers.cut(points, each.distance, each.start if each.returns else None)
         as_flown = points - polylines.distances_along(points)[:, None] / each.pace * drift
         routes.append(Route(each, points, prospect.success(sortie.sensor, as_flown)))
         prospect = prospect.after(sortie.sensor, as_flown)

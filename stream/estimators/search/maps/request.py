@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from stream.config.base import Distance, Model, Name, Problem, Speed, first_problem
+from stream.config.base import Distance, Model, Name, Problem, Speed, first_problem, parse_duration
 from stream.errors import refusal, suggestion
 from stream.estimators.search.maps.snapshot import Searcher, Snapshot, Sweeper
 from stream.inference.arrays import Floats
@@ -17,6 +17,8 @@ MOST_SEARCHERS = 32
 MOST_WIDTHS = 100_000
 """The length of all routes together, in sweep widths."""
 _MOST_GRIDS_A_WIDTH = 1000
+_ON_FOOT = 4.0
+"""In m/s. Whoever is no faster than this gets a simple route."""
 
 
 class _Start(Model):
@@ -39,6 +41,11 @@ class _Start(Model):
         return self
 
 
+def _hours(written: Any) -> Any:
+    """A bare number is hours."""
+    return parse_duration(written) / 3600 if isinstance(written, str) and written.strip()[-1:].isalpha() else written
+
+
 class _Wish(Model):
     name: Name | None = None
     sensor: Name | None = None
@@ -48,6 +55,8 @@ class _Wish(Model):
     returns: bool = Field(False, alias="return")
     width: Distance | None = None
     curve: Curve | None = None
+    hours: Annotated[float, BeforeValidator(_hours), Field(gt=0, le=48)] | None = None
+    simple: bool | None = None
 
 
 def _counted(searchers: Any) -> Any:
@@ -69,6 +78,8 @@ class _Body(_Wish):
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
+    """A searcher who wants a route."""
+
     name: str
     sensor: str | None
     sweeper: Sweeper
@@ -76,6 +87,7 @@ class Assignment:
     distance: float
     speed: float | None
     returns: bool
+    simple: bool = False
 
     @property
     def pace(self) -> float:
@@ -84,10 +96,25 @@ class Assignment:
 
 
 @dataclass(frozen=True, slots=True)
+class Team:
+    """A searcher who wants areas. Without a start, it is taken to be driven there."""
+
+    name: str
+    sensor: str | None
+    sweeper: Sweeper
+    start: Floats | None
+    hours: float
+    speed: float
+
+
+@dataclass(frozen=True, slots=True)
 class RouteRequest:
+    """A checked request for a plan."""
+
     assignments: tuple[Assignment, ...]
     care: float
     id: str | None
+    teams: tuple[Team, ...] = ()
 
 
 def read_request(body: Any, snapshot: Snapshot) -> RouteRequest:
@@ -97,14 +124,19 @@ def read_request(body: Any, snapshot: Snapshot) -> RouteRequest:
         asked = _Body.model_validate(body)
     except ValidationError as error:
         raise refusal(first_problem(error)) from None
-    wishes = [
-        asked.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
-        for own in asked.searchers or [_Wish()]
-    ]
-    assignments = tuple(_assignment(wish, str(number), snapshot) for number, wish in enumerate(wishes, 1))
+    wishes = [asked.model_copy(update=_own_keys(own)) for own in asked.searchers or [_Wish()]]
+    numbered = [(wish, str(number), snapshot) for number, wish in enumerate(wishes, 1)]
+    assignments = tuple(_assignment(*each) for each in numbered if each[0].hours is None)
+    teams = tuple(_team(*each) for each in numbered if each[0].hours is not None)
     if (widths := sum(each.distance / each.sweeper.width for each in assignments)) > MOST_WIDTHS:
         raise refusal(f"the routes would be {widths:.3g} sweep widths long in all, and the limit is {MOST_WIDTHS:,}")
-    return RouteRequest(assignments, asked.care, asked.id)
+    return RouteRequest(assignments, asked.care, asked.id, teams)
+
+
+def _own_keys(wish: _Wish) -> dict[str, Any]:
+    """A searcher's own distance or hours sets aside the other, if that is given for all."""
+    neither = {"distance": None, "hours": None} if wish.distance or wish.hours else {}
+    return neither | {key: getattr(wish, key) for key in wish.model_fields_set}
 
 
 def choose_sweeper(
@@ -116,7 +148,8 @@ def choose_sweeper(
         (sensor,) = known
     if sensor is None:
         if width:
-            return None, Sweeper(width, curve or "exponential", math.inf)
+            barriers = tuple(barrier.shape for barrier in snapshot.barriers.values())
+            return None, Sweeper(width, curve or "exponential", math.inf, keep_out=barriers)
         if known:
             raise refusal(f"say which sensor to plan for: {', '.join(known)}")
         raise refusal("this search has no sensor with a sweep, so give a width to plan with")
@@ -125,13 +158,44 @@ def choose_sweeper(
     return sensor, replace(known[sensor], width=width or known[sensor].width, curve=curve or known[sensor].curve)
 
 
-def _assignment(wish: _Wish, number: str, snapshot: Snapshot) -> Assignment:
-    if wish.distance is None:
-        raise refusal("give the distance that each searcher can travel")
+def _equipment(wish: _Wish, snapshot: Snapshot) -> tuple[str | None, Sweeper, list[Searcher]]:
+    """The sensor, its numbers, and where a searcher of this name has reported from."""
     seen = [each for each in snapshot.searchers if each.name == wish.name and wish.sensor in (None, each.sensor)]
     sensors = [each.sensor for each in seen if each.sensor in snapshot.sweepers]
     sensor, sweeper = choose_sweeper(snapshot, sensors[0] if len(sensors) == 1 else wish.sensor, wish.width, wish.curve)
-    start = _start(wish, [each for each in seen if each.sensor == sensor] or seen, snapshot)
+    return sensor, sweeper, [each for each in seen if each.sensor == sensor] or seen
+
+
+def _check_outside(start: Floats, sweeper: Sweeper, snapshot: Snapshot) -> None:
+    import shapely
+
+    for name, barrier in snapshot.barriers.items():
+        if barrier.shape in sweeper.keep_out and shapely.intersects_xy(shapely.from_wkb(barrier.shape), *start):
+            raise refusal(f"the start is inside the barrier {name!r}; give a start outside it")
+
+
+def _team(wish: _Wish, number: str, snapshot: Snapshot) -> Team:
+    if wish.distance:
+        raise refusal("give a searcher either a distance, for a route, or hours, for an area")
+    if snapshot.moves:
+        raise refusal("the target moves, so fixed areas cannot be assigned; give a distance, for a route")
+    if not (wish.speed and wish.hours):
+        raise refusal("with hours, give the speed at which the team searches, such as 2km/h")
+    sensor, sweeper, seen = _equipment(wish, snapshot)
+    if wish.speed > sweeper.max_speed:
+        raise refusal(f"at a speed of {wish.speed:g}, above its max_speed, {sensor!r} would earn nothing")
+    start = _start(wish, seen, snapshot) if wish.start else None
+    if start is not None:
+        _check_outside(start, sweeper, snapshot)
+    return Team(wish.name or number, sensor, sweeper, start, wish.hours, wish.speed)
+
+
+def _assignment(wish: _Wish, number: str, snapshot: Snapshot) -> Assignment:
+    if wish.distance is None:
+        raise refusal("give the distance that each searcher can travel, for a route, or its hours, for an area")
+    sensor, sweeper, seen = _equipment(wish, snapshot)
+    start = _start(wish, seen, snapshot)
+    _check_outside(start, sweeper, snapshot)
     if sweeper.width > (most := _MOST_GRIDS_A_WIDTH * snapshot.cell * max(snapshot.grid.shape)):
         raise refusal(f"a sweep wider than {most:g} covers the grid many times over, and needs no route")
     beyond = math.hypot(*(start - snapshot.grid.clip(start)))
@@ -139,7 +203,10 @@ def _assignment(wish: _Wish, number: str, snapshot: Snapshot) -> Assignment:
         unit, hint = (" m", "; are lat and lon swapped?" * (beyond > 1e5)) if snapshot.crs else ("", "")
         cause = f"the start is {beyond:,.7g}{unit} from the grid: out of reach with a distance of {wish.distance:,.7g}"
         raise refusal(cause + unit + hint)
-    assignment = Assignment(wish.name or number, sensor, sweeper, start, wish.distance, wish.speed, wish.returns)
+    on_foot = sweeper.max_speed <= _ON_FOOT or bool(snapshot.crs and 0 < (wish.speed or 0) <= _ON_FOOT / 2)
+    simple = on_foot if wish.simple is None else wish.simple
+    name = wish.name or number
+    assignment = Assignment(name, sensor, sweeper, start, wish.distance, wish.speed, wish.returns, simple)
     if assignment.pace > sweeper.max_speed:
         raise refusal(f"at a speed of {assignment.pace:g}, above its max_speed, {sensor!r} would earn nothing")
     if assignment.pace <= (drift := math.hypot(*snapshot.drift)):

@@ -68,6 +68,10 @@ class Lead:
     probability: float
     note: str
 
+    @property
+    def label(self) -> str:
+        return f"{'Clue' if self.kind == 'clue' else 'Contact' if self.kind == 'open' else 'Find'} {self.id}"
+
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
