@@ -62,7 +62,7 @@ def test_a_package_imports_only_earlier_layers():
         wrong += imported_by(
             files_of(package), lambda name, allowed=allowed: name[0] == "stream" and name[1] not in allowed
         )
-    assert [each for each in wrong if each[1] != "stream.service.stats"] == []
+    assert wrong == []
 
 
 def test_mqtt_knows_nothing_of_estimators():

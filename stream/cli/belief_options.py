@@ -77,11 +77,12 @@ def _replayed(args: argparse.Namespace, config: Config) -> Engine:
 
 def _stored(config: Config, name: str) -> Engine:
     from stream.store.database import Store
-    from stream.store.recovery import KeptConfig, recover
+    from stream.store.kept_config import KeptConfig
+    from stream.store.recovery import recover
 
     with Store.reading(config.store) as store:
         recovered = recover(store, config, KeptConfig.of(config))
-    for estimator, entity, reason in recovered.misfits:
+    for (estimator, entity), _, reason in recovered.unfit:
         if estimator == name:
             raise BeliefstreamError(f"the stored {name}/{entity} does not fit this config: {reason}; try --prior")
     # The target has drifted on since the last commit.

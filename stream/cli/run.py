@@ -3,6 +3,9 @@
 import argparse
 import asyncio
 import gc
+import os
+import signal
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -12,13 +15,15 @@ import structlog
 
 from stream.cli.spark_options import add_spark_options, on_spark
 from stream.config.loading import load_config
-from stream.estimators.kinds import kind_of
+from stream.errors import BeliefstreamError
 from stream.inference.jit.compiled import on_first_compile
 from stream.service.logs import configure_logs
 from stream.service.service import Service
-from stream.service.signals import on_stop_signal
+from stream.service.signals import RELOAD, on_signal, on_stop_signal
 
 log = structlog.get_logger()
+
+_GIL_TURN = 0.001  # The loop waits so long after each call to the system while a search works in Python.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     configure_logs(args.log_level)
+    reload_wanted = asyncio.Event()
+    if RELOAD:  # Until the loop runs.
+        signal.signal(RELOAD, lambda *_: reload_wanted.set())
     if on_spark(args):
         from stream.integrations.spark.live import LiveJob, run_live
 
@@ -42,15 +50,32 @@ def run(args: argparse.Namespace) -> None:
     # Otherwise every full collection walks the libraries' objects, and a batch sets off many, while messages wait.
     gc.freeze()
     gc.set_threshold(100_000)
+    sys.setswitchinterval(_GIL_TURN)
     service = Service(config)
-    for estimator in config.estimators.values():
-        kind_of(estimator).warm_up()
-    asyncio.run(_until_signalled(service))
+    asyncio.run(_until_signalled(service, args.config, reload_wanted))
+    if service.busy:  # The interpreter cannot end safely beneath a thread that is in compiled code.
+        os._exit(0)
 
 
-async def _until_signalled(service: Service) -> None:
+async def _until_signalled(service: Service, path: str, reload_wanted: asyncio.Event) -> None:
+    async def reload() -> None:
+        while await reload_wanted.wait():
+            reload_wanted.clear()
+            try:
+                await service.reload(await asyncio.to_thread(load_config, path))
+            except Exception as error:
+                service.stats.failed_reloads += 1
+                ours = not isinstance(error, BeliefstreamError | OSError)
+                log.error("the config was not reloaded, and the old one runs on", cause=str(error), exc_info=ours)
+
     on_stop_signal(service.stop)
-    await serve(service)
+    if RELOAD:
+        on_signal(RELOAD, reload_wanted.set)
+    reloading = asyncio.create_task(reload())
+    try:
+        await serve(service)
+    finally:
+        reloading.cancel()
 
 
 async def serve(
@@ -59,16 +84,41 @@ async def serve(
     on_dashboard: Callable[[str], None] | None = None,
 ) -> None:
     """Until `service.stop()`. The dashboard draws `truth` beside the estimates, and `on_dashboard` is told its URL."""
-    async with AsyncExitStack() as stack:
-        stack.callback(service.close)
+    dashboard, home_assistant, reloaded = AsyncExitStack(), AsyncExitStack(), asyncio.Event()
+
+    async def start_dashboard() -> None:
+        await dashboard.aclose()
         if service.config.dashboard:
             from stream.dashboard.server import serve_dashboard
 
-            url = await stack.enter_async_context(serve_dashboard(service, truth=truth))
+            url = await dashboard.enter_async_context(serve_dashboard(service, truth=truth))
             if on_dashboard:
                 on_dashboard(url)
+
+    async def start_home_assistant() -> None:
+        await home_assistant.aclose()
         if service.config.home_assistant:
             from stream.integrations.home_assistant.announcer import announce
 
-            await stack.enter_async_context(announce(service, service.config.home_assistant))
+            await home_assistant.enter_async_context(announce(service, service.config.home_assistant))
+
+    async def follow_reloads() -> None:
+        settings = service.config.dashboard
+        while await reloaded.wait():
+            reloaded.clear()
+            await start_home_assistant()
+            if settings != service.config.dashboard:
+                try:
+                    await start_dashboard()
+                    settings = service.config.dashboard
+                except BeliefstreamError as error:
+                    settings = False
+                    log.error("the dashboard is down until the next reload", cause=str(error))
+
+    async with dashboard, home_assistant, AsyncExitStack() as stack:
+        stack.callback(service.close)
+        await start_dashboard()
+        await start_home_assistant()
+        service.on_reload.append(reloaded.set)
+        stack.callback(asyncio.create_task(follow_reloads()).cancel)
         await service.run()

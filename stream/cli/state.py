@@ -24,9 +24,9 @@ from stream.readings.messages import Message
 from stream.readings.times import iso_time
 from stream.readings.topics import encode_level
 from stream.service.logs import configure_logs
-from stream.service.stats import Stats
 from stream.store.database import Aside, Store
 from stream.store.durable_engine import DurableEngine
+from stream.store.journal import Entry
 from stream.store.locks import InUseError
 from stream.store.recovery import read_engine, recover
 
@@ -136,10 +136,10 @@ def _reset(args: argparse.Namespace) -> None:
     command = command_topic(config.prefix, estimator, entity, "reset")
     try:
         with Store.writing(config.store) as store:
-            ledger = DurableEngine(store, config, Stats())
-            ledger.commit(ledger.apply(resume=time.time()))
-            ledger.commit(ledger.apply([Message(command, b"", time.time())]))
-            ledger.snapshot()
+            durable = DurableEngine(store, config)
+            durable.run(Entry(resume=time.time()))
+            durable.run(Entry([Message(command, b"", time.time())]))
+            durable.snapshot()
         log.warning("the service is stopped, so readings that the broker has queued for it will count after this reset")
     except InUseError:
         asyncio.run(_ask_service(config, command, f"{config.prefix}/{path}", before["epoch"]))

@@ -1,6 +1,6 @@
 """The top level of the config file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import tzinfo
 from difflib import get_close_matches
@@ -77,6 +77,7 @@ class Config(Model):
     ]
 
     _context: dict[str, Any] = PrivateAttr()
+    _whole: "Config | None" = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _check_across_sections(self, info: ValidationInfo) -> Self:
@@ -109,6 +110,17 @@ class Config(Model):
     @property
     def status_topic(self) -> str:
         return f"{self.prefix}/_status" + (f"/{self.instance}" if self.instance else "")
+
+    @property
+    def whole(self) -> "Config":
+        """The config that `with_only` took this one from, or else itself."""
+        return self._whole or self
+
+    def with_only(self, estimators: Iterable[str]) -> Self:
+        """For an engine that runs only these estimators."""
+        part = self.model_copy(update={"estimators": {name: self.estimators[name] for name in estimators}})
+        part._whole = self.whole
+        return part
 
     @contextmanager
     def naming_its_file(self) -> Iterator[None]:

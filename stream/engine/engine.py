@@ -15,6 +15,7 @@ import orjson
 
 from stream.config.root import Config
 from stream.engine.entities import EntityRegistry
+from stream.engine.standing import EVERY_ENTITY
 from stream.errors import UnreadableError, refusal, suggestion
 from stream.estimators.base import EstimatorContext
 from stream.estimators.output import Output, Publication
@@ -26,6 +27,8 @@ from stream.readings.topics import decode_level, disjoint_filters
 from stream.readings.unheard import Unheard, UnheardInputs
 
 _CURRENT_CHUNK = 2048
+_SAVING_CHUNK = 1024
+_ESTIMATOR_WEIGHT = 32  # To save anything of an estimator costs as much as so many entities.
 EDGE_NODES = "_sparkplug"
 """Stands in for an estimator's name in the saved state of Sparkplug's edge nodes."""
 
@@ -113,6 +116,7 @@ class Engine:
         out, since = Output(), self.clock
         self.clock, self.catching_up = max(since, now), True
         for name, estimator in self.estimators.items():
+            self._registries[name].keep_for_snapshot()
             with _blaming(name):
                 estimator.resume(since, self.clock, out)
             self._note_due(name)
@@ -124,6 +128,11 @@ class Engine:
         for name, registry in self._registries.items():
             registry.shift(seconds)
             self._note_due(name)
+
+    def postpone_expiry(self, seconds: float) -> None:
+        """The clock has jumped by this much, which makes no entity any more idle."""
+        for registry in self._expiring:
+            registry.postpone_expiry(seconds)
 
     def finish(self) -> Output:
         """The feed has ended: settles open segments and gives every estimate not yet sent."""
@@ -168,6 +177,49 @@ class Engine:
             for name, registry in self._registries.items()
             for entity, state in registry.take_changes().items()
         ]
+
+    def changes_in_chunks(self) -> Iterator[list[Saved]]:
+        """What `take_changes` would give at the first chunk, though the engine is used between the chunks."""
+        nodes = self.router.sparkplug.take_changes() if self.router.sparkplug else {}
+        chunk, weight = [Saved(EDGE_NODES, *each) for each in nodes.items()], 0
+        for registry in self._registries.values():
+            registry.begin_snapshot()
+        for name, registry in self._registries.items():
+            while states := registry.take_from_snapshot(_SAVING_CHUNK):
+                chunk += [Saved(name, *each) for each in states.items()]
+                if (weight := weight + len(states) + _ESTIMATOR_WEIGHT) > _SAVING_CHUNK:
+                    yield chunk
+                    chunk, weight = [], 0
+        yield chunk
+
+    def copy(self, messages: Sequence[Message] | None = None) -> "Engine":
+        """To try things on. Given messages, it has only the estimators and entities that they concern."""
+        if messages is None:
+            wanted = {name: set(estimator.entities) for name, estimator in self.estimators.items()}
+        else:
+            wanted = self._concerned(messages)
+        copy = Engine(self.config.with_only(wanted))
+        nodes = self.router.sparkplug.save_all() if self.router.sparkplug else {}
+        saved = [Saved(EDGE_NODES, *each) for each in nodes.items()]
+        for name, entities in wanted.items():
+            saved += [Saved(name, *each) for each in self._registries[name].save([EVERY_ENTITY, *entities]).items()]
+        copy.restore(saved, self.clock, self.catching_up)
+        return copy
+
+    def _concerned(self, messages: Sequence[Message]) -> dict[str, set[str]]:
+        router, wanted = self.router, defaultdict[str, set[str]](set)
+        if self.router.sparkplug and (router := Router(self.config)).sparkplug:  # Reading changes its state.
+            router.sparkplug.restore(self.router.sparkplug.save_all())
+        try:
+            for name, readings in router.read(messages, self.clock, self.catching_up, Output()).items():
+                wanted[name].update(readings.entities)
+        except Exception:  # A fault in decoding, which the copy will show too.
+            return {name: set() for name in self.estimators}
+        for position in self._command_positions(messages):
+            name, *rest = messages[position].topic.removeprefix(self._commands).split("/")
+            if name in self.estimators:
+                wanted[name].update(map(decode_level, rest[:1]))
+        return wanted
 
     def restore(self, saved: Iterable[Saved], clock: float, catching_up: bool = False) -> list[Mismatch]:
         """Takes back saved state, which another config may have written, and returns what does not fit this one."""
@@ -237,7 +289,7 @@ class Engine:
             if len(levels) != 3:
                 raise refusal(f"a command's topic is {self._commands}ESTIMATOR/ENTITY/VERB")
             if name is None:
-                hint = suggestion(levels[0][:100], self.estimators)
+                hint = suggestion(levels[0][:100], self.config.whole.estimators)
                 raise refusal(f"unknown estimator {levels[0][:100]!r}; {hint}")
             body = parse_payload(message.payload, self.config.limits)
             self._registries[name].command(decode_level(levels[1]), levels[2], body, self.clock, out)

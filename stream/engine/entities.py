@@ -10,7 +10,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from operator import itemgetter
 from typing import Any
 
@@ -54,6 +54,9 @@ class EntityRegistry:
         self._heard_at: OrderedDict[str, float] = OrderedDict()  # longest idle first; kept only with `expire`
         self._heard_now: dict[str, float] = {}
         self._changed: set[str] = set()
+        self._unsaved: set[str] = set()
+        """While a snapshot is being taken in parts: the names that it still lacks."""
+        self._saved: dict[str, bytes | None] = {}
 
     def update(self, readings: Readings, out: Output) -> None:
         if self._shared:
@@ -68,6 +71,7 @@ class EntityRegistry:
         strangers = [name for name in present if name not in known]
         if not readings:
             return
+        self.keep_for_snapshot(None if EVERY_ENTITY in present else present)
         if not strangers:
             self._weigh(self._without_repeats(readings, out), out)
         elif len(known) + len(strangers) <= self._capacity:
@@ -196,6 +200,7 @@ class EntityRegistry:
         standing = self._standing.by_entity
         if len(standing) - (EVERY_ENTITY in standing) > self._limits.entities:
             oldest = next(name for name in standing if name != EVERY_ENTITY)
+            self.keep_for_snapshot([oldest])
             del standing[oldest]
             self._changed.add(oldest)
 
@@ -255,6 +260,7 @@ class EntityRegistry:
                 raise refusal("the entity's name is longer than limits.entity_name")
             if len(estimator.entities) >= self._capacity:
                 raise UnreadableError("too_many_entities", self._why_full())
+        self.keep_for_snapshot([entity])
         estimator.command(entity, verb, body, now, out)
         self._changed.add(entity)
         if new and self.expire:
@@ -274,16 +280,22 @@ class EntityRegistry:
 
     def expire_until(self, now: float, out: Output) -> None:
         while (due := self.next_expiry()) <= now:
+            self.keep_for_snapshot(islice(self._heard_at, 1))
             entity, _ = self._heard_at.popitem(last=False)
             self._repeats.memories.pop(entity, None)
             self._changed.add(entity)
             self.estimator.remove(entity, due, out)
             out.count(self._name, "expired")
 
+    def postpone_expiry(self, seconds: float) -> None:
+        self.keep_for_snapshot()
+        self._heard_at = OrderedDict((entity, time + seconds) for entity, time in self._heard_at.items())
+        self._changed.update(self._heard_at)
+
     def shift(self, seconds: float) -> None:
         """See `Estimator.shift`."""
+        self.postpone_expiry(seconds)
         self.estimator.shift(seconds)
-        self._heard_at = OrderedDict((entity, time + seconds) for entity, time in self._heard_at.items())
         for memory in self._repeats.memories.values():
             for recent in (memory.ids or {}).values():
                 recent.began += seconds
@@ -293,10 +305,28 @@ class EntityRegistry:
 
     def take_changes(self) -> dict[str, bytes | None]:
         """The state of each name that has changed since the last call, or None where nothing is left."""
-        known = self.estimator.entities
-        changed = sorted(self._changed.union(name for name in self.estimator.take_changed() if name in known))
+        self.begin_snapshot()
+        return self.take_from_snapshot(len(self._unsaved) + len(self._saved))
+
+    def begin_snapshot(self) -> None:
+        """Of the names that have changed since the last. Each is saved when it is taken, or before it changes again.
+
+        Timers may run meanwhile. An entity that is saved with its timers ahead goes on just the same.
+        """
+        self._unsaved |= self._changed
+        self._unsaved.update(filter(self.estimator.entities.__contains__, self.estimator.take_changed()))
         self._changed.clear()
-        return dict.fromkeys(changed) | self.save(changed)
+
+    def keep_for_snapshot(self, names: Iterable[str] | None = None) -> None:
+        """These, or all, are about to change."""
+        if self._unsaved and (due := sorted(self._unsaved if names is None else self._unsaved.intersection(names))):
+            self._saved |= dict.fromkeys(due) | self.save(due)
+            self._unsaved.difference_update(due)
+
+    def take_from_snapshot(self, most: int) -> dict[str, bytes | None]:
+        """Empty once all has been taken."""
+        self.keep_for_snapshot(islice(self._unsaved, max(0, most - len(self._saved))))
+        return {name: self._saved.pop(name) for name in list(islice(self._saved, most))}
 
     def save(self, names: Collection[str]) -> dict[str, bytes]:
         """Leaves out the names of which nothing is known."""

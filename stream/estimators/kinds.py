@@ -39,6 +39,8 @@ class Kind(ABC, Generic[SomeConfig]):
     """The retained topics that an entity may have below its estimate's."""
     pools_devices: ClassVar[bool] = False
     """Whether many devices usually feed one entity, as searchers do."""
+    slow: ClassVar[bool] = False
+    """Whether one message may take seconds. The service then gives each such estimator a thread of its own."""
     needs: ClassVar[str] = "none of the estimator's fields"
     """Ends the sentence "nothing changes, as it has", about a record that was passed over."""
 

@@ -17,6 +17,7 @@ from stream.mqtt import codec
 from stream.mqtt.codec import FAILURE, Batch, Codec, Login, Terms, reason_of
 from stream.mqtt.refusals import RefusedTopics, Sent
 from stream.readings.commands import COMMAND_LEVEL
+from stream.readings.messages import Message
 
 _READ_AHEAD, _MESSAGES_AHEAD = 1024 * 1024, 16_384
 _FILTERS_A_PACKET = 8
@@ -129,9 +130,16 @@ class Link(asyncio.Protocol):
         for packet_id, _ in groups:
             await self._answer(packet_id)
 
-    def take(self) -> Batch:
-        batch, self._inbox, self._inbox_bytes = self._inbox, Batch(), 0
-        if not self.lost:
+    def peek(self) -> Sequence[Message]:
+        return self._inbox.messages
+
+    def take(self, most: int | None = None) -> Batch:
+        if most and self.waiting > most:
+            self._inbox_bytes -= self._inbox_bytes * most // self.waiting
+            batch, self._inbox = self._inbox[:most], self._inbox[most:]
+        else:
+            batch, self._inbox, self._inbox_bytes = self._inbox, Batch(), 0
+        if not (self.lost or self.full):
             self._transport.resume_reading()
         return batch
 

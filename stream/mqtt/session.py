@@ -50,6 +50,11 @@ class Backlog:
         self._marker = f'"{os.urandom(8).hex()}"'.encode()
         self._attempts, self.over = 1 if self.over else self._attempts + 1, False
 
+    def again(self, link: Link) -> None:
+        """Within a connection, after a time in which it was not read."""
+        self._marker, self.over = f'"{os.urandom(8).hex()}"'.encode(), False
+        self.mark(link)
+
     async def test_session(self, link: Link) -> None:
         """Before subscribing. ActiveMQ always denies having a session, but only a kept one brings this message back."""
         self.session_found = link.session_present

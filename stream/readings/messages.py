@@ -10,7 +10,7 @@ import numpy as np
 from stream.inference.arrays import Floats
 
 
-class Message(msgspec.Struct, gc=False):
+class Message(msgspec.Struct, gc=False, array_like=True):
     topic: str
     payload: Any
     """Bytes or text as sent, or a JSON value that is already parsed, such as a table's row."""

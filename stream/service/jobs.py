@@ -1,48 +1,43 @@
 """Runs maps and routes off the event loop: one at a time for each key, and of those that wait, only the newest."""
 
 import asyncio
-import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Iterable
 
 import structlog
 
 from stream.estimators.output import Job, Publication
+from stream.mqtt.tasks import together
+from stream.service.background import SerialThread
 from stream.service.stats import Stats
 
 log = structlog.get_logger()
 
-WORKERS = 2  # So that a long plan does not hold up the maps.
-
-
-async def _on_a_thread(job: Job) -> list[Publication]:
-    """Not in a pool, whose threads are waited for at exit: a long plan would hold up a stop."""
-    future: Future[list[Publication]] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(job.run())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+_THREADS = 2  # So that a long plan does not hold up the maps.
 
 
 class Jobs:
-    def __init__(self, done: Callable[[list[Publication]], None], stats: Stats) -> None:
+    """`done` is called on the loop, with each finished job and its publications."""
+
+    def __init__(self, done: Callable[[Job, list[Publication]], Awaitable[None]], stats: Stats) -> None:
         self._done, self._stats = done, stats
         self._waiting: dict[str, Job] = {}
         self._running: set[str] = set()
         self._added = asyncio.Event()
+        self._threads = [SerialThread("job") for _ in range(_THREADS)]
 
     def add(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
             self._waiting[job.key] = job
             self._added.set()
 
+    @property
+    def busy(self) -> bool:
+        return any(thread.busy for thread in self._threads)
+
     async def work(self) -> None:
+        await together(*map(self._work, self._threads))
+
+    async def _work(self, thread: SerialThread) -> None:
         while True:
             key = next((key for key in self._waiting if key not in self._running), None)
             if key is None:
@@ -51,7 +46,8 @@ class Jobs:
                 continue
             self._running.add(key)
             try:
-                self._done(await _on_a_thread(self._waiting.pop(key)))
+                job = self._waiting.pop(key)
+                await self._done(job, await thread.run(job.run))
             except Exception:
                 self._stats.faults += 1
                 log.exception("a fault in beliefstream; a map or route is missing", job=key)

@@ -1,7 +1,7 @@
 """What goes out over one connection."""
 
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import orjson
@@ -10,8 +10,8 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
 from stream.estimators.output import Output, Publication, Rejection
-from stream.mqtt.connection import Link
-from stream.mqtt.wire import FAILURE
+from stream.mqtt.codec import FAILURE
+from stream.mqtt.link import Link
 from stream.readings.times import iso_time
 from stream.service.logs import Sparingly
 from stream.service.stats import Stats
@@ -24,20 +24,22 @@ _REJECTIONS_A_SECOND, _REJECTION_BURST = 5, 20
 _PACKET_OVERHEAD = 10
 
 
-def exists(ledger: DurableEngine, publication: Publication) -> bool:
-    estimator = ledger.engine.estimators.get(publication.estimator)
+def exists(durable: DurableEngine, publication: Publication) -> bool:
+    estimator = durable.partition_of(publication.estimator).engine.estimators.get(publication.estimator)
     return estimator is not None and publication.entity in estimator.entities
 
 
 class Publisher:
-    def __init__(self, link: Link, ledger: DurableEngine, stats: Stats, views: Container[str]) -> None:
-        self.link, self._ledger, self._stats, self._views = link, ledger, stats, views
-        self._rejected_topic = f"{ledger.engine.config.prefix}/_rejected"
+    """Sends estimates at once, a few of the rejections, and the outbox as the broker's window allows."""
+
+    def __init__(self, link: Link, durable: DurableEngine, stats: Stats, has_view: Callable[[str], bool]) -> None:
+        self.link, self._durable, self._stats, self._has_view = link, durable, stats, has_view
+        self._rejected_topic = f"{durable.config.prefix}/_rejected"
         self._in_flight: dict[int, tuple[int, str]] = {}
         self._allowance, self._allowed_at, self._suppressed = float(_REJECTION_BURST), time.monotonic(), 0
         self._sparingly = Sparingly()
         link.on_acknowledged = self._settle
-        ledger.outbox.rewind()
+        durable.outbox.rewind()
 
     def publish(self, out: Output) -> None:
         """Sends a committed output, with whatever acknowledgements are queued."""
@@ -69,7 +71,7 @@ class Publisher:
         self._suppressed += len(rejections) - len(shown)
 
     def _queue_outbox(self) -> None:
-        link, outbox = self.link, self._ledger.outbox
+        link, outbox = self.link, self._durable.outbox
         while due := list(islice(outbox.unsent(), max(0, link.window - len(link.unacknowledged)))):
             for row, each in due:
                 if len(each.topic.encode()) + len(each.payload) + _PACKET_OVERHEAD > link.largest_packet:
@@ -82,13 +84,13 @@ class Publisher:
                     self._in_flight[packet_id] = row, each.topic
 
     def _is_filled_again(self, clearing: Publication) -> bool:
-        return clearing.topic in self._views if clearing.kind == "view" else exists(self._ledger, clearing)
+        return self._has_view(clearing.topic) if clearing.kind == "view" else exists(self._durable, clearing)
 
     def _settle(self, packet_id: int, reason_code: int) -> None:
         if packet_id not in self._in_flight:
             return
         row, topic = self._in_flight.pop(packet_id)
-        self._ledger.outbox.settle(row)
+        self._durable.outbox.settle(row)
         if reason_code >= FAILURE:
             self._refused(topic, str(ReasonCode(PacketTypes.PUBACK, identifier=reason_code)).lower())
         else:
@@ -96,7 +98,7 @@ class Publisher:
 
     async def deliver_outbox(self) -> None:
         """Keeps the broker's window full."""
-        link, outbox = self.link, self._ledger.outbox
+        link, outbox = self.link, self._durable.outbox
         while True:
             await link.until(lambda: outbox.waiting > len(self._in_flight) and len(link.unacknowledged) < link.window)
             self._queue_outbox()

@@ -1,18 +1,18 @@
 """What the log says about rejections, loss, downtime and inputs that stay silent."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
 import structlog
 
-from stream.config.base import format_duration
-from stream.engine.engine import Engine
+from stream.config.root import Config
+from stream.estimators.base import Estimator
 from stream.estimators.output import Output
 from stream.mqtt.redelivery import Sifted
 from stream.readings.commands import command_root
 from stream.readings.messages import Message
+from stream.readings.unheard import Unheard
 from stream.service.logs import Sparingly
 from stream.service.stats import Stats
 
@@ -20,25 +20,30 @@ log = structlog.get_logger()
 
 _UNHEARD_SHOWN = 20
 _TOPIC_SHOWN = 500
-_CLOCK_SLACK = 60
 _MISTIMED = {"late": "readings came late", "bad_clock": "readings have a wrong time, and count at their arrival"}
 _MISTIMED_APART = 3600
 
 
 class Reports:
+    """Counts each such thing, and logs it no more often than is of use."""
+
     def __init__(self, stats: Stats) -> None:
-        self._stats = stats
+        self.stats = stats
         self._sparingly, self._seldom = Sparingly(), Sparingly(_MISTIMED_APART)
 
     def output(self, out: Output) -> None:
-        self._stats.events.update(out.counts)
+        self.stats.events.update(out.counts)
         for (estimator, event), times in out.counts.items():
             if event in _MISTIMED and (count := self._seldom.count((estimator, event), times)):
                 hint = "if it goes on, check the device's clock, and `timezone` for times that name no zone"
                 log.warning(_MISTIMED[event], estimator=estimator, count=count, hint=hint)
+            elif event == "lost" and (count := self._sparingly.count((estimator, event), times)):
+                log.warning(
+                    "a gap in a gateway's sequence numbers shows lost messages", estimator=estimator, lost=count
+                )
         for each in out.rejections:
             key = each.estimator or "", each.code
-            self._stats.rejections[key] += 1
+            self.stats.rejections[key] += 1
             if count := self._sparingly.count(key):
                 log.warning("rejected", estimator=each.estimator, topic=each.topic, reason=each.reason, count=count)
 
@@ -47,28 +52,28 @@ class Reports:
         try:
             callback(*arguments)
         except Exception:
-            self._stats.faults += 1
+            self.stats.faults += 1
             if count := self._sparingly.count("integration"):
                 log.exception("a fault in an integration", count=count)
 
     def loss(self, sifted: Sifted) -> None:
-        self._stats.lost += sifted.dropped
+        self.stats.lost += sifted.dropped
         if sifted.dropped and (count := self._sparingly.count("dropped", sifted.dropped)):
             hint = "raise its queue limit, max_queued_messages; or, if this store is a backup, they came after it"
             log.error("the broker dropped messages", lost=count, hint=hint)
         if sifted.rolled_back:
-            self._stats.sessions_lost += 1
+            self.stats.sessions_lost += 1
             log.error("the broker rolled our session back", hint="it crashed: messages may be lost or counted twice")
 
     def forgotten(self) -> None:
-        self._stats.sessions_lost += 1
+        self.stats.sessions_lost += 1
         log.error(
             "the broker forgot our session",
             hint="messages sent while we were away are lost; turn on its persistence, and see session_expiry",
         )
 
     def moved(self, before: str) -> None:
-        self._stats.sessions_lost += 1
+        self.stats.sessions_lost += 1
         hint = "whatever was queued for the old session is lost"
         log.warning("the broker or the client id has changed", before=before, hint=hint)
 
@@ -78,17 +83,13 @@ class Reports:
         for message in [each for each in messages if each.topic.startswith(subtree) and not each.retained]:
             log.info("command received", topic=message.topic[:_TOPIC_SHOWN])
 
-    def downtime(self, engine: Engine) -> None:
-        """Before the engine resumes."""
-        away = time.time() - engine.clock
-        if away < -_CLOCK_SLACK:
-            log.warning("the clock is behind the store's, and timers wait for it", by=format_duration(-away))
+    def downtime(self, config: Config, estimators: Mapping[str, Estimator], away: float) -> None:
         unplaced = [
             name
-            for name, config in engine.config.estimators.items()
-            if getattr(config, "step", None)
-            and engine.estimators[name].entities
-            and not all(source.time_paths() for source in config.sources().values())
+            for name, each in config.estimators.items()
+            if getattr(each, "step", None)
+            and estimators[name].entities
+            and not all(source.time_paths() for source in each.sources().values())
         ]
         if unplaced and away > 0:
             log.warning(
@@ -98,8 +99,7 @@ class Reports:
                 hint="a backlog with no times of its own cannot be placed in time; `time` on the inputs mends that",
             )
 
-    def unheard(self, engine: Engine) -> None:
-        silent = engine.unheard()
+    def unheard(self, silent: list[Unheard]) -> None:
         for each in silent[:_UNHEARD_SHOWN]:
             log.warning("nothing has matched this input", **{k: v for k, v in asdict(each).items() if v})
         if more := silent[_UNHEARD_SHOWN:]:

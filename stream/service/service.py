@@ -1,34 +1,42 @@
-"""The engine, live: one connection after another, each greeted, consumed and, at the end, taken leave of."""
+"""The service's life: its start, one connection after another, reloads, and its end."""
 
 import asyncio
-import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
+from functools import partial
 
-import aiomqtt
 import structlog
 
 from stream.config.root import Config
-from stream.engine.engine import Engine
-from stream.estimators.output import Output
-from stream.mqtt.connection import Link, Session, connect, new_client_id, stay_connected
+from stream.errors import BrokerError
+from stream.estimators.output import Job, Output, Publication
+from stream.mqtt.connection import Session, stay_connected
+from stream.mqtt.link import Link
 from stream.mqtt.redelivery import Receipts
-from stream.mqtt.session import Backlog, KeptSession, subscribe, wanted_filters
 from stream.mqtt.tasks import together
-from stream.mqtt.wire import BrokerError
 from stream.readings.messages import Message
 from stream.readings.topics import FilterTree
+from stream.service import reloading
+from stream.service.background import SerialThread, Tasks
+from stream.service.clock import Clock
 from stream.service.committer import Committer
 from stream.service.consumer import Consumer
-from stream.service.jobs import WORKERS
-from stream.service.publisher import Publisher
+from stream.service.jobs import Jobs
+from stream.service.leftovers import clear_leftovers
+from stream.service.live_engine import LiveEngine
+from stream.service.publisher import Publisher, exists
+from stream.service.reports import Reports
 from stream.service.stats import Stats
+from stream.service.subscriber import Subscriber
+from stream.service.worker import Worker
 from stream.store.database import Store
-from stream.store.durable_engine import DurableEngine
+from stream.store.durable_engine import Change, DurableEngine
+from stream.store.journal import Entry
 
 log = structlog.get_logger()
 
 _FAREWELL = 3
+_CLOCK_CHECKS_APART = 0.5
 
 
 class _Stop(Exception):
@@ -36,93 +44,124 @@ class _Stop(Exception):
 
 
 class Service:
+    """Runs a config's estimators on a broker's messages, durably. Use it on one asyncio loop."""
+
     def __init__(self, config: Config) -> None:
         """Opens the store and recovers from it."""
-        self.config = config
-        self.stats = Stats()
+        self.config, self.stats = config, Stats()
+        self._tasks, self._reports = Tasks(), Reports(self.stats)
         if config.store.is_file() and not config.store.stat().st_size:
             log.warning("the store is an empty file, so every belief starts afresh", store=str(config.store))
         with ExitStack() as stack:
             store = stack.enter_context(Store.writing(config.store))
-            self._ledger = DurableEngine(store, config, self.stats)
-            self._kept = store.fact("session", KeptSession) or KeptSession(new_client_id())
-            self._keep_session()
+            self._durable = durable = DurableEngine(store, config)
+            self._committer = Committer(durable, self.stats, self._tasks, self._announce, self._wake)
+            stack.callback(self._committer.disk.join)
+            self._subscriber = Subscriber(config, store, self._committer, self._reports)
+            self.stats.set_aside, self.stats.store_bytes = durable.set_aside, store.size()
+            self._swept = bool(store.fact("swept", bool))
             self._closing = stack.pop_all()
-        entities = sum(len(each.entities) for each in self.engine.estimators.values())
-        log.info("store opened", store=str(config.store), new=not self.engine.clock, entities=entities)
-        self.history = self._ledger.history
-        self._committer = Committer(self._ledger, self.stats)
-        self.observers = self._committer.observers
+        self.engine = LiveEngine(durable, self._committer, self.stats, self._tasks, self._publish_afresh)
+        self.history = durable.history
+        self.clock = Clock(self.engine.clock)
+        self.observers: list[Callable[[Output], None]] = []
         """Called with each output once it is committed, and with the publications of each finished job."""
         self.on_connect: list[Callable[[], None]] = []
-        self.views = self._committer.views
+        self.on_reload: list[Callable[[], None]] = []
+        """Called once `config` is the new one."""
+        self.views: dict[str, Publication] = {}
         """The newest map, regions and routes, by topic."""
-        self._reports = self._committer.reports
-        self._client_id = config.broker.client_id or self._kept.own_client_id
-        self._backlog = Backlog(config.prefix, self._client_id)
+        self._jobs = Jobs(self._job_done, self.stats)
+        self._jobs.add(durable.jobs)
+        self._publisher: Publisher | None = None
+        self._listened: list[tuple[str, Callable[[Message], None]]] = []
         self._listeners: FilterTree[Callable[[Message], None]] = FilterTree()
-        self._listened: list[str] = []
-        self._owns_session = bool(self._kept.place)
-        self._subscribed, self._stopping = asyncio.Event(), asyncio.Event()
-
-    @property
-    def engine(self) -> Engine:
-        """To be read on the event loop only. It is replaced after a fault."""
-        return self._ledger.engine
+        self._reloading, self._preparing = asyncio.Lock(), SerialThread("config")
+        self._warm, self._subscribed, self._filters_changed, self._stopping = (asyncio.Event() for _ in range(4))
+        entities = sum(len(each.entities) for each in self.engine.estimators.values())
+        log.info("store opened", store=str(config.store), new=not self.engine.clock, entities=entities)
 
     @property
     def connected(self) -> bool:
-        publisher = self._committer.publisher
-        return publisher is not None and not publisher.link.lost
+        return self._publisher is not None and not self._publisher.link.lost
 
     @property
     def ready(self) -> bool:
-        """Subscribed, and able to write the store."""
-        return self.connected and self._subscribed.is_set() and not self._ledger.ahead
+        """Subscribed, with its kernels loaded, and able to write the store."""
+        return self.connected and self._subscribed.is_set() and not self._committer.failing
+
+    @property
+    def busy(self) -> bool:
+        """Whether any of its threads is at work, as one may still be after `run` has returned."""
+        return self.engine.busy or self._jobs.busy or self._preparing.busy
 
     async def wait_ready(self) -> None:
         await self._subscribed.wait()
 
-    def listen(self, topic_filter: str, callback: Callable[[Message], None]) -> None:
-        """Adds a subscription, before `run`. Its retained messages come again after every connection."""
-        self._listened.append(topic_filter)
-        self._listeners.add(topic_filter.split("/"), callback)
+    def listen(self, topic_filter: str, callback: Callable[[Message], None]) -> Callable[[], None]:
+        """Adds a subscription, and returns what ends it. Its retained messages come again after every connection."""
+        listener = topic_filter, callback
+        self._set_listeners([*self._listened, listener])
+        return lambda: self._set_listeners([each for each in self._listened if each is not listener])
+
+    def _set_listeners(self, listeners: list[tuple[str, Callable[[Message], None]]]) -> None:
+        self._listened, self._listeners = listeners, FilterTree()
+        for topic_filter, callback in listeners:
+            self._listeners.add(topic_filter.split("/"), callback)
+        self._filters_changed.set()
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
         """At QoS 0, and not at all without a connection."""
-        if publisher := self._committer.publisher:
+        if publisher := self._publisher:
             publisher.queue([(topic, payload)], retain)
             publisher.link.write_soon()
 
     async def drained(self) -> None:
         await asyncio.sleep(0)
-        if publisher := self._committer.publisher:
+        if publisher := self._publisher:
             with suppress(BrokerError):
                 await publisher.link.drained()
 
     async def submit(self, topic: str, payload: bytes) -> Output:
         """Takes a message, such as a command, from inside the process."""
+        await self.engine.open.wait()
         if not self.connected:  # Its arrival must not run the timers through a time in which nobody listened.
-            await asyncio.shield(self._committer.commit(resume=time.time()))
-        return await asyncio.shield(self._committer.commit([Message(topic, payload, time.time())]))
+            self.engine.feed(Entry(resume=self.clock.now()))
+        messages = [Message(topic, payload, self.clock.now())]
+        self._reports.commands(messages, self.config.prefix)
+        return await self.engine.process(Entry(messages))
+
+    async def reload(self, config: Config) -> None:
+        """Goes over to another config between two batches. If this raises, the old one runs on."""
+        async with self._reloading:
+            keeping = await self._preparing.run(partial(reloading.prepare, self.config, self._durable.keeping, config))
+            await self.engine.reload(config, keeping)
+            self.config, self.stats.reloads = config, self.stats.reloads + 1
+            self.stats.set_aside = self._durable.set_aside
+            self.views = {topic: each for topic, each in self.views.items() if exists(self._durable, each)}
+            self._filters_changed.set()
+            for callback in self.on_reload[:]:
+                self._reports.guarded(callback)
+        log.info("config reloaded", estimators=len(config.estimators))
 
     def stop(self) -> None:
         self._stopping.set()
 
     def close(self) -> None:
         """Releases the store. `run` does so itself."""
+        self._tasks.cancel()
         self._closing.close()
 
     async def run(self) -> None:
         """Until `stop`, or until it is cancelled."""
-        will = aiomqtt.Will(self.config.status_topic, b"offline", qos=1, retain=True)
-        connections = stay_connected(self.config.broker, Session(self._client_id, will), self._serve)
-        workers = [self._committer.jobs.work() for _ in range(WORKERS)]
+        will = self.config.status_topic, b"offline"
+        connections = stay_connected(self.config.broker, Session(self._subscriber.client_id, will), self._serve)
         try:
             with suppress(_Stop):
-                await together(connections, *workers, self._await_stop())
+                work = self._warm_up(), self._jobs.work(), self._follow_clock(), connections
+                await together(*work, self._tasks.failure(), self._await_stop())
+            await self.engine.save()
         finally:
-            self._ledger.snapshot()
             self.close()
         log.info("stopped", messages=self.stats.messages)
 
@@ -130,122 +169,153 @@ class Service:
         await self._stopping.wait()
         raise _Stop
 
+    async def _warm_up(self) -> None:
+        await self.engine.warm_up()
+        self._warm.set()
+
+    async def _follow_clock(self) -> None:
+        while True:
+            await self.engine.open.wait()
+            if (step := self.clock.check()) and step.downtime:
+                self.engine.feed(Entry(shift=step.shift, skipped=step.downtime, resume=self.clock.now()))
+                if self._publisher:
+                    self._subscriber.backlog.again(self._publisher.link)
+            elif step:
+                self.engine.feed(Entry(shift=step.shift))
+                self._publish_afresh(self.engine.workers.values())
+            await asyncio.sleep(_CLOCK_CHECKS_APART)
+
     async def _serve(self, link: Link) -> None:
-        await self._end_foreign_session(link)
-        await self._resume(link)
-        self._committer.publisher = publisher = Publisher(link, self._ledger, self.stats, self._committer.views)
-        consumer = Consumer(link, self._committer, self._backlog, self._tell_listeners, self._correct_status)
+        link.clock, subscriber = self.clock.now, self._subscriber
+        await subscriber.begin(link)
+        await self.engine.open.wait()
+        self.stats.connections += 1
+        self._reports.downtime(self.config, self.engine.estimators, self.clock.now() - self.engine.clock)
+        receipts = None if link.session_present else Receipts(new_session=True)
+        self.engine.feed(Entry(resume=self.clock.now(), receipts=receipts))
+        self._durable.redeliveries.resume()
+        self._publisher = publisher = Publisher(link, self._durable, self.stats, lambda topic: topic in self.views)
+        parts = self.engine, self._durable, self._committer, self.clock, subscriber.backlog, self._reports
+        consumer = Consumer(link, *parts, self._heard, self._correct_status)
         try:
-            await together(
-                consumer.consume(), consumer.keep_house(), publisher.deliver_outbox(), self._greet(publisher)
-            )
+            await together(consumer.run(), publisher.deliver_outbox(), self._greet(link))
         except asyncio.CancelledError:
             try:
                 async with asyncio.timeout(_FAREWELL):
-                    await self._take_leave(consumer, publisher)
+                    await self._take_leave(consumer, link)
             except (TimeoutError, BrokerError):
                 link.abort()
             raise
         except BrokerError:
-            if not self._ledger.ahead:  # What came at QoS 0 will not come again.
-                await consumer.take_in()
+            await consumer.take_rest()
             raise
         except Exception:
             link.abort()  # A clean disconnection would cancel the will, and leave `online` standing.
             raise
         finally:
-            self._committer.publisher = None
+            self._publisher = None
             self._subscribed.clear()
 
-    async def _end_foreign_session(self, link: Link) -> None:
-        """A new store may find a session under a configured id. Its unknown filters could double our messages."""
-        if link.session_present and not self._owns_session:
-            link.abort("the broker had a session from another store under our client id; it is ended, with its queue")
-            async with connect(self.config.broker, Session(self._client_id, kept=False)):
-                self._owns_session = True
-            raise BrokerError(link.lost)
-        self._owns_session = True
+    async def _subscribe(self, link: Link) -> None:
+        self._filters_changed.clear()
+        listened = [topic_filter for topic_filter, _ in self._listened]
+        await self._subscriber.subscribe(link, [*self.engine.subscriptions(), *listened, self.config.status_topic])
 
-    async def _resume(self, link: Link) -> None:
-        self.stats.connections += 1
-        place = f"{self._client_id} at {self.config.broker.url}"
-        if self._kept.place and not link.session_present:
-            if self._kept.place == place:
-                self._reports.forgotten()
-            else:
-                self._reports.moved(self._kept.place)
-        self._kept.place = place
-        self._reports.downtime(self.engine)
-        receipts = None if link.session_present else Receipts(new_session=True)
-        await self._committer.commit(resume=time.time(), receipts=receipts)
-        self._ledger.redeliveries.resume()
-        self._backlog.begin()
+    async def _greet(self, link: Link) -> None:
+        await self._subscribe(link)
+        await together(self._go_online(link), self._end_backlogs(link), self._follow_filters(link))
 
-    def _keep_session(self) -> None:
-        with self._ledger.store.transaction():
-            self._ledger.store.set_fact("session", self._kept)
-
-    async def _greet(self, publisher: Publisher) -> None:
-        link, config = publisher.link, self.config
-        filters = [*self.engine.subscriptions(), *self._listened, config.status_topic]
-        wanted = wanted_filters(link, filters, self._backlog)
-        stale = sorted(set(self._kept.filters) - set(wanted))
-        self._kept.filters = wanted + stale
-        await self._committer.insist(self._keep_session)
-        self.stats.refused += await subscribe(link, wanted, stale, self._backlog)
-        if stale:
-            self._kept.filters = wanted
-            await self._committer.insist(self._keep_session)
+    async def _end_backlogs(self, link: Link) -> None:
+        backlog = self._subscriber.backlog
         await link.until(lambda: len(link.unacknowledged) < link.window)
-        self._backlog.mark(link)
-        await link.deliver(config.status_topic, b"online", retain=True)
-        self._subscribed.set()
-        log.info("ready", broker=config.broker.url, mqtt="5" if link.v5 else "3.1.1", client_id=self._client_id)
-        for callback in self.on_connect:
-            self._reports.guarded(callback)
-        publisher.publish(Output(list(self.views.values())))
-        await together(
-            self._publish_current(publisher, config.estimators),
-            self._backlog.wait(link, lambda: self.stats.batches + self.stats.store_errors),
-        )
-
-    async def _publish_current(self, publisher: Publisher, estimators: Collection[str]) -> None:
-        """Each chunk is made as it is sent, so that none is older than what went before it."""
-        engine = self.engine
-        chunks = engine.current()
+        backlog.mark(link)
         while True:
-            await self.drained()
-            async with self._committer.in_step:
-                if engine is not self.engine:
-                    engine, chunks = self.engine, self.engine.current()
-                if (chunk := next(chunks, None)) is None:
-                    return
-                publisher.publish(Output([each for each in chunk if each.estimator in estimators]))
+            await backlog.wait(link, lambda: self.stats.batches + self.stats.store_errors)
+            await link.until(lambda: not backlog.over)
+
+    async def _follow_filters(self, link: Link) -> None:
+        while await self._filters_changed.wait():
+            await self._subscribe(link)
+
+    async def _go_online(self, link: Link) -> None:
+        if not self._warm.is_set():
+            log.info("subscribed; messages are kept until the kernels are ready")
+        await self._warm.wait()
+        await link.deliver(self.config.status_topic, b"online", retain=True)
+        self._subscribed.set()
+        protocol, client_id = "5" if link.v5 else "3.1.1", self._subscriber.client_id
+        log.info("ready", broker=self.config.broker.url, mqtt=protocol, client_id=client_id)
+        for callback in self.on_connect[:]:
+            self._reports.guarded(callback)
+        self._send(Output(list(self.views.values())))
+        await together(self._publish_current(self.engine.workers.values()), self._sweep())
+
+    async def _sweep(self) -> None:
+        if not self._swept and await clear_leftovers(self.config, self.engine, self.publish):
+            self._swept = True
+            await self._committer.commit(Change(write=partial(self._durable.store.set_fact, "swept", True)))
+
+    async def _publish_current(self, workers: Collection[Worker], only: Collection[str] | None = None) -> None:
+        await self.engine.publish_current(workers, self._send, self.drained, only or self.engine.config.estimators)
+
+    def _publish_afresh(self, workers: Collection[Worker]) -> None:
+        self._tasks.start(self._publish_current(list(workers)))
+
+    def _send(self, out: Output) -> None:
+        if self._publisher:
+            self._publisher.publish(out)
+
+    def _wake(self) -> None:
+        if self._publisher:
+            self._publisher.link.wake()
+
+    def _announce(self, out: Output) -> None:
+        for publication in [each for each in out.publications if each.kind == "view" or not each.payload]:
+            if publication.payload:
+                self.views[publication.topic] = publication
+            else:
+                self.views.pop(publication.topic, None)
+        self._send(out)
+        self.stats.undelivered = self._durable.outbox.waiting
+        self._jobs.add(out.jobs)
+        self._reports.output(out)
+        for observer in self.observers:
+            self._reports.guarded(observer, out)
+
+    async def _job_done(self, job: Job, publications: list[Publication]) -> None:
+        # An entity may have been removed meanwhile, and its topics must stay clear.
+        self._announce(Output(publications := [each for each in publications if exists(self._durable, each)]))
+        if job.kept_by and publications and len(publications[0].payload) <= self.config.limits.payload_bytes:
+            await self.engine.open.wait()
+            moment = self.clock.now() if self.connected else 0.0  # With no time, its arrival runs no timers.
+            self.engine.feed(Entry([Message(job.kept_by, publications[0].payload, moment)]))
 
     def _correct_status(self) -> None:
         """The will of an earlier process, under another client id, can come long after our `online`."""
-        if self.ready and (publisher := self._committer.publisher):
-            publisher.queue([(self.config.status_topic, b"online")], retain=True)
-            publisher.link.write_soon()
+        if self.ready:
+            self.publish(self.config.status_topic, b"online", retain=True)
 
-    def _tell_listeners(self, messages: list[Message]) -> None:
+    def _heard(self, messages: list[Message]) -> None:
+        self._reports.commands(messages, self.config.prefix)
         for message in messages if self._listened else ():
             for callback in self._listeners.overlapping(message.topic.split("/")):
                 self._reports.guarded(callback, message)
 
-    async def _take_leave(self, consumer: Consumer, publisher: Publisher) -> None:
-        link = publisher.link
+    async def _take_leave(self, consumer: Consumer, link: Link) -> None:
         self._subscribed.clear()
-        if self._ledger.ahead:  # The store is failing. The will says that we are gone.
+        if self._committer.failing:  # The will says that we are gone.
             link.abort()
             return
-        await consumer.take_in()
+        await consumer.take_rest()
+        consumer.last_tick()
+        idle = await self.engine.settle()
         await link.deliver(self.config.status_topic, b"offline", retain=True)
-        if self.engine.next_due() <= self.engine.clock + 1:  # Some movement may have been held back.
-            merging = {name for name, each in self.config.estimators.items() if each.publish == "changes"}
-            await self._publish_current(publisher, merging)
+        # Some movement may have been held back.
+        if merging := {name for name, each in self.config.estimators.items() if each.publish == "changes"}:
+            await self._publish_current([each for each in idle if each.partition.due <= self.clock.now() + 1], merging)
         while link.unacknowledged:
             await link.until(lambda: link.waiting or not link.unacknowledged)
-            await consumer.take_in()
-            publisher.publish(Output())
+            await consumer.take_rest()
+            await self._committer.commit()
+            self._send(Output())
         await consumer.confirm()

@@ -10,6 +10,8 @@ _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0
 
 
 class Histogram:
+    """Of durations, in fixed buckets."""
+
     def __init__(self) -> None:
         self.bounds = _SECONDS
         self.counts = [0] * (len(self.bounds) + 1)
@@ -28,6 +30,8 @@ class Histogram:
 
 @dataclass(slots=True)
 class Stats:
+    """Read and written on the event loop."""
+
     started: float = field(default_factory=time.time)
     last_message: float = 0.0
     messages: int = 0
@@ -40,6 +44,8 @@ class Stats:
     sessions_lost: int = 0
     """Times that the broker had forgotten our session, or rolled it back."""
     connections: int = 0
+    reloads: int = 0
+    failed_reloads: int = 0
     refused: int = 0
     """Publications and subscriptions that the broker would not take."""
     store_errors: int = 0

@@ -15,12 +15,28 @@ import msgspec
 from xxhash import xxh3_64_digest
 
 from stream.errors import BeliefstreamError
+from stream.store.journal import Entry, JournalRow
 from stream.store.locks import locked
 from stream.store.schema import APPLICATION, FORMAT, migrate
 
-# Without `fullfsync`, macOS leaves a commit in the drive's cache. Other systems ignore it.
-_SETTINGS = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "journal_size_limit = 16777216")
-_SEALED = {"facts": "value", "states": "state", "journal": "entry", "outbox": "publications", "aside": "state"}
+_PAGE = 1024  # Most commits change a few bytes on a few pages, and an SD card wears by the pages written.
+_SETTINGS = (
+    f"page_size = {_PAGE}",
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "fullfsync = ON",  # Or macOS would leave a commit in the drive's cache. Other systems ignore it.
+    "secure_delete = OFF",  # Some builds overwrite what is deleted, which would write the journal twice.
+    "wal_autocheckpoint = 4000",
+    "journal_size_limit = 16777216",
+)
+_SEALED = {
+    "facts": "value",
+    "states": "state",
+    "staged": "states",
+    "journal": "entry",
+    "outbox": "publications",
+    "aside": "state",
+}
 
 Value = TypeVar("Value")
 Key = tuple[str, str]
@@ -32,6 +48,8 @@ class StoreError(BeliefstreamError):
 
 
 class Aside(msgspec.Struct):
+    """State that did not fit the config, kept until it does."""
+
     id: int
     key: Key
     state: bytes
@@ -119,10 +137,11 @@ class Store:
 
     def _verify(self) -> None:
         """Before it is opened for writing, since merely closing it then would fold the WAL into the file."""
-        if (verdict := self._one("PRAGMA quick_check(1)")) != "ok":
-            raise _corrupt(self.path, verdict.splitlines()[-1])
-        for table, column in _SEALED.items():
-            for (sealed,) in self.database.execute(f"SELECT {column} FROM {table}"):
+        # History is left out, since it may be large, and the beliefs do not depend on it.
+        for table in _SEALED.keys() & {name for (name,) in self.database.execute("SELECT name FROM sqlite_master")}:
+            if (verdict := self._one(f"PRAGMA quick_check({table})")) != "ok":
+                raise _corrupt(self.path, verdict.splitlines()[-1])
+            for (sealed,) in self.database.execute(f"SELECT {_SEALED[table]} FROM {table}"):
                 self._unseal(sealed)
 
     def _one(self, query: str, *parameters: Any) -> Any:
@@ -142,9 +161,25 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with _explained(self.path), self.database:
-            self.database.execute("BEGIN IMMEDIATE")
+        with self.writes():
             yield
+        self.commit()
+
+    @contextmanager
+    def writes(self) -> Iterator[None]:
+        """A transaction without its `commit`. It is rolled back if anything is raised."""
+        with _explained(self.path):
+            try:
+                self.database.execute("BEGIN IMMEDIATE")
+                yield
+            except BaseException:
+                self.database.rollback()
+                raise
+
+    def commit(self) -> None:
+        """Waits for the disk, without the GIL. Any thread may call it."""
+        with _explained(self.path), self.database:
+            pass
 
     def fact(self, name: str, kind: type[Value]) -> Value | None:
         sealed = self._one("SELECT value FROM facts WHERE name = ?", name)
@@ -165,15 +200,31 @@ class Store:
         removed = (key for key, state in states.items() if state is None)
         self.database.executemany("DELETE FROM states WHERE estimator = ? AND entity = ?", removed)
 
-    def journal(self, kind: type[Value]) -> Iterator[Value]:
-        rows = self.database.execute("SELECT entry FROM journal ORDER BY id").fetchall()
-        return (self._unpack(entry, kind) for (entry,) in rows)
+    def stage(self, chunk: int, states: Mapping[Key, bytes | None]) -> None:
+        self.database.execute("REPLACE INTO staged VALUES (?, ?)", (chunk, _pack(list(states.items()))))
 
-    def append(self, entry: Any) -> int:
-        """Returns its size."""
-        sealed = _pack(entry)
-        self.database.execute("INSERT INTO journal VALUES (NULL, ?)", (sealed,))
-        return len(sealed)
+    def staged(self, chunk: int) -> dict[Key, bytes | None]:
+        sealed = self._one("SELECT states FROM staged WHERE id = ?", chunk)
+        return dict(self._unpack(sealed, list[tuple[Key, bytes | None]])) if sealed else {}
+
+    def fold(self, chunk: int) -> None:
+        """Moves a staged chunk into the table of states."""
+        self.set_states(self.staged(chunk))
+        self.database.execute("DELETE FROM staged WHERE id = ?", (chunk,))
+
+    def drop_staged(self) -> None:
+        self.database.execute("DELETE FROM staged")
+
+    def journal(self) -> Iterator[JournalRow]:
+        for number, sealed, *place in self.database.execute("SELECT * FROM journal ORDER BY id").fetchall():
+            yield JournalRow(number, self._unpack(sealed, Entry), len(sealed), *place)  # Format 1 has no places.
+
+    def append(self, row: JournalRow) -> None:
+        values = row.id, _pack(row.entry), row.partition, row.applied
+        self.database.execute("REPLACE INTO journal VALUES (?, ?, ?, ?)", values)
+
+    def trim_journal(self, partition: str, through: int) -> None:
+        self.database.execute("DELETE FROM journal WHERE id <= ? AND partition = ?", (through, partition))
 
     def empty_journal(self) -> None:
         self.database.execute("DELETE FROM journal")
@@ -185,6 +236,9 @@ class Store:
         """The next row of the outbox."""
         row = self.database.execute("SELECT * FROM outbox WHERE id > ? ORDER BY id LIMIT 1", (after,)).fetchone()
         return row and (row[0], self._unpack(row[1], kind))
+
+    def last_posted(self) -> int:
+        return int(self._one("SELECT max(id) FROM outbox") or 0)
 
     def remove_posted(self, through: int) -> None:
         self.database.execute("DELETE FROM outbox WHERE id <= ?", (through,))
@@ -221,7 +275,8 @@ class Store:
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    return sqlite3.connect(f"{path.resolve().as_uri()}?mode={mode}", uri=True, isolation_level=None, timeout=1)
+    address = f"{path.resolve().as_uri()}?mode={mode}"
+    return sqlite3.connect(address, uri=True, isolation_level=None, timeout=1, check_same_thread=False)
 
 
 def _corrupt(path: Path, cause: str) -> StoreError:

@@ -1,258 +1,295 @@
-"""The engine and its store, kept in step.
+"""The engines and their store, kept in step.
 
-A batch goes through the engine first and into the journal after, so the journal holds only what the engine is known
-to survive. Between the two the engine is ahead of the store, and nothing of the batch may be published or acknowledged.
+An entry is accepted, then applied by its partition's engine, and each of the two is a `Change` to commit. Messages may
+be acknowledged once the first is committed, and output may be published once the second is. A quick engine makes both
+in time for one transaction. A slow one falls behind alone, and after a crash it takes up the entries that still wait.
+
+This module decides what is written. The service decides when, and on which thread.
 """
 
-import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-import msgspec
 import structlog
 
 from stream.config.root import Config
-from stream.errors import BeliefstreamError
-from stream.estimators.base import EstimatorContext
+from stream.estimators.base import Estimator, EstimatorContext
 from stream.estimators.kinds import views_of
 from stream.estimators.output import Output, Publication
-from stream.mqtt.redelivery import Receipts, Redeliveries
+from stream.mqtt.redelivery import Redeliveries
 from stream.readings.messages import Message
-from stream.service.stats import Stats
-from stream.store.database import Aside, Key, Store, StoreError
+from stream.store.database import Aside, Key, Store
+from stream.store.faults import Outcome
 from stream.store.history.changes import Changes
 from stream.store.history.writer import HistoryWriter
+from stream.store.journal import MAIN, Entry, JournalRow
+from stream.store.kept_config import KeptConfig
 from stream.store.outbox import Outbox, must_arrive
-from stream.store.recovery import (
-    Checkpoint,
-    Entry,
-    KeptConfig,
-    Recovered,
-    call_engine,
-    recover,
-    restore,
-    take_changes,
-)
+from stream.store.partition import Partition
+from stream.store.recovery import Recovered, rebuild, recover
+from stream.store.snapshots import Checkpoint, States, as_states, checkpoint_name, is_entity, restore, stored_keys
+from stream.store.splitter import Splitter
 
 log = structlog.get_logger()
 
-_LONGEST_REPLAY = 1.0  # A snapshot is taken when the journal would take this many seconds to replay.
-_LARGEST_JOURNAL = 16 * 2**20
-_SNAPSHOT_RETRY = 5
-_SERVING_FIRST = 2  # After a restart, what has waited at the broker matters more than a snapshot.
-
-
-class TimerError(BeliefstreamError):
-    """The engine fails with no message to blame."""
-
 
 @dataclass(slots=True)
-class Pending:
-    """Applied to the engine, and not yet committed."""
+class Change:
+    """A part of a transaction. Changes are written in the order in which they were made."""
 
-    entry: Entry
-    out: Output
-    reliable: list[Publication]
-    history: Changes | None
+    rows: Sequence[JournalRow] = ()
+    out: Output | None = None
+    """To be published once it is committed."""
+    reliable: Sequence[Publication] = ()
+    history: Changes | None = None
+    write: Callable[[], None] | None = None
+    urgent: bool = True
+    """If not, nobody is waiting for it, and it may stay in memory until another change is committed."""
+    then: Callable[[], None] | None = None
+    """For whoever commits it to call afterwards."""
 
 
 class DurableEngine:
-    def __init__(self, store: Store, config: Config, stats: Stats) -> None:
-        self.store, self._config, self._stats = store, config, stats
-        self._keeping = KeptConfig.of(config)
-        self.redeliveries = Redeliveries()
-        self.outbox = Outbox(store)
-        self.ahead = False
-        self._unsaved: dict[Key, bytes | None] = {}
-        self._journal_bytes = 0
+    """Opening it migrates the store and recovers from it, in one transaction."""
+
+    def __init__(self, store: Store, config: Config) -> None:
+        self.store, self.redeliveries, self.outbox = store, Redeliveries(), Outbox(store)
+        self.set_aside = 0
+        """How many rows of state are."""
+        self._reliable: list[Publication] = []
         with store.transaction():
             upgraded = store.upgrade()
             self.history = HistoryWriter(store.database, config)
-            self.redeliveries.add((store.fact("checkpoint", Checkpoint) or Checkpoint()).receipts)
-            for entry in store.journal(Entry):
-                self._journal_bytes += sum(len(payload) for _, payload, *_ in entry.messages) + 1
-                if entry.receipts:
-                    self.redeliveries.add(entry.receipts)
-            began = time.thread_time()
-            recovered = recover(store, config, self._keeping)
-            self._replay_seconds = time.thread_time() - began if self._journal_bytes else 0.0
-            self.engine, self.jobs = recovered.engine, list(recovered.jobs.values())
-            self.history.replayed(recovered.detail)
-            if upgraded or recovered.moved or recovered.misfits or recovered.faulty:
-                self._adopt(recovered)
-            stats.set_aside, stats.store_bytes = store.count_aside(), store.size()
-        self.history.written()
-        self._retry_at = self._recovered_at = time.monotonic()
+            recovered = recover(store, config, keeping := KeptConfig.of(config), isolate=())
+            recovered.rewritten |= upgraded
+            self._recall(recovered)
+            self._write([self.adoption(config, keeping, recovered)])
+        self.written()
+        self.install(config, keeping, recovered)
 
-    def _adopt(self, recovered: Recovered) -> None:
-        """Makes the store this config's, and sets aside what does not fit it."""
-        store = self.store
-        misfits = {(estimator, entity): reason for estimator, entity, reason in recovered.misfits}
-        returned = self._take_back(store.aside(), recovered.states.keys() - misfits.keys())
-        store.remove_aside(each.id for each in returned)
-        store.set_aside((key, recovered.states[key], reason) for key, reason in misfits.items())
-        store.set_aside(
-            (("_journal", ""), msgspec.msgpack.encode(entry), "the engine fails on it") for entry in recovered.faulty
-        )
-        self.history.set_aside(misfits, self.engine.clock)
-        clearings = list(self._clearings(misfits))
-        self.outbox.write(clearings)
-        self.outbox.written(clearings)
-        store.set_fact("config", self._keeping)
-        self._unsaved = recovered.changes | dict.fromkeys(misfits) | {each.key: each.state for each in returned}
-        self._write_snapshot()
-        self._forget_journal()
-        by_cause = defaultdict(list)
-        for (estimator, entity), reason in misfits.items():
-            by_cause[estimator, reason].append(entity)
-        for (estimator, reason), names in by_cause.items():
-            log.warning("state set aside", estimator=estimator, reason=reason, entities=len(names), such_as=names[:3])
-        if returned:
-            log.info("state that was set aside fits again", entities=len(returned))
+    def _recall(self, recovered: Recovered) -> None:
+        main = recovered.stored[MAIN]
+        self.redeliveries.add(main.checkpoint.receipts)
+        for row in main.rows:
+            if row.entry.receipts and row.id > main.checkpoint.last_id:
+                self.redeliveries.add(row.entry.receipts)
+        self.history.replayed(recovered.detail)
+        self._applied: dict[str, int] = {name: each.last_applied for name, each in recovered.stored.items()}
 
-    def _clearings(self, keys: Iterable[Key]) -> Iterator[Publication]:
+    def adoption(self, config: Config, keeping: KeptConfig, recovered: Recovered) -> Change:
+        """Makes the store agree with what was recovered, and sets aside what does not fit. `install` comes after it."""
+        self._ids = recovered.ids
+        returned = self._take_back(recovered) if recovered.rewritten else []
+        gone = [key for key, *_ in recovered.unfit if is_entity(key)]
+        clearings = list(self._clearings(config, gone, recovered.engine.clock))
+
+        def write() -> None:
+            store = self.store
+            for chunk in [chunk for each in recovered.stored.values() for chunk in each.checkpoint.staged]:
+                store.fold(chunk)
+            store.drop_staged()
+            store.remove_aside(each.id for each in returned)
+            store.set_aside(recovered.unfit)
+            self.set_aside = store.count_aside()
+            if not recovered.rewritten:
+                return
+            store.set_states(recovered.changes | {each.key: each.state for each in returned})
+            store.set_fact("config", keeping)
+            store.set_fact("partitions", sorted(recovered.partitions.keys() - {MAIN}))
+            store.empty_journal()
+            for row in recovered.waiting:
+                store.append(row)
+            self._applied = {}
+            for name, each in recovered.partitions.items():
+                self._write_checkpoint(name, Checkpoint(each.engine.clock, each.engine.catching_up))
+            self._flush_history()
+            self.history.set_aside(gone, recovered.engine.clock)
+
+        return Change(reliable=clearings, write=write)
+
+    def install(self, config: Config, keeping: KeptConfig, recovered: Recovered) -> None:
+        self.keeping, self.jobs = keeping, recovered.jobs()
+        self.configure(config)
+        self.partitions: dict[str, Partition] = {}
+        for name, each in recovered.partitions.items():
+            again = partial(rebuild, self.store.path, each.engine.config, name)
+            waiting = [row for row in recovered.waiting if row.partition == name]
+            partition = self.partitions[name] = Partition(name, each.engine, again, waiting)
+            if not recovered.rewritten:
+                partition.applied, partition.replay_seconds = self._applied.get(name, 0), each.seconds
+                partition.journal_bytes = sum(row.size for row in recovered.stored[name].rows if row.applied)
+        self._splitter = Splitter(config, self.partitions.keys() - {MAIN})
+        _report_unfit(recovered)
+
+    def _clearings(self, config: Config, keys: Iterable[Key], now: float) -> Iterator[Publication]:
         """Nothing will update these entities' retained topics any more, so they must not stand as if current."""
-        kinds, now = (self.store.fact("config", KeptConfig) or self._keeping).kinds(), self.engine.clock
+        kinds = kept.kinds() if (kept := self.store.fact("config", KeptConfig)) else {}
         for estimator, entity in keys:
-            context = EstimatorContext.of(self._config, estimator)
+            context = EstimatorContext.of(config, estimator)
             yield context.publication("estimate", entity, b"", now)
             for view in views_of(kinds.get(estimator, "")):
                 yield context.publication("view", entity, b"", now, view)
 
-    def _take_back(self, aside: list[Aside], live: set[Key]) -> list[Aside]:
+    def _take_back(self, recovered: Recovered) -> list[Aside]:
         """For each entity with no live state, restores the newest that fits."""
-        returned: list[Aside] = []
-        while aside := [each for each in aside if each.key not in live]:
-            newest = {each.key: each for each in reversed(aside)}
-            states = {key: each.state for key, each in newest.items()}
-            misfits = restore(self.engine, states, self.engine.clock, self.engine.catching_up)
-            fitting = newest.keys() - {(estimator, entity) for estimator, entity, _ in misfits}
-            returned += [each for key, each in newest.items() if key in fitting]
-            live, aside = live | fitting, [each for each in aside if each is not newest[each.key]]
+        returned, aside = [], self.store.aside()
+        for engine in [each.engine for each in recovered.partitions.values()]:
+            waiting = [each for each in aside if each.key[0] in engine.estimators]
+            while waiting := [each for each in waiting if each.key[1] not in engine.estimators[each.key[0]].entities]:
+                newest = {each.key: each for each in reversed(waiting)}
+                states = {key: each.state for key, each in newest.items()}
+                misfits = restore(engine, states, Checkpoint(engine.clock, engine.catching_up))
+                fitting = newest.keys() - {(estimator, entity) for estimator, entity, _ in misfits}
+                returned += [each for key, each in newest.items() if key in fitting]
+                waiting = [each for each in waiting if each is not newest[each.key] and each.key not in fitting]
+        if returned:
+            log.info("state that was set aside fits again", entities=len(returned))
         return returned
 
-    def apply(
-        self,
-        messages: Sequence[Message] = (),
-        *,
-        tick: float | None = None,
-        resume: float | None = None,
-        receipts: Receipts | None = None,
-    ) -> Pending:
-        """If the last result was never committed, its effect is undone first."""
-        if self.ahead:
-            self._reload()
-        self.ahead, batch, began = True, list(messages), time.thread_time()
-        try:
-            out = call_engine(self.engine, batch, tick, resume)
-        except Exception:
-            if not batch:
-                raise self._timer_error(tick or resume or self.engine.clock) from None
-            batch, out = self._without_faults(batch, tick)
-        self._replay_seconds += time.thread_time() - began
-        # One byte past the limit is enough to be refused again.
-        most = self._config.limits.payload_bytes + 1
-        rows = [(message.topic, message.payload[:most], message.time, message.retained) for message in batch]
-        reliable = list(filter(must_arrive, out.publications))
-        return Pending(Entry(rows, tick, resume, receipts), out, reliable, self.history.prepare(out))
+    def configure(self, config: Config) -> None:
+        """Goes over to a config whose estimators are the same."""
+        self.config = config
+        self.history.configure(config)
 
-    def _without_faults(self, batch: list[Message], tick: float | None) -> tuple[list[Message], Output]:
-        """A fault has left the engine in an unknown state. Finds the messages that cause it, and rejects them."""
-        self._reload()
-        if not self.engine.catching_up:
-            self._run_timers([], batch[-1].time)
-            self._reload()
-        sound: list[Message] = []
-        faults = []
-        for message in batch:
-            try:
-                self.engine.process([message])
-                sound.append(message)
-            except Exception as error:
-                log.exception("a fault in beliefstream; the message is rejected", topic=message.topic)
-                faults.append((message, f"a fault in beliefstream ({type(error).__name__}); please report it"))
-                self._reload()
-                self.engine.process(sound)
-        self._reload()
-        out = self._run_timers(sound, tick)
-        for message, reason in faults:
-            out.reject(message, "fault", reason)
-        self._stats.faults += max(1, len(faults))
-        return sound, out
-
-    def _run_timers(self, sound: list[Message], tick: float | None) -> Output:
-        try:
-            return self.engine.process(sound, tick)
-        except Exception:
-            raise self._timer_error(tick or self.engine.clock) from None
-
-    def _timer_error(self, now: float) -> TimerError:
-        """It ends the service: to go on without timers would publish stale beliefs, and the broker keeps what comes."""
-        log.exception("a fault in beliefstream's timers")
-        self._reload()
-        culprit = "an estimator"
-        for name, estimator in self.engine.estimators.items():
-            try:
-                estimator.advance(now, Output())
-            except Exception:
-                culprit = f"the estimator {name}"
-                break
-        return TimerError(
-            f"the timers of {culprit} fail; please report the traceback above. The store is sound. "
-            "To run the others meanwhile, take it out of the config: its state is set aside until it returns"
-        )
-
-    def _reload(self) -> None:
-        self.engine, self._unsaved = recover(self.store, self._config, self._keeping).engine, {}
-        self.history.rewind()
-
-    def commit(self, pending: Pending) -> None:
-        began = time.perf_counter()
-        with self.store.transaction():
-            size = self.store.append(pending.entry)
-            self.outbox.write(pending.reliable)
-            self.history.write([] if pending.history is None else [pending.history])
-        self.history.written()
-        self.outbox.written(pending.reliable)
-        if pending.entry.receipts:
-            self.redeliveries.add(pending.entry.receipts)
-        self._journal_bytes += size
-        self.ahead = False
-        self._stats.commit.observe(time.perf_counter() - began)
+    def partition_of(self, estimator: str) -> Partition:
+        return self.partitions.get(estimator) or self.partitions[MAIN]
 
     @property
-    def snapshot_due(self) -> bool:
-        now = time.monotonic()
-        slow = self._replay_seconds > _LONGEST_REPLAY and now > self._recovered_at + _SERVING_FIRST
-        return (slow or self._journal_bytes > _LARGEST_JOURNAL or self.history.full) and now >= self._retry_at
+    def estimators(self) -> Mapping[str, Estimator]:
+        return ChainMap(*(each.engine.estimators for each in self.partitions.values()))
+
+    def accept(self, entry: Entry, only: Collection[str] | None = None) -> Change:
+        """Queues its share of the entry for each partition, or for `only` these."""
+        shares, rows, refusals = self._splitter.split(self._cut_short(entry.messages)), [], Output()
+        for name in self.partitions if only is None else only:
+            partition, share = self.partitions[name], entry.with_messages(shares.get(name, []))
+            if name != MAIN:
+                share.receipts = None
+            if partition.stopped and partition.full:
+                for message in share.messages:
+                    refusals.reject(message, "stopped", f"{name} is stopped, and its queue is full", name)
+            elif share.receipts or not share.idle:
+                rows.append(row := JournalRow(next(self._ids), share, share.size(), name, applied=False))
+                partition.queue.append(row)
+                partition.queued_bytes += row.size
+        if entry.receipts:
+            self.redeliveries.add(entry.receipts)
+        return Change(rows, refusals if refusals.rejections else None, urgent=bool(entry.messages))
+
+    def _cut_short(self, messages: list[Message]) -> list[Message]:
+        """One byte past the limit is enough to be refused."""
+        most = self.config.limits.payload_bytes + 1
+        if max([len(message.payload) for message in messages], default=0) <= most:
+            return messages
+        return [Message(each.topic, each.payload[:most], each.time, each.retained) for each in messages]
+
+    def result(self, partition: Partition, outcome: Outcome) -> Change:
+        """The partition has applied the first entry of its queue."""
+        row, out = partition.queue.popleft(), outcome.out
+        partition.queued_bytes -= row.size
+        for message, error in outcome.faults:
+            out.reject(message, "fault", f"a fault in beliefstream ({type(error).__name__}); please report it")
+        history = self.history.prepare(out)
+        heard = out.publications or out.jobs or out.rejections or outcome.entry.messages or outcome.entry.shift
+        applied = JournalRow(row.id, outcome.entry, row.size, row.partition)
+        reliable = list(filter(must_arrive, out.publications))
+        return Change([applied], out, reliable, history, urgent=bool(heard or (history and history.urgent)))
+
+    def write(self, changes: Sequence[Change]) -> None:
+        """Then comes `store.commit`, and then `written`. After a failure, write the same changes again."""
+        with self.store.writes():
+            self._write(changes)
+
+    def _write(self, changes: Sequence[Change]) -> None:
+        for row in {row.id: row for change in changes for row in change.rows}.values():
+            self.store.append(row)
+            if row.applied:
+                self._applied[row.partition] = row.id
+        self._reliable = [publication for change in changes for publication in change.reliable]
+        self.outbox.write(self._reliable)
+        self.history.write([change.history for change in changes if change.history is not None])
+        self._flushed = False
+        for change in changes:
+            if change.write:
+                change.write()
+
+    def written(self) -> None:
+        self.outbox.written(self._reliable)
+        self.history.written()
+        self._reliable = []
+
+    def snapshot_steps(self, partition: Partition) -> Iterator[Change]:
+        """Saves the entities that have changed, and drops the journal up to here.
+
+        Each step is brief, and is taken where `apply` would be. Entries may be applied between the steps.
+        """
+        engine, through, name = partition.engine, partition.applied, partition.name
+        checkpoint = Checkpoint(engine.clock, engine.catching_up)
+        partition.journal_bytes, partition.replay_seconds = 0, 0.0
+        chunks = (stored_keys(name, as_states(chunk)) for chunk in engine.changes_in_chunks())
+        states: States = next(chunks, {})
+        for following in chunks:
+            checkpoint.staged.append(next(self._ids))
+            yield Change(write=partial(self.store.stage, checkpoint.staged[-1], states))
+            if partition.engine is not engine:  # It was rebuilt after a fault, and knows all this to be unsaved.
+                partition.replay_seconds = float("inf")
+                return
+            states = following
+
+        def complete() -> None:
+            self.store.set_states(states)
+            self.store.trim_journal(name, through)
+            self._write_checkpoint(name, checkpoint)
+            self._flush_history()
+
+        yield Change(write=complete)
+        for chunk in checkpoint.staged:
+            yield Change(write=partial(self.store.fold, chunk))
+
+    def _write_checkpoint(self, partition: str, checkpoint: Checkpoint) -> None:
+        # Every entry accepted so far is in this transaction or an earlier one, so the receipts may be today's.
+        checkpoint.last_id = next(self._ids)
+        if partition == MAIN:
+            checkpoint.receipts = self.redeliveries.whole()
+        self.store.set_fact(checkpoint_name(partition), checkpoint)
+
+    def _flush_history(self) -> None:
+        if not self._flushed:
+            self.history.flush()
+            self.store.set_fact("flushed", self._applied)
+        self._flushed = True
+
+    def commit(self, *changes: Change) -> None:
+        self.write(changes)
+        self.store.commit()
+        self.written()
+
+    def run(self, entry: Entry) -> list[Output]:
+        """Accepts, applies and commits, on this thread. It is for when no service runs."""
+        self.commit(self.accept(entry))
+        outputs = []
+        for partition in self.partitions.values():
+            while partition.queue:
+                try:
+                    outcome = partition.apply(partition.queue[0])
+                except Exception:
+                    outcome = partition.repair(partition.queue[0])
+                self.commit(self.result(partition, outcome))
+                outputs.append(outcome.out)
+        return outputs
 
     def snapshot(self) -> None:
-        """Saves the entities that have changed, and empties the journal. A failure loses nothing."""
-        if self.ahead:
-            return
-        try:
-            with self.store.transaction():
-                self._write_snapshot()
-                self.outbox.write([])
-                self._stats.store_bytes = self.store.size()
-        except StoreError as error:
-            self._stats.store_errors += 1
-            self._retry_at = time.monotonic() + _SNAPSHOT_RETRY
-            log.error("no snapshot; the journal is kept", cause=str(error))
-            return
-        self.history.written()
-        self.outbox.written([])
-        self._forget_journal()
+        """Of every partition, on this thread."""
+        for partition in self.partitions.values():
+            for step in self.snapshot_steps(partition):
+                self.commit(step)
 
-    def _write_snapshot(self) -> None:
-        self._unsaved |= take_changes(self.engine)
-        self.store.set_states(self._unsaved)
-        checkpoint = Checkpoint(self.engine.clock, self.engine.catching_up, self.redeliveries.whole())
-        self.store.set_fact("checkpoint", checkpoint)
-        self.history.write([])
-        self.history.flush()
-        self.store.empty_journal()
 
-    def _forget_journal(self) -> None:
-        self._unsaved, self._journal_bytes, self._replay_seconds = {}, 0, 0.0
+def _report_unfit(recovered: Recovered) -> None:
+    by_cause = defaultdict(list)
+    for (estimator, entity), _, reason in recovered.unfit:
+        by_cause[estimator, reason].append(entity)
+    for (estimator, reason), names in by_cause.items():
+        log.warning("state set aside", estimator=estimator, reason=reason, entities=len(names), such_as=names[:3])

@@ -1,173 +1,232 @@
-"""From a store to an engine: restore the snapshot, and replay the journal under the config that wrote it."""
+"""From a store to engines: restore each snapshot, and replay its journal under the config that wrote it.
 
-import tempfile
-import weakref
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+Nothing here writes. If the config, the partitions or the journal had to change, `Recovered.rewritten` says so, and the
+service saves the outcome before it goes on.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from time import thread_time
 
 import msgspec
 import structlog
 
-from stream.config.loading import parse_config
 from stream.config.root import Config
-from stream.engine.engine import Engine, Mismatch, Saved
+from stream.engine.engine import Engine, Mismatch, TimerError
 from stream.errors import ConfigError
+from stream.estimators.kinds import kind_of
 from stream.estimators.output import Job, Output
-from stream.mqtt.redelivery import Receipts
-from stream.readings.messages import Message
 from stream.store.database import Key, Store, StoreError
+from stream.store.faults import Outcome, apply_after_fault, apply_screened
 from stream.store.history.buffer import Piece
 from stream.store.history.changes import detail_of
+from stream.store.journal import MAIN, Entry, JournalRow
+from stream.store.kept_config import KeptConfig
+from stream.store.snapshots import (
+    Checkpoint,
+    States,
+    StoredPartition,
+    as_states,
+    is_entity,
+    read_partitions,
+    restore,
+    stored_keys,
+)
+from stream.store.splitter import Splitter, members
 
 log = structlog.get_logger()
 
-
-class Entry(msgspec.Struct, omit_defaults=True):
-    """A row of the journal: one call of the engine, and what it adds to the record of redeliveries."""
-
-    messages: list[tuple[str, Any, float, bool]] = []
-    tick: float | None = None
-    resume: float | None = None
-    receipts: Receipts | None = None
-
-    def replay(self, engine: Engine) -> Output:
-        return call_engine(engine, [Message(*fields) for fields in self.messages], self.tick, self.resume)
+Unfit = tuple[Key, bytes, str]
+"""Something to set aside, and why."""
+_JOURNAL = ("_journal", "")
 
 
-def call_engine(engine: Engine, messages: list[Message], tick: float | None, resume: float | None) -> Output:
-    if resume is not None:
-        return engine.resume(resume)
-    return engine.process(messages, tick) if messages or tick is not None else Output()
+@dataclass(slots=True)
+class Replayed:
+    """One partition's engine, as the last commit left it."""
 
-
-class Checkpoint(msgspec.Struct):
-    """What a snapshot holds besides the entities."""
-
-    clock: float = 0.0
-    catching_up: bool = False
-    receipts: Receipts = msgspec.field(default_factory=Receipts)
-
-
-class KeptConfig(msgspec.Struct):
-    """All that affects results, with the content of each file under the name that the settings give it."""
-
-    settings: bytes
-    files: dict[str, bytes]
-
-    @classmethod
-    def of(cls, config: Config) -> Self:
-        settings, named, files = config.portable(), set(config.files), {}
-        for text in _texts(settings) if named else ():
-            if (path := config.folder / Path(text).expanduser()) in named:
-                files[text] = path.read_bytes()
-        return cls(msgspec.msgpack.encode(settings, enc_hook=str), files)
-
-    def kinds(self) -> dict[str, str]:
-        return {name: each["kind"] for name, each in msgspec.msgpack.decode(self.settings)["estimators"].items()}
-
-    def engine(self) -> Engine:
-        folder = tempfile.TemporaryDirectory()
-        copies = {name: f"{number}{Path(name).suffix}" for number, name in enumerate(self.files)}
-        for name, content in self.files.items():
-            Path(folder.name, copies[name]).write_bytes(content)
-        settings = _renamed(msgspec.msgpack.decode(self.settings), copies)
-        engine = Engine(parse_config(settings, folder.name, name="the config kept in the store"))
-        weakref.finalize(engine, folder.cleanup)
-        return engine
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _texts(child)
-    elif isinstance(value, str | Path):
-        yield str(value)
-
-
-def _renamed(value: Any, names: Mapping[str, str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _renamed(child, names) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_renamed(child, names) for child in value]
-    return names.get(value, value) if isinstance(value, str) else value
+    engine: Engine
+    misfits: list[Mismatch]
+    outputs: list[tuple[int, Output]] = field(default_factory=list)
+    """With the ids of their entries."""
+    faulty: list[Unfit] = field(default_factory=list)
+    """Messages that were passed over, because this version fails on them."""
+    seconds: float = 0.0
 
 
 @dataclass(slots=True)
 class Recovered:
-    engine: Engine
-    states: dict[Key, bytes]
-    """What the engine was restored from."""
-    misfits: list[Mismatch]
-    moved: bool = False
-    """Whether another config wrote the store. `states` then include the journal's effect."""
-    changes: dict[Key, bytes | None] = field(default_factory=dict)
-    """That effect, which the engine no longer knows to be unsaved."""
-    jobs: dict[str, Job] = field(default_factory=dict)
-    faulty: list[Entry] = field(default_factory=list)
-    """Entries that were passed over, because this version of the engine fails on them."""
-    detail: list[Piece] = field(default_factory=list)
-    """The estimates and readings that the journal gave, which history has not stored yet."""
+    """Every partition's engine, and what must be written to make the store agree with them."""
+
+    stored: dict[str, StoredPartition]
+    ids: Iterator[int]
+    """Unused ones, for entries and chunks."""
+    partitions: dict[str, Replayed] = field(default_factory=dict)
+    waiting: list[JournalRow] = field(default_factory=list)
+    outputs: list[tuple[str, int, Output]] = field(default_factory=list)
+    """What each replayed entry gave, with its partition and id."""
+    rewritten: bool = False
+    changes: States = field(default_factory=dict)
+    """The journal's effect, which the engines no longer know to be unsaved."""
+    unfit: list[Unfit] = field(default_factory=list)
+
+    @property
+    def engine(self) -> Engine:
+        return self.partitions[MAIN].engine
+
+    @property
+    def detail(self) -> list[Piece]:
+        """The estimates and readings that the journal gave, which history has not stored yet."""
+        unflushed = [out for name, number, out in self.outputs if number > self.stored[name].flushed]
+        return [piece for out in unflushed for piece in detail_of(out)]
+
+    def jobs(self) -> list[Job]:
+        """The newest for each key, since a crash may have cut it short."""
+        return list({job.key: job for *_, out in self.outputs for job in out.jobs}.values())
 
 
-def take_changes(engine: Engine) -> dict[Key, bytes | None]:
-    return {(estimator, entity): state for estimator, entity, state in engine.take_changes()}
+def replay(config: Config, stored: StoredPartition) -> Replayed:
+    """Raises `TimerError` if an estimator fails with no message to blame."""
+    done: list[Entry] = []
+
+    def restored() -> Replayed:
+        engine = Engine(config)
+        replayed = Replayed(engine, restore(engine, stored.states, stored.checkpoint))
+        for entry in done:
+            entry.apply(engine)
+        return replayed
+
+    replayed, began = restored(), thread_time()
+    for row in [row for row in stored.rows if row.applied]:
+        try:
+            if replayed.faulty:
+                outcome = apply_screened(replayed.engine, row.entry)
+            else:
+                outcome = Outcome(row.entry, row.entry.apply(replayed.engine), [])
+        except Exception:
+            replayed.engine, outcome = apply_after_fault(lambda: restored().engine, row.entry)
+        done.append(outcome.entry)
+        replayed.outputs.append((row.id, outcome.out))
+        for message, error in outcome.faults:
+            log.error("a message in the journal fails, and is set aside", topic=message.topic, exc_info=error)
+            replayed.faulty.append((_JOURNAL, msgspec.msgpack.encode(Entry([message])), "the engine fails on it"))
+    replayed.seconds = thread_time() - began
+    return replayed
 
 
-def restore(engine: Engine, states: Mapping[Key, bytes], clock: float, catching_up: bool) -> list[Mismatch]:
-    return engine.restore((Saved(*key, state) for key, state in states.items()), clock, catching_up)
+def rebuild(path: Path, config: Config, partition: str) -> Engine:
+    """On a connection of its own, so any thread may call it."""
+    with Store.reading(path) as store:
+        stored = read_partitions(store)[partition]
+    return replay(config, stored).engine
 
 
-def recover(store: Store, config: Config | None, keeping: KeptConfig | None) -> Recovered:
-    """The engine as the last commit left it, moved to `config`, whose kept form is `keeping`. Writes nothing."""
-    kept = store.fact("config", KeptConfig)
-    if config is None and kept is None:
-        raise StoreError(f"the store {store.path} is empty")
-    moved = config is not None and kept != keeping
-    checkpoint, states = store.fact("checkpoint", Checkpoint) or Checkpoint(), store.states()
-    entries = [entry for entry in store.journal(Entry) if entry.messages or entry.tick or entry.resume]
-    if config and kept and moved and entries:
-        old = _replay(store, kept, checkpoint, states, entries)
-        changes = take_changes(old.engine)
-        states = {key: state for key, state in (states | changes).items() if state is not None}
-        new = _replay(store, config, Checkpoint(old.engine.clock, old.engine.catching_up), states, [])
-        new.changes, new.faulty, new.detail = changes, old.faulty, old.detail
-    else:
-        new = _replay(store, config or kept, checkpoint, states, entries)
-    new.moved = moved
-    return new
-
-
-def _replay(
-    store: Store, config: Any, checkpoint: Checkpoint, states: dict[Key, bytes], entries: list[Entry]
+def recover(
+    store: Store, config: Config | None, keeping: KeptConfig | None, isolate: Collection[str] | None = None
 ) -> Recovered:
-    faulty: list[Entry] = []
+    """The engines as the last commit left them, moved to `config`, whose kept form is `keeping`.
+
+    The estimators in `isolate` get partitions of their own, as do the slow kinds. With None there is one engine.
+    """
+    kept, stored = store.fact("config", KeptConfig), read_partitions(store)
+    if config is None:
+        config, keeping = _kept_config(store, kept), kept
+    recovered = Recovered(stored, count(_last_id(stored) + 1))
+    separate = set() if isolate is None else _separate(config, stored, isolate)
+    recovered.rewritten = kept != keeping or {MAIN, *separate} != stored.keys()
+    journaled = {name for name, each in stored.items() if any(row.applied and not row.entry.idle for row in each.rows)}
+    writer = _kept_config(store, kept) if kept != keeping and journaled else config
+    failing: set[str] = set()
+    for name in journaled if recovered.rewritten else stored:
+        estimators = members(writer.estimators, name, stored)
+        replayed = _replay_the_sound(partial(_replay_only, writer, stored[name]), estimators, failing)
+        recovered.partitions[name] = replayed
+        recovered.outputs += [(name, *each) for each in replayed.outputs]
+        recovered.rewritten |= bool(replayed.misfits or replayed.faulty or failing)
+    if recovered.rewritten:
+        _move(recovered, config, separate if isolate is None else separate | failing & set(config.estimators), failing)
+    else:
+        recovered.waiting = [row for each in stored.values() for row in each.rows if not row.applied]
+    return recovered
+
+
+def _kept_config(store: Store, kept: KeptConfig | None) -> Config:
+    if kept is None:
+        raise StoreError(f"the store {store.path} is empty")
+    try:
+        return kept.config()
+    except ConfigError as error:
+        remedy = "run the version of beliefstream that wrote it, and stop it cleanly"
+        raise StoreError(f"the store {store.path} needs a config that is now refused; {remedy}\n{error}") from None
+
+
+def _last_id(stored: dict[str, StoredPartition]) -> int:
+    return max(max([each.checkpoint.last_id, *(row.id for row in each.rows)]) for each in stored.values())
+
+
+def _separate(config: Config, stored: dict[str, StoredPartition], isolate: Collection[str]) -> set[str]:
+    behind = {name for name, each in stored.items() if not all(row.applied for row in each.rows)}
+    return {name for name, each in config.estimators.items() if kind_of(each).slow or name in isolate or name in behind}
+
+
+def _replay_only(config: Config, stored: StoredPartition, estimators: list[str], failing: set[str]) -> Replayed:
+    states = {key: state for key, state in stored.states.items() if key[0] not in failing}
+    return replay(config.with_only(estimators), replace(stored, states=states))
+
+
+def _replay_the_sound(
+    replay_only: Callable[[list[str], set[str]], Replayed], estimators: list[str], failing: set[str]
+) -> Replayed:
+    """Leaves out the estimators whose timers fail, and adds them to `failing`."""
     while True:
         try:
-            engine = config.engine() if isinstance(config, KeptConfig) else Engine(config)
-        except ConfigError as error:
-            if not isinstance(config, KeptConfig):
-                raise
-            remedy = "run the version of beliefstream that wrote it, and stop it cleanly"
-            raise StoreError(f"the store {store.path} needs a config that is now refused; {remedy}\n{error}") from None
-        misfits = restore(engine, states, checkpoint.clock, checkpoint.catching_up)
-        recovered = Recovered(engine, states, misfits, faulty=faulty)
-        for place, entry in enumerate(entries):
-            try:
-                out = entry.replay(engine)
-                recovered.jobs.update((job.key, job) for job in out.jobs)
-                recovered.detail += detail_of(out)
-            except Exception:
-                log.exception("a journal entry fails, and is passed over", messages=len(entry.messages))
-                faulty.append(entries.pop(place))
-                break
-        else:
-            return recovered
+            return replay_only([name for name in estimators if name not in failing], failing)
+        except TimerError as error:
+            failing.add(error.estimator)
+
+
+def _move(recovered: Recovered, config: Config, separate: set[str], failing: set[str]) -> None:
+    """Builds the engines of `config` from the state that the journal led to."""
+    stored, old = recovered.stored, recovered.partitions
+    states: dict[str, dict[Key, bytes]] = {}
+    for name, each in stored.items():
+        changes = as_states(old[name].engine.take_changes()) if name in old else {}
+        recovered.changes |= stored_keys(name, changes)
+        states[name] = {key: state for key, state in (each.states | changes).items() if state is not None}
+        if name in old:  # A misfit that the journal has begun afresh would otherwise be overwritten.
+            replaced = [((of, entity), reason) for of, entity, reason in old[name].misfits if (of, entity) in changes]
+            recovered.unfit += [(key, each.states[key], reason) for key, reason in replaced] + old[name].faulty
+    entities = {key: state for each in states.values() for key, state in each.items() if is_entity(key)}
+    recovered.partitions, splitter = {}, Splitter(config, separate)
+    for name in [MAIN, *sorted(separate)]:
+        source = name if name in stored else MAIN
+        decoders = {key: state for key, state in states[source].items() if not is_entity(key)}
+        own = {key: state for key, state in entities.items() if (key[0] if key[0] in separate else MAIN) == name}
+        checkpoint = stored[source].checkpoint
+        if source in old and name not in failing:
+            checkpoint = Checkpoint(old[source].engine.clock, old[source].engine.catching_up)
+        estimators = config.with_only(members(config.estimators, name, separate))
+        new = recovered.partitions[name] = replay(estimators, StoredPartition(checkpoint, decoders | own))
+        recovered.unfit += [((of, entity), own[of, entity], reason) for of, entity, reason in new.misfits]
+        recovered.changes |= {(of, entity): None for of, entity, _ in new.misfits} | stored_keys(name, dict(decoders))
+        for row in stored[source].rows:
+            if not row.applied or name in failing:
+                messages = row.entry.messages
+                entry = row.entry.with_messages(splitter.split(messages).get(name, []) if source == MAIN else messages)
+                entry.receipts = None  # They go into the new snapshot.
+                number = row.id if name == source else next(recovered.ids)
+                recovered.waiting.append(JournalRow(number, entry, entry.size(), name, applied=False))
+    for name in stored.keys() - recovered.partitions.keys():
+        orphans = [row.entry for row in stored[name].rows if not row.applied and row.entry.messages]
+        reason = f"it was waiting for {name}, which the config no longer has"
+        recovered.unfit += [(_JOURNAL, msgspec.msgpack.encode(entry), reason) for entry in orphans]
 
 
 def read_engine(path: str | PathLike[str], config: Config | None = None) -> Engine:
-    """A copy of the service's engine, also while it runs. Without `config`, under the one that wrote the store."""
+    """A copy of the service's beliefs, also while it runs. Without `config`, under the one that wrote the store."""
     with Store.reading(Path(path)) as store:
         return recover(store, config, KeptConfig.of(config) if config else None).engine

@@ -20,7 +20,12 @@ _STEPS = [
         "CREATE TABLE aside "
         "(id INTEGER PRIMARY KEY, estimator TEXT, entity TEXT, state BLOB NOT NULL, reason TEXT, time REAL)",
     ],
-    [*HISTORY_TABLES],
+    [
+        "ALTER TABLE journal ADD COLUMN partition TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE journal ADD COLUMN applied INTEGER NOT NULL DEFAULT 1",
+        "CREATE TABLE staged (id INTEGER PRIMARY KEY, states BLOB NOT NULL)",
+        *HISTORY_TABLES,
+    ],
 ]
 FORMAT = len(_STEPS)
 

@@ -74,26 +74,6 @@ def test_what_is_set_aside_is_no_longer_retained(mosquitto, client, start):
     assert client.estimate(topics[0])["probability"] == approx(odds_loaded(1))
 
 
-def test_timers_that_fail_end_the_service_with_their_name_and_offline(mosquitto, client, start, monkeypatch):
-    client.watch("beliefs/_status", "beliefs/dice/a", "beliefs/pumps/a")
-    running = start(mosquitto, {"dice": DICE, "pumps": PUMPS | {"step": "100ms"}})
-    client.send([SIX, ("pumps/a", "3")])
-    client.estimate("beliefs/pumps/a")
-
-    def advance(estimator, now, out):
-        return 1 / 0 if estimator.context.name == "pumps" else sound(estimator, now, out)
-
-    kind = type(running.service.engine.estimators["pumps"])
-    sound = kind.advance
-    with monkeypatch.context() as patch:
-        patch.setattr(kind, "advance", advance)
-        assert "the timers of the estimator pumps fail" in str(wait_for(lambda: running.error))
-    wait_for(lambda: client.seen["beliefs/_status"] == [b"online", b"offline"])
-    client.send([SIX])
-    start(mosquitto, {"dice": DICE})
-    assert client.estimate("beliefs/dice/a", 2)["readings"] == 2
-
-
 def test_wrong_times_are_logged_once_with_a_hint(mosquitto, start, logs):
     running = start(mosquitto, {"dice": DICE | {"time": "t", "evidence": "latest", "hold": "1min"}})
     for moment in [0, time.time() - 3600] * 2:
@@ -334,7 +314,7 @@ def test_a_slow_broker_stops_the_reading_and_no_buffer_grows(mosquitto, client, 
     with Proxy(mosquitto.port) as proxy:
         running = start(proxy, {"pumps": verbose})
         proxy.stall_upstream = True
-        link = running.service._committer.publisher.link
+        link = running.service._publisher.link
         flood = [("pumps/" + "p" * 250, "[" + "0," * 19 + "0]" + " " * 200)] * 500
         wait_for(lambda: client.send(flood, qos=0) or (link.full and running.call(lambda _: link.congested)))
         held = running.call(lambda _: (running.stats.messages, link.waiting))

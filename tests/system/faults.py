@@ -20,7 +20,7 @@ from itertools import islice
 from pathlib import Path
 
 from stream.cli.main import main as beliefstream
-from stream.store import durable_engine as ledger
+from stream.store import partition
 from stream.store.recovery import read_engine
 from tests.brokers import Client, Mosquitto, Running, wait_for
 from tests.service.examples import ALL_KINDS, mixed_feed
@@ -34,7 +34,7 @@ def fork_services(config):
     """Runs the service once for each line read. Forking from a warm process puts the time into faults, not imports."""
     import stream.cli.run  # noqa: F401
 
-    ledger._LONGEST_REPLAY = 0.02  # So that kills fall on snapshots too.
+    partition._LONGEST_REPLAY = 0.02  # So that kills fall on snapshots too.
     replay({"estimators": ALL_KINDS}, list(islice(mixed_feed(0), 300))).engine.take_changes()
     for _ in sys.stdin:
         if not (child := os.fork()):

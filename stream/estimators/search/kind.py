@@ -16,6 +16,7 @@ class SearchKind(Kind[SearchConfig]):
     """Where is it, and where do we look next?"""
 
     config_model = SearchConfig
+    slow = True
     views = ("map", "regions", "areas", "routes")
     pools_devices = True
     needs = "no x and y, or lat and lon; `position` can name other fields"

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 
 from stream.config.home_assistant import HomeAssistant
+from stream.estimators.output import Output
 from stream.integrations.home_assistant.discovery import Discovery, Retained
 from stream.readings.messages import Message
 from stream.service.service import Service
@@ -12,7 +13,7 @@ from stream.service.service import Service
 
 @asynccontextmanager
 async def announce(service: Service, settings: HomeAssistant) -> AsyncIterator[None]:
-    """Enter it before the service runs."""
+    """For the service's present config. After a reload, leave it and enter it again."""
     discovery, wanted_again = Discovery(service.config, settings), asyncio.Event()
 
     def send(messages: Iterable[Retained]) -> None:
@@ -36,12 +37,17 @@ async def announce(service: Service, settings: HomeAssistant) -> AsyncIterator[N
                 send(discovery.follow(chunk))
                 await service.drained()
 
-    service.observers.append(lambda out: send(discovery.follow(out.publications)))
-    service.on_connect.append(wanted_again.set)
-    service.listen(discovery.birth_topic, on_status)
-    service.listen(discovery.announcements, on_announcement)
-    task = asyncio.create_task(announce_all())
-    try:
+    def observe(out: Output) -> None:
+        send(discovery.follow(out.publications))
+
+    with ExitStack() as stack:
+        service.observers.append(observe)
+        stack.callback(service.observers.remove, observe)
+        service.on_connect.append(wanted_again.set)
+        stack.callback(service.on_connect.remove, wanted_again.set)
+        stack.callback(service.listen(discovery.birth_topic, on_status))
+        stack.callback(service.listen(discovery.announcements, on_announcement))
+        stack.callback(asyncio.create_task(announce_all()).cancel)
+        if service.ready:
+            wanted_again.set()
         yield
-    finally:
-        task.cancel()

@@ -149,6 +149,9 @@ class SparkplugHost:
         changed, self._changed = sorted(self._changed), set()
         return {key: msgspec.msgpack.encode(self._nodes[key]) for key in changed}
 
+    def save_all(self) -> dict[str, bytes]:
+        return {key: msgspec.msgpack.encode(node) for key, node in self._nodes.items()}
+
     def restore(self, saved: Mapping[str, bytes]) -> None:
         for key, state in saved.items():
             try:

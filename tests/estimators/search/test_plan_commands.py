@@ -10,7 +10,8 @@ from shapely.geometry import shape
 from stream import load_config
 from stream.inference.planning import polylines
 from stream.store.database import Store
-from stream.store.recovery import Entry, KeptConfig
+from stream.store.durable_engine import DurableEngine
+from stream.store.journal import Entry
 from tests.support import START, as_messages, replay, run_command
 
 PLANE = """
@@ -64,11 +65,8 @@ def test_it_plans_on_what_replayed_files_leave():
 
 def test_it_plans_on_the_store_that_a_service_holds_open():
     config, wish = load_config("plane.yaml"), ("plane.yaml", "--start", "0,0", "--distance", 2000)
-    messages = [(each.topic, each.payload, each.time, False) for each in as_messages(WEST_CLEARED)]
     with Store.writing(config.store) as store:
-        with store.transaction():
-            store.set_fact("config", KeptConfig.of(config))
-            store.append(Entry(messages))
+        DurableEngine(store, config).run(Entry(as_messages(WEST_CLEARED)))
         (live,), (prior,) = lines_of(*wish), lines_of(*wish, "--prior")
     assert share_in_the_east(live) > 0.95 and share_in_the_east(prior) < 0.7
 

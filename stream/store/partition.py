@@ -1,0 +1,66 @@
+"""Some of the estimators, with an engine, a journal and snapshots of their own."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from stream.engine.engine import Engine, TimerError
+from stream.store.faults import Outcome, apply_after_fault, apply_screened
+from stream.store.journal import JournalRow
+
+_LONGEST_REPLAY = 1.0  # A snapshot is taken when the journal would take this many seconds to replay.
+_LARGEST_JOURNAL = 16 * 2**20
+_LONGEST_QUEUE = 64 * 2**20
+_SCREENING = 600  # For so many seconds after a fault, messages are tried on a copy first.
+
+
+class Partition:
+    """`apply` and `repair` may run on any one thread at a time. The queue belongs to the thread that commits."""
+
+    def __init__(self, name: str, engine: Engine, rebuild: Callable[[], Engine], waiting: Iterable[JournalRow]) -> None:
+        self.name, self.engine, self._rebuild = name, engine, rebuild
+        self.queue = deque(waiting)
+        """The entries that the engine has yet to see."""
+        self.queued_bytes = sum(row.size for row in self.queue)
+        self.applied = 0
+        """The id of the last entry that it has seen."""
+        self.journal_bytes, self.replay_seconds = 0, 0.0
+        self.due = engine.next_due()
+        self.stopped = False
+        """Whether its timers have failed. Its entries then wait for a restart or a reload."""
+        self._screen_until = -math.inf
+
+    @property
+    def full(self) -> bool:
+        return self.queued_bytes > _LONGEST_QUEUE
+
+    @property
+    def snapshot_due(self) -> bool:
+        return self.replay_seconds > _LONGEST_REPLAY or self.journal_bytes > _LARGEST_JOURNAL
+
+    def apply(self, row: JournalRow) -> Outcome:
+        """If this raises, commit all that came before, and call `repair`."""
+        began = time.thread_time()
+        if time.monotonic() < self._screen_until:
+            outcome = apply_screened(self.engine, row.entry)
+        else:
+            outcome = Outcome(row.entry, row.entry.apply(self.engine), [])
+        self.replay_seconds += time.thread_time() - began
+        return self._note(row, outcome)
+
+    def repair(self, row: JournalRow) -> Outcome:
+        """Rebuilds the engine from the store, and applies the entry without the messages that it fails on."""
+        try:
+            self.engine, outcome = apply_after_fault(self._rebuild, row.entry)
+        except TimerError:
+            self.engine = self._rebuild()
+            raise
+        return self._note(row, outcome)
+
+    def _note(self, row: JournalRow, outcome: Outcome) -> Outcome:
+        self.applied, self.due = row.id, self.engine.next_due()
+        self.journal_bytes += row.size
+        if outcome.faults:
+            self._screen_until = time.monotonic() + _SCREENING
+        return outcome
