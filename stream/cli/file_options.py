@@ -40,7 +40,7 @@ def add_file_options(parser: argparse.ArgumentParser, required: bool = True) -> 
         nargs="+" if required else "*",
         type=Path,
         metavar="FILE",
-        help="recordings, tables, GPX tracks or folders of them; - is standard input",
+        help="recordings, tables, GPX or KML tracks or folders of them; - is standard input",
     )
     add = parser.add_argument_group("reading files").add_argument
     add("--topic", help="the topic of rows and points; {COLUMN} and {file} are filled in (default: the config's)")
@@ -53,6 +53,7 @@ def add_file_options(parser: argparse.ArgumentParser, required: bool = True) -> 
     add("--separator", type=_separator, metavar="CHAR", help="default: the one that the header uses")
     add("--encoding", type=_encoding, metavar="NAME", help="default: UTF-8, or what a byte-order mark says")
     add("--sparse", action="store_true", help="a blank cell means no report, so that a held value stands")
+    add("--untimed", action="store_true", help="credit tracks with no times, or wrong ones, to a target that stays put")
     add("--skip-bad-lines", action="store_true", help="count and pass over damaged lines, rather than stop")
 
 

@@ -11,9 +11,10 @@ from stream.recordings.arrivals import settled
 from stream.recordings.merging import SortedRun, merged
 from stream.recordings.options import ReadOptions
 from stream.recordings.recording import Recording
-from stream.recordings.source import File, open_content
+from stream.recordings.source import Content, File, open_content
 
-_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".gpx"}
+_TRACK_SUFFIXES = {".gpx", ".kml", ".kmz"}
+_SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", *_TRACK_SUFFIXES}
 _KEPT_OPEN = 16
 
 
@@ -22,7 +23,7 @@ class Feed:
 
     def __init__(self, paths: Iterable[Path | str], config: Config, options: ReadOptions | None = None) -> None:
         self.files = [File(path) for given in paths for path in _expand(Path(given))]
-        self._config, self._options = config, options or ReadOptions()
+        self._config, self.options = config, options or ReadOptions()
 
     @property
     def notes(self) -> list[str]:
@@ -48,18 +49,18 @@ class Feed:
 
     def read(self, file: File) -> Generator[list[Message], None, None]:
         """One file's messages in time order. If it has no times at all, they are NaN."""
-        config, options = self._config, self._options
+        config, options = self._config, self.options
         with open_content(file, options.encoding) as content:
             start = content.head.decode(content.encoding, errors="ignore").lstrip()[:1]
             suffixes = {suffix.lower() for suffix in file.path.suffixes[-2:]}
-            if content.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                raise file.error("it is a workbook or a zip archive; save the table as CSV")
-            if start == "<" or ".gpx" in suffixes:
-                from stream.recordings.gpx import read_gpx
+            if holds_tracks(content, file):
+                from stream.recordings.track_messages import read_track_file
 
-                segments = read_gpx(content, file, config, options)
+                segments = read_track_file(content, file, config, options)
                 runs = [next(settled([segment], file)) for segment in segments]
                 yield from merged([SortedRun(points[0].time, points, iter(())) for points in runs], untimed=math.nan)
+            elif content.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                raise file.error("it is a workbook or a zip archive; save the table as CSV")
             elif start in ("{", "") or suffixes & {".jsonl", ".ndjson", ".json"}:
                 yield from settled(Recording(file, config, options).batches(content), file)
             else:
@@ -67,6 +68,11 @@ class Feed:
 
                 yield from read_table(content, file, config, options)
         file.progress = 1.0
+
+
+def holds_tracks(content: Content, file: File) -> bool:
+    is_xml = content.head.decode(content.encoding, errors="ignore").lstrip().startswith("<")
+    return is_xml or any(suffix.lower() in _TRACK_SUFFIXES for suffix in file.path.suffixes[-2:])
 
 
 def _expand(path: Path) -> list[Path]:

@@ -27,6 +27,8 @@ class ReadOptions:
     sparse: bool = False
     """Whether a blank cell means that nothing was reported, rather than that the value is missing."""
     skip_bad_lines: bool = False
+    untimed: bool = False
+    """Whether tracks are credited as lines, whatever their times say."""
     fields: tuple[str, ...] = ()
     """Fields that the caller reads beside the config's own, such as a label."""
 

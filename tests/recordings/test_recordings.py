@@ -128,7 +128,7 @@ def test_gpx_segments_have_their_own_ids_and_come_in_time_order(tmp_path):
     [
         ("<hdop>1.5</hdop>", 7.5),
         ("<fix>none</fix>", -1),
-        ('<hdop>1</hdop><extensions><o:accuracy_horizontal xmlns:o="o">80</o:accuracy_horizontal></extensions>', "80"),
+        ('<hdop>1</hdop><extensions><o:accuracy_horizontal xmlns:o="o">80</o:accuracy_horizontal></extensions>', 80),
     ],
 )
 def test_a_gpx_point_carries_its_accuracy(tmp_path, inside, accuracy):

@@ -58,7 +58,7 @@ class SearchSource(Source):
     """A source whose time is by default the field `time` or `tst`."""
 
     def time_paths(self) -> tuple[str, ...]:
-        return super().time_paths() or ("time", "tst")
+        return super().time_paths() or (("payload.time",) if self.format == "meshtastic" else ("time", "tst"))
 
 
 def refuse_input_keys(source: Source) -> None:
@@ -78,6 +78,16 @@ class Sensor(SearchSource):
     never_worked: BelowOne = 0.0
     terrain: bool = True
     keep_out: Files = Field(default_factory=list)
+
+    def searcher_template(self) -> str | None:
+        """None if the topic names the searcher."""
+        usual = "{searcher}" if "searcher" in self.captures() else "{from}" if self.format == "meshtastic" else None
+        return self.searcher or usual
+
+    def position_paths(self) -> Position:
+        if self.format == "meshtastic" and not self.position.model_fields_set:
+            return Position(lat="payload.latitude_i", lon="payload.longitude_i", scale=1e-7)
+        return self.position
 
     @model_validator(mode="after")
     def _detects_one_way(self) -> Self:

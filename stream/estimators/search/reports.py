@@ -13,7 +13,6 @@ from stream.config.base import first_problem
 from stream.config.search.ground import FARTHEST
 from stream.config.search.motion import Velocity
 from stream.config.search.sensors import Position, Sensor
-from stream.config.source import captures_of
 from stream.errors import UnreadableError
 from stream.estimators.search.drift_history import Vector
 from stream.estimators.search.geometry import Geometry
@@ -25,10 +24,13 @@ _TRUTH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0":
 _LONGEST_NAME = 256
 _FARTHEST_ON_EARTH = 2e7
 _MOST_TOP = 100_000
+_PRECISION_BITS, _METRES_A_MESHTASTIC_UNIT = Field("payload.precision_bits"), 0.0111
 
 
 @dataclass(slots=True)
 class Report:
+    """One sensor's message, with its position on the grid's plane."""
+
     detector: Detector
     searcher: str
     x: float
@@ -67,6 +69,13 @@ def flag(record: dict[str, Any], name: str, default: bool) -> bool:
     return _TRUTH[word]
 
 
+def _is_waypoint(record: dict[str, Any]) -> bool:
+    """OwnTracks and Meshtastic also send places where nobody is. Older Meshtastic firmware types them as positions."""
+    payload = record.get("payload")
+    marked = type(payload) is dict and (record.get("type") == "waypoint" or "locked_to" in payload)
+    return marked or record.get("_type", "location") != "location"
+
+
 class Locator:
     """Finds a position in a record."""
 
@@ -98,15 +107,17 @@ class Locator:
 
 
 class ReportReader:
+    """Reads the records of one sensor."""
+
     def __init__(self, name: str, sensor: Sensor, geometry: Geometry) -> None:
         self.detector = Detector.of(name, sensor, geometry)
         self._geometry = geometry
-        self._locate = Locator(sensor.position, geometry)
+        self._locate = Locator(sensor.position_paths(), geometry)
         self._locate_cell = Locator(Position(), geometry)
         accuracy = sensor.position.accuracy
         self._accuracy = [Field(accuracy)] if accuracy else [Field("acc"), Field("accuracy")]
         self._times = [Field(path) for path in (*sensor.time_paths(), "time")]
-        self._searcher = sensor.searcher or ("{searcher}" if "searcher" in captures_of(sensor.topic or "") else None)
+        self._searcher = sensor.searcher_template()
 
     def read(self, record: Any, topic: str, captures: Mapping[str, str]) -> Report | None:
         """None if the record says nothing of a position."""
@@ -114,7 +125,7 @@ class ReportReader:
             if is_missing(record):
                 return None
             raise _refusal("a sensor's message is a JSON object with x and y, or lat and lon")
-        if record.get("_type", "location") != "location":  # OwnTracks: a waypoint or a region also has lat and lon.
+        if _is_waypoint(record):
             return None
         place = self._locate(record)
         if place is None:
@@ -191,13 +202,16 @@ class ReportReader:
         if record.get("segment") is not None:
             report.segment = text(record["segment"])[-_LONGEST_NAME:]
             if not self._is_timed(record):
-                raise UnreadableError("untimed", "a track point with no time earns nothing: its speed is unknown")
+                raise UnreadableError(
+                    "untimed", "a track point with no time earns nothing; load its file with --untimed"
+                )
 
     def _accuracy_of(self, record: dict[str, Any]) -> float:
         for field in self._accuracy:
             if (accuracy := _amount(field.get(record), field.path, -math.inf, math.inf)) and not math.isnan(accuracy):
                 return accuracy if accuracy > 0 else math.inf  # iOS marks an invalid fix with -1.
-        return 0.0
+        bits = _PRECISION_BITS.get(record)  # Meshtastic blurs a position by keeping only its leading bits.
+        return _METRES_A_MESHTASTIC_UNIT * 2.0 ** (31 - bits) if type(bits) is int and 0 < bits < 32 else 0.0
 
     def _is_timed(self, record: dict[str, Any]) -> bool:
         return any((time := field.get(record)) is not ABSENT and not is_missing(time) for field in self._times)

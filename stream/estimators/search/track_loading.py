@@ -45,18 +45,20 @@ def load_track(search: Search, body: Any, now: float) -> Answer:
         raise refusal(f"one command takes at most {MOST_POINTS:,} points; send the rest under the same `track` name")
     given = read_body(_Track, body)
     detector, fixes = _sweeping_sensor(search, given.sensor), _fixes(search, given)
-    name = given.track or xxhash.xxh64_hexdigest(fixes[:, [X, Y]].tobytes())
-    count = len(fixes)
-    if given.untimed:
-        if search.moves:
-            raise refusal("the target moves, so a track with no times cannot be credited")
-        loaded = any(key[2] == name for key in search.tracks)
-        fixes = fixes[:0] if loaded else _paced(fixes, detector, now)
-        repeated = count * loaded
+    content, count = xxhash.xxh64_hexdigest(fixes.tobytes()), len(fixes)
+    track_id, loaded, mistimed = given.track or content, {key[2] for key in search.tracks}, 0
+    # Each part with no times is a line of its own, and its name goes on after a slash.
+    name = f"{track_id}/{content}" if given.untimed else track_id
+    if given.untimed and search.moves:
+        raise refusal("the target moves, so a track with no times cannot be credited")
+    if loaded & {name, track_id} if given.untimed else any(each.startswith(f"{track_id}/") for each in loaded):
+        fixes, repeated = fixes[:0], count
+    elif given.untimed:
+        fixes, repeated = _paced(fixes, detector, now), 0
     else:
-        _check_times(fixes[:, TIME], now)
+        fixes = fixes[_well_timed(fixes[:, TIME], now)]
         known = _already_credited(search, detector, given.searcher, fixes)
-        fixes, repeated = fixes[~known], int(known.sum())
+        fixes, repeated, mistimed = fixes[~known], int(known.sum()), count - len(fixes)
     reports = [
         (Report(detector, given.searcher, x, y, accuracy=accuracy, segment=name), time)
         for time, x, y, accuracy in fixes.tolist()
@@ -72,11 +74,12 @@ def load_track(search: Search, body: Any, now: float) -> Answer:
         for status, fixes in tally.most_common()
         if status != "swept"
     ]
+    lost += [{"status": "untimed", "fixes": mistimed, "reason": "their times are missing or wrong"}] * bool(mistimed)
     text = f"The track of {given.searcher} has {count:,} points, and adds {gain:.2%} to the chance of success."
     text += f" {min(repeated, count):,} were there already, and count once." * bool(repeated)
     text += "".join(f" {each['fixes']:,} earned nothing: {each['reason']}." for each in lost)
     figures = {"points": count, "repeated": min(repeated, count), "success": gain, "uncredited": lost}
-    return {"text": text, "track": name, "searcher": given.searcher, "sensor": detector.sensor} | figures
+    return {"text": text, "track": track_id, "searcher": given.searcher, "sensor": detector.sensor} | figures
 
 
 def _tally(search: Search, name: str) -> Counter[str]:
@@ -104,16 +107,20 @@ def _fixes(search: Search, given: _Track) -> Floats:
     return np.column_stack([times, x, y, np.where(accuracy < 0, np.inf, np.nan_to_num(accuracy))])
 
 
-def _check_times(times: Floats, now: float) -> None:
-    if np.isnan(times).any():
-        raise refusal(f"the track has points with no time, so its speed is unknown; {_ADVICE}")
-    if times.max() > now + _CLOCK_SLACK or (times.min() < _EARLIEST < now) or times.min() < 0:
-        wrong = float(np.clip(times.max() if times.max() > now else times.min(), 0, 1e11 - 1))
+def _well_timed(times: Floats, now: float) -> Bools:
+    """A few wrong times, as from before a receiver's first fix, are left out. More mean a broken clock."""
+    good: Bools = (times >= (_EARLIEST if now > _EARLIEST else 0)) & (times <= now + _CLOCK_SLACK)
+    if np.isnan(times).mean() >= 0.5:
+        raise refusal(f"a track of {len(times):,} points has no times, so its speed is unknown; {_ADVICE}")
+    if good.mean() <= 0.5:
+        wrong = float(np.clip(np.nanmedian(times[~good]), 0, 1e11 - 1))
         raise refusal(f"the track's clock is wrong, as it says {iso_time(wrong)}; {_ADVICE}")
+    times = times[good]
     if len(times) > 2 and np.ptp(times) == 0:
         raise refusal(f"the track's clock is wrong, as all its points have one time; {_ADVICE}")
     if np.unique(times // LEG, return_counts=True)[1].max() > MOST_FIXES_A_LEG:
         raise refusal(f"a track takes at most {MOST_FIXES_A_LEG} fixes in 2 minutes")
+    return good
 
 
 def _already_credited(search: Search, detector: Detector, searcher: str, fixes: Floats) -> Bools:
