@@ -20,6 +20,11 @@ from stream.inference.chains.durations import count_ages
 
 DEFAULT_WINDOW = 256
 MOST_AGES = 200_000
+MOST_LEARNED_STATES = 8
+_FIRST_STAY = 20
+"""In steps: what a model that learns takes each state to last, until it has seen better."""
+_LONGEST_UNDECIDED = 7200.0
+"""In seconds: a model that learns may have to wait out a long pause before it can end a segment."""
 
 
 def _by_shape(mapping: Any, otherwise: Any) -> WrapValidator:
@@ -94,6 +99,10 @@ class DiscreteConfig(EstimatorConfig):
         """Those between cycles, or none if it reports no cycles."""
         return []
 
+    def learned_inputs(self) -> list[str]:
+        """Those whose likelihoods each entity learns as it runs."""
+        return []
+
     def prior(self) -> Floats:
         weights = np.array([*self.states.values()]) if isinstance(self.states, dict) else np.ones(len(self.states))
         return weights / math.fsum(weights)
@@ -149,6 +158,27 @@ class HmmConfig(DiscreteConfig):
     lateness: DurationOrZero = 5.0
     window: PositiveInt | None = None
     cycle: Cycle | None = None
+    learn: bool = False
+
+    @model_validator(mode="after")
+    def _can_learn(self) -> Self:
+        if not self.learn:
+            return self
+        if not 2 <= len(self.states) <= MOST_LEARNED_STATES:
+            raise Problem(
+                f"`learn` tells apart from 2 to {MOST_LEARNED_STATES} states, not {len(self.states)}", "states"
+            )
+        learned = self.learned_inputs()
+        for position, (name, source) in enumerate(self.inputs.items()):
+            if not position and (name not in learned or not source.weight):
+                cause = "with `learn`, the first input must be one number with some weight, by which the states rise"
+                raise Problem(cause, "inputs", name)
+            if name not in learned and source.is_outline:
+                cause = (
+                    "`learn` finds the numbers of inputs that are one number; give this one's, or let `fit` find them"
+                )
+                raise Problem(cause, "inputs", name)
+        return self
 
     @model_validator(mode="after")
     def _moves_agree(self) -> Self:
@@ -174,7 +204,12 @@ class HmmConfig(DiscreteConfig):
         return self
 
     def rest_states(self) -> list[str]:
-        return self.cycle.rest if self.cycle else []
+        return self.cycle.rest if self.cycle else list(self.names[: self.learn])
+
+    def learned_inputs(self) -> list[str]:
+        if not self.learn:
+            return []
+        return [name for name, one in self.inputs.items() if not (one.is_symbolic or one.fields or one.clock)]
 
     def _check_dwell(self, dwell: Mapping[str, Length | float]) -> None:
         if self.step is None:
@@ -221,6 +256,8 @@ class HmmConfig(DiscreteConfig):
         for state, index in position.items():
             row = self.transitions[state] if self.transitions else self._exits(state)
             leave = 1.0 if self.transitions else (self.step or 1) / self.mean_dwell(state)
+            if self.learn and not self.has_moves and row:
+                leave = 1 / _FIRST_STAY
             matrix[index, index] = 1 - leave
             total = math.fsum(row.values())
             matrix[index, [position[target] for target in row]] = [leave * weight / total for weight in row.values()]
@@ -240,4 +277,6 @@ class HmmConfig(DiscreteConfig):
 
     def window_steps(self) -> int:
         """Paths disagree for as long as a typical length may last, so the default leaves room for that."""
+        if self.learn:
+            return self.window or DEFAULT_WINDOW + math.ceil(_LONGEST_UNDECIDED / (self.step or 1))
         return self.window or DEFAULT_WINDOW + self._ages()

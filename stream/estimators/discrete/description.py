@@ -16,6 +16,10 @@ def describe(config: DiscreteConfig) -> Iterator[str]:
     if isinstance(config, HmmConfig):
         yield f"follows a state that changes. It starts as {states}."
         yield from _moves(config)
+        if learned := config.learned_inputs():
+            given = config.has_moves or not config.inputs[learned[0]].is_outline
+            start = "starting from the numbers here" if given else "with no numbers to start from"
+            yield f"Each entity learns its own levels and durations, {start}. The states rise with {learned[0]}."
     else:
         yield f"weighs fixed explanations. Before any reading it is {states}."
     for name, source in config.sources().items():

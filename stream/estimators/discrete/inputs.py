@@ -1,7 +1,7 @@
 """Turns readings into evidence: each input's value, and how likely it is in each state."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from functools import cached_property
@@ -27,6 +27,9 @@ from stream.readings.messages import Readings
 ABSENT, VALUE, MISSING, OFFLINE, ONLINE = range(5)
 
 _EVERY_ROW = slice(None)
+_LARGEST_LEARNED = 1e30
+_MOST_GUESSED = 60.0
+"""The most evidence that an input gives on numbers that are only where its learning starts."""
 
 
 @dataclass(slots=True)
@@ -48,18 +51,27 @@ class Evidence:
 class _Weigher:
     """One input's readers and likelihood. `own` has the input as it is for entities with numbers of their own."""
 
-    def __init__(self, name: str, config: Input, states: Sequence[str], place: str, own: Mapping[str, Input]) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: Input,
+        states: Sequence[str],
+        place: str,
+        own: Mapping[str, Input],
+        learned: bool = False,
+    ) -> None:
+        self._learned = learned
         self.name, self.weight, self.measures = name, config.weight, config.measures()
         self.rejects = config.unreadable == "reject"
         self.remembers, self.clock = any(measure.remembers for measure in self.measures), config.clock
-        self._own = {entity: _Weigher(name, one, states, place, {}) for entity, one in own.items()}
+        self._own = {entity: _Weigher(name, one, states, place, {}, learned) for entity, one in own.items()}
         self.quiet = np.array([config.silence[state] if config.silence else 0.0 for state in states])
         self._heard = log(1 - self.quiet) if config.silence else None
         self.likelihood: Likelihood | None = None
         self.readers: list[ColumnReader]
         self.lows: Floats
         self.highs: Floats
-        if states and config.is_outline:
+        if states and config.is_outline and not learned:
             raise ConfigError(
                 f"{place} has no likelihood: give it one, or let `beliefstream fit` learn it from history"
             )
@@ -70,7 +82,7 @@ class _Weigher:
             self.likelihood = _table_of_codes(table, len(states)) if states else None
             return
         everything: Floats = np.full((len(self.measures), 1), np.inf)
-        self.likelihood = config.likelihood(states) if states else None
+        self.likelihood = config.likelihood(states) if states and config.family and not config.is_outline else None
         self.lows, self.highs = self.likelihood.plausible() if self.likelihood else (-everything, everything)
         if self._own:
             self.lows = np.hstack([self.lows, *(one.lows for one in self._own.values())])
@@ -78,8 +90,10 @@ class _Weigher:
         if config.family == "lognormal" and config.rate:
             # So that a fall counts as a jump, after which the rate recovers, and not as impossible for ever.
             self.lows = np.maximum(self.lows, math.ulp(0))
+        if learned:  # its numbers are only a first guess, which must not keep the truth out
+            self.lows, self.highs = np.full((1, 1), -_LARGEST_LEARNED), np.full((1, 1), _LARGEST_LEARNED)
         self.readers = [
-            NumberReader(name, measure, lows, highs, config.bins is not None)
+            NumberReader(name, measure, lows, highs, config.bins is not None and not learned)
             for measure, lows, highs in zip(self.measures, self.lows, self.highs, strict=True)
         ]
 
@@ -107,6 +121,9 @@ class _Weigher:
         result = self.likelihood.log_likelihoods(values if self.likelihood.joint else values[:, 0])
         if self._heard is not None:
             result += self._heard
+        if self._learned:
+            result = np.nan_to_num(result)
+            result = np.maximum(result - result.max(axis=1, keepdims=True), -_MOST_GUESSED)
         return result if self.weight == 1 else result * self.weight
 
     def entropy(self) -> Floats:
@@ -154,12 +171,13 @@ class Inputs:
         name: str,
         zone: tzinfo = UTC,
         by_entity: Mapping[str, Mapping[str, Input]] | None = None,
+        learned: Collection[str] = (),
     ) -> None:
         self.names, self._estimator, self._states, self.zone = list(inputs), name, len(states), zone
         self._inputs = []
         for key, source in inputs.items():
             own = {entity: changed[key] for entity, changed in (by_entity or {}).items() if key in changed}
-            self._inputs.append(_Weigher(key, source, states, f"estimators.{name}.inputs.{key}", own))
+            self._inputs.append(_Weigher(key, source, states, f"estimators.{name}.inputs.{key}", own, key in learned))
         self.is_clock = np.array([bool(one.clock) for one in self._inputs])
         self._clocks = [(index, one.clock) for index, one in enumerate(self._inputs) if one.clock]
         self._owners = [index for index, one in enumerate(self._inputs) for _ in one.readers]
@@ -191,7 +209,7 @@ class Inputs:
     @classmethod
     def of(cls, config: DiscreteConfig, name: str, zone: tzinfo) -> Self:
         by_entity = {entity: config.own_inputs(entity) for entity in config.entities}
-        return cls(config.sources(), config.names, name, zone, by_entity)
+        return cls(config.sources(), config.names, name, zone, by_entity, config.learned_inputs())
 
     @cached_property
     def channels(self) -> tuple[tuple[str, str], ...]:

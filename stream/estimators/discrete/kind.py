@@ -59,9 +59,16 @@ class HmmKind(DiscreteKind):
     config_model = HmmConfig
 
     def build(self, context: EstimatorContext) -> Estimator:
-        if isinstance(self.config, HmmConfig) and not self.config.has_moves:
+        assert isinstance(self.config, HmmConfig)
+        if self.config.learn:
+            from stream.estimators.discrete.learner.estimator import LearningEstimator
+
+            return LearningEstimator(self.config, context)
+        if not self.config.has_moves:
             raise ConfigError(
                 f"estimators.{context.name} does not say how its state changes: give `transitions`, or `step` and "
-                "`dwell`, or let `beliefstream fit` learn them from history"
+                "`dwell`, or `learn: true`, or let `beliefstream fit` learn them from history"
             )
-        return super().build(context)
+        from stream.estimators.discrete.hmm import HmmEstimator
+
+        return HmmEstimator(self.config, context)

@@ -23,13 +23,18 @@ from stream.estimators.discrete.online.records import (
 from stream.estimators.discrete.online.table import OnlineModel
 from stream.inference.chains.durations import expand
 from stream.inference.chains.survival import survival
-from stream.inference.chains.transitions import listed_transitions, matrix_transitions
+from stream.inference.chains.transitions import dense_transitions, listed_transitions, matrix_transitions
 
 
 def build_model(config: DiscreteConfig, inputs: Inputs) -> OnlineModel:
     prior, size, rules = config.prior(), len(config.inputs), rules_of(config)
     if not isinstance(config, HmmConfig):
         model = plain_model(prior, inputs=size)
+    elif config.learn:
+        from stream.estimators.discrete.learner.memory import LEARNED_BYTES
+
+        model = plain_model(prior, dense_transitions(config.matrix()), size)
+        model = model._replace(learner=np.zeros(LEARNED_BYTES, np.uint8))
     elif lengths := config.lengths():
         owner, spread, *moves = expand(prior, config.matrix(), lengths)
         model = plain_model(prior, listed_transitions(len(owner), *moves), size)._replace(prior=spread, owner=owner)  # type: ignore[arg-type]
@@ -60,6 +65,7 @@ def rules_of(config: DiscreteConfig) -> Records:
     rules, prior = timing_rules(config), config.prior()
     rules["every"], rules["hysteresis"] = config.publish == "every", config.hysteresis
     rules["confidence"], rules["cycling"] = config.confidence, bool(config.rest_states())
+    rules["learning"] = bool(config.learned_inputs())
     rules["scoring"] = any(alert.abnormal for alert in config.alerts.values())
     if not isinstance(config.threshold, dict):
         rules["threshold"] = config.threshold or 0
@@ -72,8 +78,10 @@ def rules_of(config: DiscreteConfig) -> Records:
 
 def _with_cycle(model: OnlineModel, config: HmmConfig) -> OnlineModel:
     inside = ~np.isin(config.names, config.rest_states())
-    groups, horizons, chances = survival(config.matrix(), config.lengths(), inside, model.owner)
     model.phases[:] = np.where(inside, IN_CYCLE, RESTING)
+    if config.learn:
+        return model
+    groups, horizons, chances = survival(config.matrix(), config.lengths(), inside, model.owner)
     return model._replace(age_groups=groups, horizons=horizons, survival=chances)
 
 

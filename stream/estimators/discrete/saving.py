@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import compress, pairwise, repeat
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 import numpy as np
 import xxhash
 
-from stream.config.discrete import DiscreteConfig
+from stream.config.discrete import DiscreteConfig, HmmConfig
 from stream.estimators.discrete import format1
 from stream.estimators.discrete.inputs import Inputs
 from stream.estimators.discrete.migration import Shape, migrate, reweigh, why_unfit
@@ -37,6 +37,15 @@ class _Saved(msgspec.Struct, array_like=True, gc=False):
     entries: bytes
     rates: bytes
     downtime: tuple[float, float]
+    learned: bytes = b""
+
+
+class SavedBeside(Protocol):
+    """State that is kept outside the kernel's arrays, by slot."""
+
+    def save(self, slot: int) -> bytes: ...
+
+    def restore(self, slot: int, entity: str, saved: bytes) -> None: ...
 
 
 class Group(NamedTuple):
@@ -76,13 +85,18 @@ class Archive:
 
     def __init__(self, store: EntityTable, config: DiscreteConfig, inputs: Inputs) -> None:
         self._store, self._config, self._inputs = store, config, inputs
+        self.learner: SavedBeside | None = None
 
     @cached_property
     def _shape(self) -> Shape:
         store, config, memory, inputs = self._store, self._config, self._store.memory, self._store.memory.inputs
         rules = memory.rules[0]
         timers = rules[["lateness", "window", "every"]].item(), inputs.tolist()
-        chain = [part.tobytes() for part in (memory.silence, memory.prior, *memory.moves)]
+        learns = isinstance(config, HmmConfig) and config.learn
+        moves = (
+            [config.matrix()] if isinstance(config, HmmConfig) and learns else memory.moves
+        )  # a learner rewrites them
+        chain = [part.tobytes() for part in (memory.silence, memory.prior, *moves)]
         choosing = rules[["confidence", "decide_at", "hysteresis"]].item(), config.threshold, config.rest_states()
         dimensions = {name for array in BY_SLOT + BY_ENTRY for name in LAYOUT[array][1][1:]} - _COUNTED
         return Shape(
@@ -94,7 +108,7 @@ class Archive:
             step=float(rules["step"]),
             tracks=store.tracks,
             numbers=xxhash.xxh3_64_intdigest(_encode([timers, chain])),
-            likelihoods=xxhash.xxh3_64_intdigest(repr([config.inputs, config.entities]).encode()),
+            likelihoods=xxhash.xxh3_64_intdigest(repr([config.inputs, config.entities, learns]).encode()),
             display=xxhash.xxh3_64_intdigest(repr([choosing, config.alerts]).encode()),
             alerts=list(config.alerts),
             dimensions={name: store.sizes[name] for name in sorted(dimensions) if store.sizes[name]},
@@ -122,6 +136,7 @@ class Archive:
             *(packing.pack(snapshot, each) for packing, each in zip(self._packings, counts, strict=True)),
             map(self._inputs.save, entities),
             repeat(self._store.memory.rules[["downtime_start", "downtime_end"]][0].item()),
+            map(self.learner.save, slots.tolist()) if self.learner else repeat(b""),
         )
         return [b"%c%b%b" % (FORMAT, xxhash.xxh3_64_digest(body), body) for body in map(_encode, saved)]
 
@@ -157,6 +172,9 @@ class Archive:
         downtime = max([one.downtime for one in saved])
         if downtime[1] > rules["downtime_end"]:
             rules["downtime_start"], rules["downtime_end"] = downtime
+        if self.learner:
+            for slot, entity, one in zip(slots.tolist(), group.entities, saved, strict=True):
+                self.learner.restore(slot, entity, one.learned)
         if self._inputs.stateful:
             for entity, one in zip(group.entities, saved, strict=True):
                 self._inputs.restore(entity, one.rates)

@@ -18,9 +18,13 @@ from stream.readings.messages import Match, Message, Readings
 
 def warm_up(config: DiscreteConfig | None = None) -> None:
     """Those that this config needs, or all."""
+    if config is None or config.learned_inputs():
+        from stream.estimators.discrete.learner.table import warm_up_learner
+
+        warm_up_learner()
     if config is None:
         rules = np.ones(1, RULES)[0]
-        rules["tracks"], rules["confidence"] = 3, 0.5
+        rules["tracks"], rules["confidence"], rules["learning"] = 3, 0.5, False
         _take_a_reading(with_rate=True)
         load_kernels(rules, alerts=1)
     else:

@@ -30,6 +30,8 @@ class _Outcomes:
 
 
 def left_to_fit(config: DiscreteConfig) -> list[str]:
+    if config.learned_inputs():
+        return []
     sources = config.sources()
     unfinished = [f"input {name} has no numbers yet" for name, source in sources.items() if source.is_outline]
     if isinstance(config, HmmConfig) and not config.has_moves:
@@ -39,9 +41,12 @@ def left_to_fit(config: DiscreteConfig) -> list[str]:
 
 def warnings_for(config: DiscreteConfig) -> list[str]:
     """For a config with nothing left to fit."""
-    sources = config.sources()
+    learned = config.learned_inputs()
+    sources = {name: source for name, source in config.sources().items() if name not in learned}
     inputs = [_with_silence(_outcomes(name, source, config.names), config.names) for name, source in sources.items()]
     found = [warning for each in inputs for warning in _about_input(each, config)]
+    if learned:
+        return found
     found += _about_thresholds(config, inputs)
     if isinstance(config, HmmConfig):
         found += _about_moves(config, inputs)

@@ -18,6 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., None])
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _LOADERS: dict[Any, Callable[[], None]] = {}
+_BODIES: dict[Any, Callable[..., None]] = {}
 
 
 def linked(reference: Any) -> Callable[[Function], Function]:
@@ -31,7 +32,7 @@ def linked(reference: Any) -> Callable[[Function], Function]:
 
         def load() -> None:
             if not cell.value:
-                kernel: Any = no_alloc(function)
+                kernel: Any = no_alloc(_BODIES.get(caller, function))
                 kernel.compile(signature.args)
                 compiled = kernel.overloads[signature.args]
                 load.kernel = kernel  # type: ignore[attr-defined]  # owns the machine code
@@ -58,6 +59,11 @@ def linked(reference: Any) -> Callable[[Function], Function]:
         return cast(Function, caller)
 
     return decorate
+
+
+def provide(declared: Function, body: Function) -> None:
+    """Gives a linked function its body from a module that its callers do not import."""
+    _BODIES[declared] = body
 
 
 def load(*functions: Callable[..., None]) -> None:

@@ -27,6 +27,8 @@ _FADING = 0.01
 @optional
 def score_reading(m: Memory, slot: int, time: float) -> None:
     """Scores the reading in hand. One that was rejected is as unusual as can be."""
+    if m.rules[0].learning:
+        return  # the learner sets `abnormality` itself
     entity, state, scored = m.entities[slot], _best_fit(m, slot), 0
     for source in range(len(m.inputs)):
         status, baselines = m.entry_statuses[0, source], m.baselines[slot, source]

@@ -17,6 +17,7 @@ from stream.estimators.discrete.online.lateness import (
     join_tracks,
     place_by_own_time,
 )
+from stream.estimators.discrete.online.learning import learn
 from stream.estimators.discrete.online.lifecycle import clear, finish, take_up_new_config
 from stream.estimators.discrete.online.memory import (
     Memory,
@@ -48,9 +49,11 @@ def load_kernels(rules: np.void, alerts: int) -> None:
     for needed, *functions in (
         (rules["tracks"] > 1, place_by_own_time, find_closing_due, advance_closed_track, join_tracks),
         (rules["timed"], follow_delay),
-        (rules["cycling"], follow_cycle, forecast_remaining),
+        (rules["cycling"], follow_cycle),
+        (rules["cycling"] and not rules["learning"], forecast_remaining),
+        (rules["learning"], learn),
         (alerts, update_alerts),
-        (rules["scoring"], score_reading),
+        (rules["scoring"] and not rules["learning"], score_reading),
         (rules["confidence"] < 1, temper),
         (rules["tracing"], trace),
     ):

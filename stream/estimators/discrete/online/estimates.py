@@ -4,6 +4,7 @@ import math
 
 from stream.estimators.discrete.online.abnormality import score_reading
 from stream.estimators.discrete.online.alerts import update_alerts
+from stream.estimators.discrete.online.learning import SHOW, learn
 from stream.estimators.discrete.online.memory import Memory, copy, optional
 from stream.estimators.discrete.online.records import HELD, MISSING, QUIET, REJECTING, UNKNOWN, VALUE
 from stream.estimators.discrete.online.recursion import is_moving, step_scores, weigh_open_step
@@ -46,13 +47,15 @@ def show(m: Memory, slot: int, time: float, cause: int) -> None:
         return
 
     overturned = _decide(m, slot, as_of)
-    if cause == READING:
+    if cause == READING and not rules.learning:
         _add_surprise(m, slot, overturned and estimate.revision > 0)
     estimate.time, estimate.as_of = max(estimate.time, as_of), as_of
     estimate.decoded, estimate.stale, estimate.revision = decoded, stale, estimate.revision + 1
     copy(probabilities, figures)
     _explain(m, slot, head)
-    if rules.cycling:
+    if rules.learning:
+        learn(m, SHOW, head, int(_shows_open_step(m, head)))
+    elif rules.cycling:
         forecast_remaining(m, slot, _shows_open_step(m, head))
     if rules.scoring and cause == READING:
         score_reading(m, slot, as_of)

@@ -2,6 +2,7 @@
 
 import math
 
+from stream.estimators.discrete.online.learning import WEIGH, learn
 from stream.estimators.discrete.online.memory import Memory, optional, role_of, slot_of
 from stream.estimators.discrete.online.records import (
     ABSENT,
@@ -76,6 +77,8 @@ def _take_value(m: Memory, track: int, entry: int, source: int) -> bool:
     for column in range(rule.first_column, rule.end_column):
         differs |= m.values[track, column] != m.entry_values[entry, column]
         m.values[track, column] = m.entry_values[entry, column]
+    if m.rules[0].learning:
+        learn(m, WEIGH, track, entry * len(m.inputs) + source)
     cumulative = not (rule.latest or m.rules[0].moving)
     for state in range(len(said)):
         said[state] = said[state] + logs[state] if cumulative else logs[state]

@@ -7,6 +7,7 @@ that it will take. The checkpoint takes the front one when no more readings are 
 import math
 
 from stream.estimators.discrete.online.delays import SKEW, overtakes
+from stream.estimators.discrete.online.learning import COPY, learn
 from stream.estimators.discrete.online.memory import Memory, copy, optional
 from stream.estimators.discrete.online.records import CHECKPOINT, CLOSED, HEAD, UNHEARD
 from stream.estimators.discrete.online.stepping import follow, move_to, next_timer, place, step_index
@@ -192,6 +193,8 @@ def _copy_track(m: Memory, source: int, target: int) -> None:
         m.tracks[target].root = m.tracks[target].runs = 0
     else:
         copy_paths(m, source, target)
+    if m.rules[0].learning:
+        learn(m, COPY, source, target)
     copy(m.beliefs[source], m.beliefs[target])
     copy(m.scores[source], m.scores[target])
     copy(m.values[source], m.values[target])

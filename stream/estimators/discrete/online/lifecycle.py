@@ -3,11 +3,13 @@
 import math
 
 from stream.estimators.discrete.online.alerts import update_alerts
+from stream.estimators.discrete.online.cycles import follow_cycle
 from stream.estimators.discrete.online.estimates import OTHER, send, show
 from stream.estimators.discrete.online.evidence import clear_gathered
 from stream.estimators.discrete.online.lateness import join_tracks
+from stream.estimators.discrete.online.learning import REFIT, learn
 from stream.estimators.discrete.online.memory import Memory, closed_track
-from stream.estimators.discrete.online.records import OFFLINE, UNHEARD
+from stream.estimators.discrete.online.records import NO_STATE, OFFLINE, UNHEARD
 from stream.estimators.discrete.online.staleness import end_stale_interval, update_staleness
 from stream.estimators.discrete.online.stepping import close_step, mark_evidence_changed, move_to
 from stream.estimators.discrete.online.survivors import conclude, forget
@@ -66,7 +68,7 @@ def finish(m: Memory, slot: int, clock: float, reset: bool) -> None:
 
 @inlined
 def take_up_new_config(m: Memory, slot: int, clock: float) -> None:
-    """Wakes a track that is asleep, since the new numbers may move it."""
+    """Wakes a track that is asleep, since new numbers or a label may move it."""
     entity, rules = m.entities[slot], m.rules[0]
     entity.clock, entity.changed, entity.reconfigured = clock, True, False
     for track in range(slot * rules.tracks, (slot + 1) * rules.tracks):
@@ -75,4 +77,9 @@ def take_up_new_config(m: Memory, slot: int, clock: float) -> None:
                 move_to(m, track, clock)
             mark_evidence_changed(m, track)
             update_staleness(m, track, m.tracks[track].cursor if rules.step else clock)
+    closed = closed_track(m, slot)
+    if rules.learning:
+        learn(m, REFIT, closed, 0)
+    if rules.cycling and m.tracks[closed].root and m.runs[m.tracks[closed].root].state != NO_STATE:
+        follow_cycle(m, closed, False)
     show(m, slot, clock if rules.tracks == 1 else m.estimates[slot].as_of, OTHER)

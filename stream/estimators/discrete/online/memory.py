@@ -29,7 +29,7 @@ from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.chains.transitions import Transitions, dense_transitions
 from stream.inference.jit.compiled import inlined, internal
 from stream.inference.jit.linking import linked
-from stream.inference.jit.pinning import Reference, pinning
+from stream.inference.jit.pinning import Bytes, Reference, pinning
 
 
 class Memory(NamedTuple):
@@ -51,6 +51,8 @@ class Memory(NamedTuple):
     horizons: Annotated[Floats, "f8", "horizons"]
     survival: Annotated[Floats, "f8", "horizons groups"]
     """The chance that a cycle lasts so many steps more, from each group of substates."""
+    learner: Annotated[Bytes, "u1", "learner"]
+    """Where the learner's own arrays are pinned."""
     blank_entity: Annotated[Records, ENTITY, "one"]
     blank_estimate: Annotated[Records, ESTIMATE, "one"]
     blank_track: Annotated[Records, TRACK, "one"]

@@ -35,4 +35,5 @@ def plain_model(prior: Floats, moves: Transitions | None = None, inputs: int = 1
         age_groups=np.zeros(0, np.int64),
         horizons=np.zeros(0),
         survival=np.zeros((0, 0)),
+        learner=np.zeros(0, np.uint8),
     )

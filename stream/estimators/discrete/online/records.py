@@ -53,7 +53,7 @@ RULES = _record(
     time="downtime_start=-inf downtime_end=-inf",
     f8="step lateness confidence=1 decide_at=inf threshold hysteresis cycle_certainty=0.99",
     i8="window tracks=1 first_state=-1",
-    b1="moving every tracing lingers timed cycling scoring",
+    b1="moving every tracing lingers timed cycling scoring learning",
 )
 """`step` is 0 for a model that steps at each reading. Nobody was listening between `downtime_start` and `downtime_end`.
 

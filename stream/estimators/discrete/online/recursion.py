@@ -7,6 +7,7 @@ scratch arrays, so the same step serves to show an estimate in mid-step and, onc
 import math
 
 from stream.estimators.discrete.online.evidence import EACH, LATEST, add_standing, add_weighted
+from stream.estimators.discrete.online.learning import PREDICT, learn
 from stream.estimators.discrete.online.memory import Memory
 from stream.estimators.discrete.online.records import HELD, NO_VALUE, VALUE
 from stream.inference.arrays import Floats
@@ -73,6 +74,8 @@ def weigh_open_step(m: Memory, track: int, remaining: float) -> None:
                 evidence[state] += gathered[LATEST, state]
         if attempt == 1 or (attempt == 0 and (remaining > 0 or not m.rules[0].step)):
             add_standing(m, track, evidence, m.rules[0].step if attempt else remaining, False)
+        if m.rules[0].learning:
+            learn(m, PREDICT, track, 0)
         if step_belief(m, track):
             return
 

@@ -20,6 +20,7 @@ from stream.estimators.discrete.online.evidence import (
     trace,
 )
 from stream.estimators.discrete.online.gaps import MOST_FOR_POWERS, MOST_REPEATS, linger, log_stay, repeat_step
+from stream.estimators.discrete.online.learning import KEEP, learn
 from stream.estimators.discrete.online.memory import Memory, copy, role_of
 from stream.estimators.discrete.online.records import HEAD, NEVER, NO_STATE, UNHEARD
 from stream.estimators.discrete.online.recursion import is_moving, step_scores, weigh_open_step
@@ -150,6 +151,8 @@ def take_step(m: Memory, track: int, start: float, end: float) -> None:
         stays = m.origins[best] == best and m.leaves[track, best] == state.root
         narrow(m, track, state.steps, rules.window)
         state.path_steady = stays and state.steps - state.oldest < state.steady_steps
+    if rules.learning:
+        learn(m, KEEP, track, 1)
     if rules.cycling:
         follow_cycle(m, track, False)
 
@@ -167,6 +170,8 @@ def _skip(m: Memory, track: int, steps: int) -> None:
         _match_scores(m, track)
     clear_gathered(m, track)
     _skip_paths(m, track, steps)
+    if rules.learning:
+        learn(m, KEEP, track, steps)
     state.steps += steps
     state.index += steps
     state.idle += steps

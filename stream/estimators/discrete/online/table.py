@@ -13,6 +13,7 @@ from stream.estimators.discrete.online.records import CLOSED, TIME_FIELDS, Recor
 from stream.estimators.discrete.online.timers import EVENTS_BY_ALERT, RUNS_BY_STATE
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.chains.transitions import Transitions
+from stream.inference.jit.pinning import Bytes
 
 NONE_RETAINED: Bools = np.zeros(0, np.bool_)
 
@@ -37,6 +38,7 @@ class OnlineModel(NamedTuple):
     age_groups: Ints
     horizons: Floats
     survival: Floats
+    learner: Bytes
 
 
 class EntityTable:

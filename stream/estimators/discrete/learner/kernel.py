@@ -1,0 +1,208 @@
+"""What the online kernel asks of the learner, and what the learner takes from each step."""
+
+import math
+
+from stream.estimators.discrete.learner.bursts import add_burst, add_cycle, fit_cycles
+from stream.estimators.discrete.learner.clusters import add_sample
+from stream.estimators.discrete.learner.faults import SUSPECT, is_unusual, may_learn
+from stream.estimators.discrete.learner.forecast import extend_trace, forecast
+from stream.estimators.discrete.learner.levels import fit_levels, fit_moves, weigh_value
+from stream.estimators.discrete.learner.memory import (
+    PAUSING,
+    RESTING,
+    STARTING,
+    WORKING,
+    Learned,
+    pin_learned,
+    pinned_learned,
+)
+from stream.estimators.discrete.learner.progress import predict, set_moves, steer
+from stream.estimators.discrete.online.learning import COPY, KEEP, PREDICT, REFIT, SHOW, WEIGH
+from stream.estimators.discrete.online.memory import Memory, closed_track, slot_of
+from stream.estimators.discrete.online.records import HELD, IN_CYCLE
+from stream.inference.arrays import Floats
+from stream.inference.chains.filtering import probability_of
+from stream.inference.jit.compiled import inlined, internal, no_alloc
+from stream.inference.jit.pinning import Bytes
+
+CYCLES_TO_TRUST = 2
+_CYCLES_TO_BE_OVERDUE = 8
+_STEPS_BETWEEN_FITS, _UNUSUAL_BETWEEN_FITS = 128, 4
+
+
+@no_alloc
+def install_learned(room: Bytes, own: Learned) -> None:
+    pin_learned(room, own)
+
+
+def learn(m: Memory, task: int, track: int, number: int) -> None:
+    """See `online.learning`."""
+    own: Learned = pinned_learned(m.learner)
+    slot, tracks = slot_of(m, track), m.rules[0].tracks
+    role, state = track - slot * tracks, m.tracks[track]
+    start = state.index * m.rules[0].step if m.rules[0].step else max(state.ended, m.entries[0].time)
+    if task == WEIGH:
+        entry, source = divmod(number, len(m.inputs))
+        _weigh(m, own, track, source, m.entry_logs[entry, source])
+    elif task == PREDICT:
+        own.progress[slot, role].started &= state.steps > 0
+        odds = predict(own, slot, role, m.values[track, 0], start, start + m.rules[0].step, m.evidence)
+        set_moves(own, slot, role, m.moves.chances, m.moves.logs)
+        if not math.isnan(odds):
+            steer(m.beliefs[track], m.moves.chances, m.evidence, own.trial[0].active, odds)
+    elif task == KEEP:
+        now, end = own.trial[0], start + number * m.rules[0].step
+        if not now.blind:
+            now.last_seen, now.last_active = end, end if now.active else now.last_active
+        restless = now.mode in (STARTING, PAUSING) and not now.blind
+        # After a late reading, the closed track takes some steps again.
+        if track == closed_track(m, slot) and (tracks == 1 or start >= own.habits[slot].last_seen):
+            restless |= _learn_from_step(m, own, slot, track, number, start, end)
+        own.progress[slot, role] = now
+        state.belief_steady &= not restless
+    elif task == COPY:
+        own.progress[slot, number - slot * tracks] = own.progress[slot, role]
+    elif task == SHOW:
+        _show(m, own, slot, number > 0)
+    elif task == REFIT:
+        _refit(m, own, slot)
+        _refit_cycles(own, slot, own.habits[slot].last_seen, own.habits[slot].in_cycle)
+
+
+@internal
+def _weigh(m: Memory, own: Learned, track: int, source: int, logs: Floats) -> None:
+    """The config's numbers, which are in `logs` already, serve until every level has been found."""
+    slot = slot_of(m, track)
+    habits, value = own.habits[slot], m.values[track, m.inputs[source].first_column]
+    for learned in range(len(own.sources)):
+        if own.sources[learned] == source and (habits.levels == len(logs) or not (learned or habits.given)):
+            weigh_value(own, slot, learned, value, own.weightings[learned], logs)
+
+
+@inlined
+def _learn_from_step(m: Memory, own: Learned, slot: int, track: int, steps: int, start: float, end: float) -> bool:
+    """Returns whether the model is changing, so that the track must not sleep."""
+    habits, now, before = own.habits[slot], own.trial[0], own.progress[slot, track - slot * m.rules[0].tracks]
+    if not habits.steps:
+        habits.first_seen = habits.last_seen = habits.block_start = start
+    seconds, habits.last_seen = end - max(start, habits.last_seen) if end > start else end - habits.last_seen, end
+    habits.pace += (seconds / steps - habits.pace) / (1 if end > start else max(1, min(habits.steps, 256)))
+    if now.blind:
+        return False
+    habits.steps += steps
+
+    level = int(now.active)
+    for state in range(2, len(own.rests) if now.active else 0):
+        if probability_of(m.beliefs[track, state]) > probability_of(m.beliefs[track, level]):
+            level = state
+    own.counts[slot, level if now.lost else habits.level, level] += 1
+    own.counts[slot, level, level] += steps - 1
+    habits.level = level
+
+    if before.active and (now.lost or not now.active):
+        ended = before.last_seen if now.lost else start
+        add_burst(own, slot, before.since, ended, before.peak, before.partial or now.lost, before.mode == STARTING)
+    in_cycle = not own.rests[level] if own.custom[0] else now.mode != RESTING
+    turned = in_cycle != habits.in_cycle or now.lost
+    if turned:
+        extend_trace(own, slot, 0.0, 0.0, start, True)
+        if own.custom[0] and habits.in_cycle and not now.lost and start > habits.began:
+            add_cycle(own, slot, habits.began, start - habits.began)
+        habits.in_cycle, habits.began = in_cycle, start
+    if turned or (now.mode == RESTING) != (before.mode == RESTING):
+        _refit_cycles(own, slot, start, before.mode == WORKING and now.mode == WORKING and not now.lost)
+    if m.holds[track, 0].status != HELD:
+        return False
+    if extend_trace(own, slot, m.values[track, 0], seconds, end, False) and in_cycle:
+        forecast(own, slot, max(end - habits.began, 1e-3))
+    return _take_sample(m, own, slot, track, steps)
+
+
+@internal
+def _refit_cycles(own: Learned, slot: int, now: float, working: bool) -> None:
+    """Cycles are read in hindsight, so not while one is going on."""
+    if not working:
+        fit_cycles(own, slot, now)
+    forecast(own, slot, 0.0)
+
+
+@inlined
+def _take_sample(m: Memory, own: Learned, slot: int, track: int, steps: int) -> bool:
+    habits, sample, step = own.habits[slot], own.sample, m.rules[0].step
+    for learned in range(len(sample)):
+        source = own.sources[learned]
+        held = m.holds[track, source].status == HELD
+        sample[learned] = m.values[track, m.inputs[source].first_column] if held else math.nan
+    if not habits.clusters:
+        habits.value = habits.base = sample[0]
+        habits.resolution = 1.0
+    if m.holds[track, 0].stamp != habits.stamp or sample[0] != habits.value:
+        habits.stamp, habits.previous, habits.value = m.holds[track, 0].stamp, habits.value, sample[0]
+        units = sample[0] / habits.resolution
+        while abs(units - math.floor(units + 0.5)) > 1e-3 and abs(units) < 1e6 and habits.resolution > 1e-30:
+            habits.resolution, units = habits.resolution / 10, units * 10
+
+    state = 0
+    for other in range(1, len(own.rests)):
+        level = own.levels[slot, other]
+        state = other if level.seen and (sample[0] > level.boundary or not level.slope) else state
+    unusual = is_unusual(own, slot, state)
+    samples = steps * (step / m.inputs[0].independent_after if step and m.inputs[0].latest else 1.0)
+    if may_learn(own, slot, state, unusual, samples):
+        add_sample(own, slot, float(steps))
+        habits.unfitted += steps
+        habits.unusual += steps * unusual
+        if habits.unfitted >= min(_STEPS_BETWEEN_FITS, 4 + habits.steps / 8) or habits.unusual >= _UNUSUAL_BETWEEN_FITS:
+            _refit(m, own, slot)
+            return True
+    return unusual and not habits.faulty
+
+
+@internal
+def _refit(m: Memory, own: Learned, slot: int) -> None:
+    habits, tracks = own.habits[slot], m.rules[0].tracks
+    habits.unfitted = habits.unusual = 0.0
+    if habits.clusters and fit_levels(own, slot):
+        habits.bursts = habits.cycles = habits.cycles_seen = habits.blips = 0
+        habits.faulty, habits.usual_cycle = False, 0.0
+        for state in range(len(own.rests)):
+            own.levels[slot, state].alarm = 0.0
+            for target in range(len(own.rests)):
+                own.counts[slot, state, target] = 0.0
+        for role in range(tracks):
+            own.progress[slot, role].partial = True
+    fit_moves(own, slot)
+    for track in range(slot * tracks, (slot + 1) * tracks):
+        for source in range(len(m.inputs)):
+            if m.holds[track, source].status == HELD:
+                _weigh(m, own, track, source, m.said[track, source])
+
+
+@inlined
+def _show(m: Memory, own: Learned, slot: int, in_open_step: bool) -> None:
+    habits, estimate = own.habits[slot], m.estimates[slot]
+    now = own.trial[0] if in_open_step else own.progress[slot, 0]
+    estimate.learning = habits.levels < len(own.rests) or habits.cycles_seen < CYCLES_TO_TRUST
+    estimate.surprise = 0.0
+    for state in range(len(own.rests)):
+        estimate.surprise = max(estimate.surprise, own.levels[slot, state].alarm / SUSPECT)
+
+    in_cycle = m.phases[estimate.state] == IN_CYCLE
+    began = (habits.began if habits.in_cycle else estimate.time) if own.custom[0] else now.began
+    elapsed = estimate.time - began
+    estimate.remaining_low, estimate.remaining_median, estimate.remaining_high = 0.0, -1.0, 0.0
+    if in_cycle and habits.median and not now.partial and (habits.cycles or elapsed < habits.high):
+        # In a quiet spell that is likelier the end than a pause, the cycle may be over already.
+        going_on = 0.0
+        for state in range(len(own.rests)):
+            going_on += 0.0 if own.rests[state] else m.probabilities[state]
+        estimate.remaining_low = _left(habits.low - elapsed, going_on > 0.9)
+        estimate.remaining_median = _left(habits.median - elapsed, going_on > 0.5)
+        estimate.remaining_high = _left(habits.high - elapsed, going_on > 0.1)
+    overdue = in_cycle and habits.cycles >= _CYCLES_TO_BE_OVERDUE and elapsed > habits.overdue and not now.blind
+    m.entities[slot].abnormality = 1e6 if habits.faulty or overdue else 0.0
+
+
+@inlined
+def _left(seconds: float, going_on: bool) -> float:
+    return float(max(0, math.floor(seconds + 0.5))) if going_on else 0.0
