@@ -76,12 +76,12 @@ def _replayed(args: argparse.Namespace, config: Config) -> Engine:
 
 
 def _stored(config: Config, name: str) -> Engine:
+    from stream.config.packed import PackedConfig
     from stream.store.database import Store
-    from stream.store.kept_config import KeptConfig
     from stream.store.recovery import recover
 
     with Store.reading(config.store) as store:
-        recovered = recover(store, config, KeptConfig.of(config))
+        recovered = recover(store, config, PackedConfig.of(config))
     for (estimator, entity), _, reason in recovered.unfit:
         if estimator == name:
             raise BeliefstreamError(f"the stored {name}/{entity} does not fit this config: {reason}; try --prior")

@@ -1,5 +1,7 @@
 """A config packed with the files that it names, to keep in a store or send to another machine."""
 
+import tempfile
+import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -32,12 +34,15 @@ class PackedConfig(msgspec.Struct):
         settings: dict[str, Any] = _renamed(msgspec.msgpack.decode(self.settings), names)
         return settings
 
-    def unpack(self, folder: Path, name: str) -> Config:
-        """Writes the files to the folder, which must last as long as the config is in use."""
-        copies = {file: f"{number}{Path(file).suffix}" for number, file in enumerate(self.files)}
-        for file, content in self.files.items():
-            (folder / copies[file]).write_bytes(content)
-        return parse_config(self.with_names(copies), folder, name=name)
+    def config(self) -> Config:
+        """Its files are written to a folder that lasts as long as it does."""
+        folder = tempfile.TemporaryDirectory()
+        copies = {name: f"{number}{Path(name).suffix}" for number, name in enumerate(self.files)}
+        for name, content in self.files.items():
+            Path(folder.name, copies[name]).write_bytes(content)
+        config = parse_config(self.with_names(copies), folder.name, name="the config kept in the store")
+        weakref.finalize(config, folder.cleanup)
+        return config
 
 
 def _texts(value: Any) -> Iterator[str]:

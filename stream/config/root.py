@@ -62,6 +62,8 @@ def _not_empty(estimators: Any) -> Any:
 
 
 class Config(Model):
+    """A whole deployment. `load_config` and `parse_config` make one."""
+
     broker: Broker = Field(default="mqtt://localhost:1883", validate_default=True)
     prefix: PlainTopic = "beliefs"
     instance: TopicLevel | None = None

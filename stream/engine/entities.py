@@ -22,7 +22,7 @@ from stream.errors import UnreadableError, refusal, suggestion
 from stream.estimators.base import EstimatorContext
 from stream.estimators.kinds import kind_of
 from stream.estimators.output import Output, Rejection
-from stream.readings.messages import Readings, Row
+from stream.readings.messages import Message, Readings, Row
 from stream.readings.repeats import Repeats
 from stream.readings.router import latest_arrival
 from stream.readings.sources import Selector
@@ -125,14 +125,10 @@ class EntityRegistry:
     def _admit(self, readings: Readings, out: Output) -> None:
         """Takes in readings among which are strangers', with room for them all."""
         known, names = self.estimator.entities, readings.entities
-        strangers: dict[str, list[int]] = {}
-        for row, name in enumerate(names):
-            if name not in known:
-                strangers.setdefault(name, []).append(row)
-        shared = strangers.pop(EVERY_ENTITY, None)
-        done = set() if shared else self._try_first_messages(readings, strangers, out)
-        self._forget_repeats(strangers)
-        unsure = sorted(row for name, rows in strangers.items() if name not in known for row in rows if row not in done)
+        unknown = [row for row, name in enumerate(names) if name not in known]
+        shared = bool(self._shared) and EVERY_ENTITY in names
+        done = set() if shared else self._try_first_messages(readings, unknown, out)
+        unsure = [row for row in unknown if row not in done and names[row] not in known and names[row] != EVERY_ENTITY]
         starts = self._find_starts(readings, unsure)
         if early := [row for row in unsure if row < starts.get(names[row], math.inf)]:
             self._pass_over(readings.take(early), out)
@@ -152,17 +148,25 @@ class EntityRegistry:
             if name not in known:
                 self._repeats.memories.pop(name, None)
 
-    def _try_first_messages(self, readings: Readings, strangers: Mapping[str, list[int]], out: Output) -> set[int]:
-        """Hands over the first message of each stranger that has no standing readings, and returns its rows."""
-        standing, messages, firsts = self._standing.by_entity, readings.messages, list[int]()
-        for name, rows in strangers.items() if EVERY_ENTITY not in standing else ():
-            if name not in standing:
-                own = [row for row in rows if messages[row] is messages[rows[0]]]
-                if all(_may_begin(readings, row) for row in own):
-                    firsts += own
-        if firsts:
-            self._weigh(self._without_repeats(readings.take(sorted(firsts)), out), out)
-        return set(firsts)
+    def _try_first_messages(self, readings: Readings, rows: list[int], out: Output) -> set[int]:
+        """Hands over the first message of each stranger that has no standing readings. Returns the rows dealt with."""
+        standing, names, messages = self._standing.by_entity, readings.entities, readings.messages
+        if EVERY_ENTITY in standing:
+            return set()
+        firsts, left_out, tried, online = dict[str, Message](), set[str](), list[int](), list[int]()
+        for row in rows:
+            name, message = names[row], messages[row]
+            if name not in firsts and readings.matches[row].availability and readings.records[row]:
+                online.append(row)
+            elif firsts.setdefault(name, message) is message:
+                tried.append(row)
+                if name in standing or not _may_begin(readings, row):
+                    left_out.add(name)
+        if tried := [row for row in tried if names[row] not in left_out]:
+            self._weigh(self._without_repeats(readings.take(tried), out), out)
+            self._forget_repeats(firsts)
+        known = self.estimator.entities
+        return {*tried, *(row for row in online if names[row] in known)}
 
     def _find_starts(self, readings: Readings, rows: list[int]) -> dict[str, int]:
         """For each stranger with an acceptable reading among `rows`, where the first message that has one starts."""
@@ -333,9 +337,13 @@ class EntityRegistry:
         known, memories, standing = self.estimator.entities, self._repeats.memories, self._standing.by_entity
         entities = [name for name in names if name in known]
         beliefs = dict(zip(entities, self.estimator.save(entities), strict=True))
-        parts = beliefs.get, memories.get, self._heard_at.get, standing.get
+        kind, heard_at = self._kind, self._heard_at
         return {
-            name: pack(Envelope(STATE_FORMAT, self._kind, *[part(name) for part in parts]))
+            name: pack(
+                Envelope(
+                    STATE_FORMAT, kind, beliefs.get(name), memories.get(name), heard_at.get(name), standing.get(name)
+                )
+            )
             for name in names
             if name in known or name in standing or name in memories
         }

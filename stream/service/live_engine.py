@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import orjson
 
+from stream.config.packed import PackedConfig
 from stream.config.root import Config
 from stream.engine.engine import Engine
 from stream.estimators.base import Estimator
@@ -23,7 +24,6 @@ from stream.service.worker import Worker
 from stream.store.database import Store
 from stream.store.durable_engine import Change, DurableEngine
 from stream.store.journal import MAIN, Entry
-from stream.store.kept_config import KeptConfig
 from stream.store.recovery import Recovered, recover
 
 Result = TypeVar("Result")
@@ -234,13 +234,13 @@ class LiveEngine:
             while not (saving.done() or self._committer.failing):
                 await asyncio.wait([saving], timeout=_PATIENCE_AT_EXIT)
 
-    async def reload(self, config: Config, keeping: KeptConfig) -> None:
+    async def reload(self, config: Config, keeping: PackedConfig) -> None:
         if keeping == self._durable.keeping and not self.stopped:
             self._durable.configure(config)
         else:
             await self._replace(config, keeping)
 
-    async def _replace(self, config: Config, keeping: KeptConfig, isolate: Collection[str] = ()) -> None:
+    async def _replace(self, config: Config, keeping: PackedConfig, isolate: Collection[str] = ()) -> None:
         """Starts the engines afresh from the store, as a restart would. If that fails, they keep their config."""
         async with self._replacing:
             self.open.clear()
@@ -253,7 +253,7 @@ class LiveEngine:
                 await self._recover(self.config, self._durable.keeping, isolate)
                 raise
 
-    async def _recover(self, config: Config, keeping: KeptConfig, isolate: Collection[str]) -> None:
+    async def _recover(self, config: Config, keeping: PackedConfig, isolate: Collection[str]) -> None:
         def read() -> Recovered:
             with Store.reading(self._durable.store.path) as store:
                 return recover(store, config, keeping, isolate)

@@ -14,6 +14,7 @@ from functools import partial
 
 import structlog
 
+from stream.config.packed import PackedConfig
 from stream.config.root import Config
 from stream.estimators.base import Estimator, EstimatorContext
 from stream.estimators.kinds import views_of
@@ -25,7 +26,6 @@ from stream.store.faults import Outcome
 from stream.store.history.changes import Changes
 from stream.store.history.writer import HistoryWriter
 from stream.store.journal import MAIN, Entry, JournalRow
-from stream.store.kept_config import KeptConfig
 from stream.store.outbox import Outbox, must_arrive
 from stream.store.partition import Partition
 from stream.store.recovery import Recovered, rebuild, recover
@@ -62,7 +62,7 @@ class DurableEngine:
         with store.transaction():
             upgraded = store.upgrade()
             self.history = HistoryWriter(store.database, config)
-            recovered = recover(store, config, keeping := KeptConfig.of(config), isolate=())
+            recovered = recover(store, config, keeping := PackedConfig.of(config), isolate=())
             recovered.rewritten |= upgraded
             self._recall(recovered)
             self._write([self.adoption(config, keeping, recovered)])
@@ -78,7 +78,7 @@ class DurableEngine:
         self.history.replayed(recovered.detail)
         self._applied: dict[str, int] = {name: each.last_applied for name, each in recovered.stored.items()}
 
-    def adoption(self, config: Config, keeping: KeptConfig, recovered: Recovered) -> Change:
+    def adoption(self, config: Config, keeping: PackedConfig, recovered: Recovered) -> Change:
         """Makes the store agree with what was recovered, and sets aside what does not fit. `install` comes after it."""
         self._ids = recovered.ids
         returned = self._take_back(recovered) if recovered.rewritten else []
@@ -109,7 +109,7 @@ class DurableEngine:
 
         return Change(reliable=clearings, write=write)
 
-    def install(self, config: Config, keeping: KeptConfig, recovered: Recovered) -> None:
+    def install(self, config: Config, keeping: PackedConfig, recovered: Recovered) -> None:
         self.keeping, self.jobs = keeping, recovered.jobs()
         self.configure(config)
         self.partitions: dict[str, Partition] = {}
@@ -125,7 +125,7 @@ class DurableEngine:
 
     def _clearings(self, config: Config, keys: Iterable[Key], now: float) -> Iterator[Publication]:
         """Nothing will update these entities' retained topics any more, so they must not stand as if current."""
-        kinds = kept.kinds() if (kept := self.store.fact("config", KeptConfig)) else {}
+        kinds = kept.kinds() if (kept := self.store.fact("config", PackedConfig)) else {}
         for estimator, entity in keys:
             context = EstimatorContext.of(config, estimator)
             yield context.publication("estimate", entity, b"", now)

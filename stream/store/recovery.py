@@ -15,6 +15,7 @@ from time import thread_time
 import msgspec
 import structlog
 
+from stream.config.packed import PackedConfig
 from stream.config.root import Config
 from stream.engine.engine import Engine, Mismatch, TimerError
 from stream.errors import ConfigError
@@ -25,7 +26,6 @@ from stream.store.faults import Outcome, apply_after_fault, apply_screened
 from stream.store.history.buffer import Piece
 from stream.store.history.changes import detail_of
 from stream.store.journal import MAIN, Entry, JournalRow
-from stream.store.kept_config import KeptConfig
 from stream.store.snapshots import (
     Checkpoint,
     States,
@@ -126,13 +126,13 @@ def rebuild(path: Path, config: Config, partition: str) -> Engine:
 
 
 def recover(
-    store: Store, config: Config | None, keeping: KeptConfig | None, isolate: Collection[str] | None = None
+    store: Store, config: Config | None, keeping: PackedConfig | None, isolate: Collection[str] | None = None
 ) -> Recovered:
     """The engines as the last commit left them, moved to `config`, whose kept form is `keeping`.
 
     The estimators in `isolate` get partitions of their own, as do the slow kinds. With None there is one engine.
     """
-    kept, stored = store.fact("config", KeptConfig), read_partitions(store)
+    kept, stored = store.fact("config", PackedConfig), read_partitions(store)
     if config is None:
         config, keeping = _kept_config(store, kept), kept
     recovered = Recovered(stored, count(_last_id(stored) + 1))
@@ -154,7 +154,7 @@ def recover(
     return recovered
 
 
-def _kept_config(store: Store, kept: KeptConfig | None) -> Config:
+def _kept_config(store: Store, kept: PackedConfig | None) -> Config:
     if kept is None:
         raise StoreError(f"the store {store.path} is empty")
     try:
@@ -229,4 +229,4 @@ def _move(recovered: Recovered, config: Config, separate: set[str], failing: set
 def read_engine(path: str | PathLike[str], config: Config | None = None) -> Engine:
     """A copy of the service's beliefs, also while it runs. Without `config`, under the one that wrote the store."""
     with Store.reading(Path(path)) as store:
-        return recover(store, config, KeptConfig.of(config) if config else None).engine
+        return recover(store, config, PackedConfig.of(config) if config else None).engine

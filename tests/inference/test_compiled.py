@@ -47,6 +47,20 @@ from stream.inference.jit.compiled import internal
 def plus(x):
     return x + {}
 """
+OVERRUN = """
+import numpy as np
+from stream.inference.jit.compiled import inlined, no_alloc
+
+@inlined
+def fourth(values):
+    return values[3]
+
+@no_alloc
+def outer(values):
+    return fourth(values)
+
+outer(np.zeros(3))
+"""
 READ_ONLY = """
 import tempfile
 
@@ -90,6 +104,18 @@ def test_a_kernel_is_cached_until_its_files_are_damaged_or_a_callee_in_another_f
 def test_a_kernel_runs_without_a_cache(tmp_path, run, before):
     assert run(before=before) == ["compiling", "4"]
     assert not list(tmp_path.glob("**/*.nbi"))
+
+
+def test_bounds_checking_reaches_internal_functions(tmp_path):
+    """Or `make test-bounds` would pass whatever the kernels did."""
+    (tmp_path / "overrun.py").write_text(OVERRUN)
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0"}
+    assert (
+        "IndexError"
+        in subprocess.run(
+            [sys.executable, "overrun.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
+        ).stderr
+    )
 
 
 def test_nothing_is_left_to_load_after_warming():
