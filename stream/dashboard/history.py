@@ -1,166 +1,199 @@
-"""Recent history, in a fixed amount of memory whatever the number of entities.
+"""History over HTTP. What only the engine knows is taken on the event loop, and the store is read on another thread."""
 
-A few entities are followed, each with a trail of its own: the first to appear, which in a home is all of them, and
-those that somebody has opened. For the rest there is one shared log of the latest publications, from which a trail
-is filled in when it is first asked for. Nothing is parsed until somebody looks.
-"""
+import asyncio
+import io
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-from collections import OrderedDict, deque
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import numpy as np
+import orjson
+from aiohttp import web
 
-from stream.config.discrete import DiscreteConfig
-from stream.config.inputs import Input, Measure
 from stream.config.root import Config
-from stream.estimators.output import Output, Publication
-from stream.readings.fields import Field
-from stream.readings.messages import Readings
+from stream.dashboard.listing import Listing
+from stream.dashboard.queries import Answer, Query, choice, chosen_estimators, count, known_estimator, paging
+from stream.dashboard.timeline import bands, estimate_columns, reading_columns
+from stream.estimators.stretches import Unsettled
+from stream.service.service import Service
+from stream.store.database import Store
+from stream.store.history.export import iso_moments
+from stream.store.history.periods import parse_span
+from stream.store.history.reader import HistoryReader, Present, Span, unsettled_of
+from stream.store.history.schema import ALWAYS
+from stream.store.history.timeline import Timeline
+from stream.store.history.totals import ordered_states, total_columns, totals, write_csv
 
-FIRST_FOLLOWED = 96
-FIRST_FOLLOWED_PER_ESTIMATOR = 32
-OPENED_FOLLOWED = 32
-SHARED_BYTES = 16 << 20
-TRAIL_ESTIMATES = 600
-TRAIL_SEGMENTS = 200
-TRAIL_READINGS = 1200
-_BATCH_READINGS = 200
-"""In a flood, only the end of each batch is kept, so that history costs next to nothing when time is short."""
-_TRAIL_BYTES = 256 << 10
-_TRAIL_VALUES = 6000
-_OVERHEAD = 250
-"""About what Python adds to each publication kept."""
-_LONGEST_VALUE = 40
-
-
-class Channel(NamedTuple):
-    """One value that an input takes from a record."""
-
-    name: str
-    input_name: str
-    position: int
-    source: Input
-    measure: Measure
-    field: Field
+_POINTS, _MOST_POINTS = 2000, 20_000
+_FLEET_POINTS, _MOST_FLEET_POINTS = 500, 500_000
+_PAGE, _LARGEST_PAGE = 1000, 10_000
+_MOST_TOTALS = 250_000
+_ENTITIES_AT_ONCE = 500
+_LATEST_SEGMENTS = 200
 
 
-class Trail:
-    def __init__(self, channels: int) -> None:
-        self.estimates: deque[bytes] = deque(maxlen=TRAIL_ESTIMATES)
-        self.segments: deque[bytes] = deque(maxlen=TRAIL_SEGMENTS)
-        self.readings: deque[tuple[Any, ...]] = deque(maxlen=min(TRAIL_READINGS, _TRAIL_VALUES // channels))
-        """The time, the positions of the inputs that the record was for, and a value for each channel."""
+class HistoryViews:
+    """Of posteriors and HMMs. A search keeps its own past, in its ledger."""
 
-    def add(self, publication: Publication) -> None:
-        if publication.kind == "segment":
-            self.segments.append(publication.payload)
-        elif publication.kind != "estimate":
-            return
-        elif not publication.payload:  # it expired, and what follows is another life
-            self.estimates.clear()
-            self.segments.clear()
+    def __init__(self, service: Service, listing: Listing) -> None:
+        self._service, self._listing = service, listing
+
+    def _present(self, estimator: str, entities: Sequence[str]) -> Present:
+        engine = self._service.engine
+        now = max(time.time(), engine.clock) if self._service.connected else engine.clock
+        return Present(now, unsettled_of(engine, estimator, entities, now))
+
+    @contextmanager
+    def _reading(self, present: Present, estimator: str = "") -> Iterator[HistoryReader]:
+        recent = self._service.history.recent(estimator)
+        with Store.reading(self._service.config.store) as store:
+            yield HistoryReader(store.database, present, recent)
+
+    def _span(self, query: Query) -> tuple[int, int]:
+        if not self._service.config.history:
+            raise web.HTTPNotFound(text="the config says `history: false`, so none is kept\n")
+        return parse_span(query.get("from"), query.get("to"), self._service.config.timezone)
+
+    def entity(self, query: Query) -> Answer:
+        config, span, entity = self._service.config, self._span(query), query["entity"]
+        estimator = known_estimator(query["estimator"], config.estimators)
+        present = self._present(estimator, [entity])
+
+        def read() -> dict[str, Any]:
+            with self._reading(present, estimator) as reader:
+                return entity_history(reader, config, estimator, entity, span, query)
+
+        return read
+
+    def latest(self, estimator: str, entity: str, estimates: int) -> Callable[[], dict[str, Any]]:
+        """The period of its last so many estimates."""
+        config, present = self._service.config, self._present(estimator, [entity])
+
+        def read() -> dict[str, Any]:
+            with self._reading(present, estimator) as reader:
+                key, now = (estimator, entity), reader.now
+                believed = reader.detail(estimator, "estimates", entity, ALWAYS, ALWAYS, before=estimates)
+                start = int(believed.block.time[-estimates:][0]) if believed else now
+                read = reader.detail(estimator, "readings", entity, start, ALWAYS)
+                skipped = max(0, reader.count_segments(*key, start, ALWAYS) - _LATEST_SEGMENTS)
+                return {
+                    "estimates": estimate_columns(believed, start, _POINTS),
+                    "readings": reading_columns(read, config.estimators[estimator], start, now, _POINTS),
+                    "segments": _shown(reader.segments(*key, start, ALWAYS, skipped, _LATEST_SEGMENTS)),
+                }
+
+        return read
+
+    def fleet(self, query: Query) -> Answer:
+        """The timelines of one page of the entity list."""
+        config, (first, last) = self._service.config, self._span(query)
+        listed = self._listing.page(self._service.engine, query, "name")
+        estimator, rows = query["estimator"], listed["entities"]
+        points = count(query, "points", _FLEET_POINTS, _MOST_FLEET_POINTS // max(len(rows), 25))
+        present = self._present(estimator, [row["entity"] for row in rows])
+
+        def read() -> dict[str, Any]:
+            with self._reading(present) as reader:
+                beginnings = (reader.beginning(estimator, row["entity"]) for row in rows)
+                start = first or min((at for at in beginnings if at is not None), default=reader.now)
+                end = max(start, min(last, reader.now))
+                for row in rows:
+                    timeline = reader.timeline(estimator, row["entity"], start, end)
+                    states = ordered_states(config, estimator, timeline.states)
+                    row["timeline"] = bands(timeline, states, start, end, points)
+            return listed | dict(zip(("from", "to"), iso_moments([start, end]), strict=True))
+
+        return read
+
+    async def totals(self, query: Query) -> Callable[[], web.Response]:
+        config, span, by = self._service.config, self._span(query), query.get("by", "day")
+        estimators, only = chosen_estimators(query, config.estimators), query.get("entity")
+        as_csv = choice(query, "format", ("json", "csv")) == "csv"
+        now, unsettled = self._present("", []).now, dict[tuple[str, str], Unsettled]()
+        for estimator in estimators:
+            names = [only] if only else list(self._service.engine.estimators[estimator].entities)
+            for start in range(0, len(names), _ENTITIES_AT_ONCE):
+                unsettled |= self._present(estimator, names[start : start + _ENTITIES_AT_ONCE]).unsettled
+                await asyncio.sleep(0)
+
+        def read() -> web.Response:
+            with self._reading(Present(now, unsettled)) as reader:
+                keys = [(name, entity) for name in estimators for entity in ([only] if only else reader.entities(name))]
+                rows = totals(reader, config, keys, by, *span, for_spreadsheet=as_csv, most=_MOST_TOTALS)
+                if not as_csv:
+                    body = orjson.dumps({"columns": total_columns(by), "rows": list(rows)})
+                    return web.Response(body=body, content_type="application/json")
+                write_csv(text := io.StringIO(), total_columns(by), rows)
+            headers = {"Content-Disposition": f'attachment; filename="totals-by-{by}.csv"'}
+            return web.Response(text=text.getvalue(), content_type="text/csv", headers=headers)
+
+        return read
+
+
+def entity_history(
+    reader: HistoryReader, config: Config, estimator: str, entity: str, span: tuple[int, int], query: Query
+) -> dict[str, Any]:
+    """Lists come a page at a time. What is drawn covers the whole period, and comes with the first page."""
+    key = estimator, entity
+    if (beginning := reader.beginning(*key)) is None:
+        raise web.HTTPNotFound(text="there is no history of such an entity\n")
+    start, last = span[0] or min(beginning, span[1]), span[1]
+    end = max(start, min(last, reader.now))
+    settled = reader.count_segments(*key, start, last)
+    runs = [run for run in reader.open_runs(*key) if run.end >= start and run.start <= last]
+    gaps, labels = reader.gaps(*key, start, last).reaching(start, last), reader.labels(*key, start, last)
+    resets = reader.resets(*key, start, last)
+    longest = max(settled + len(runs), reader.count_events(*key, start, last), len(gaps), len(labels), len(resets))
+    shown, pages = paging(query, longest, _PAGE, _LARGEST_PAGE)
+    size = shown.stop - shown.start
+    segments = reader.segments(*key, start, last, shown.start, size)
+    segments += runs[max(0, shown.start - settled) : max(0, shown.stop - settled)]
+    answer = {
+        "estimator": estimator,
+        "entity": entity,
+        **dict(zip(("from", "to", "beginning"), iso_moments([start, end, beginning]), strict=True)),
+        "page": pages["page"],
+        "pages": pages["pages"],
+        "segments": _shown(segments, labels),
+        "events": [orjson.Fragment(event) for event in reader.events(*key, start, last, shown.start, size)],
+        "gaps": [{"start": gap["start"], "end": gap["end"]} for gap in _stretches(gaps, shown)],
+        "labels": _stretches(labels, shown),
+        "resets": iso_moments(resets[shown]),
+    }
+    if shown.start:
+        return answer
+    points, timeline = count(query, "points", _POINTS, _MOST_POINTS), reader.timeline(*key, start, end)
+    # Without a start, it takes in readings from before the first step too.
+    believed, read = (reader.detail(estimator, kind, entity, span[0], last) for kind in ("estimates", "readings"))
+    return answer | {
+        "timeline": bands(timeline, ordered_states(config, estimator, timeline.states), start, end, points),
+        "estimates": estimate_columns(believed, span[0], points),
+        "readings": reading_columns(read, config.estimators.get(estimator), span[0], end, points),
+    }
+
+
+def _stretches(timeline: Timeline, shown: slice) -> list[Mapping[str, str]]:
+    columns = timeline.state[shown].tolist(), iso_moments(timeline.start[shown]), iso_moments(timeline.end[shown])
+    return [{"state": timeline.states[code], "start": a, "end": b} for code, a, b in zip(*columns, strict=True)]
+
+
+def _shown(spans: Sequence[Span], labels: Timeline | None = None) -> list[dict[str, Any]]:
+    """Where a label disagrees with a segment, that part of it takes the label's state."""
+    rows: list[dict[str, Any]] = []
+    for span in spans:
+        row: dict[str, Any] = {"state": span.state, "start": span.start, "end": span.end}
+        row |= {"open": True} if span.exact is None else {"exact": bool(span.exact), "epoch": span.epoch}
+        row |= {"first": span.first, "last": span.last} if span.first else {}
+        if labels and (over := labels.within(span.start, span.end)) and span.start < span.end:
+            parts = Timeline.of([span.start], [span.end], [span.state]).under(over)
+            for start, end, code in np.column_stack([parts.start, parts.end, parts.state]).tolist():
+                state = parts.states[code]
+                corrected = {} if state == span.state else {"labelled": True, "decoded": span.state}
+                rows.append(row | {"state": state, "start": start, "end": end} | corrected)
         else:
-            if len(self.estimates) * len(publication.payload) > _TRAIL_BYTES:
-                self.estimates.popleft()
-            self.estimates.append(publication.payload)
-
-
-class RecentHistory:
-    """Of posteriors and HMMs. A search keeps its own, in its ledger."""
-
-    def __init__(self, config: Config) -> None:
-        self.channels = {
-            name: _channels(each.sources())
-            for name, each in config.estimators.items()
-            if isinstance(each, DiscreteConfig)
-        }
-        self._trails: dict[str, dict[str, Trail]] = {name: {} for name in self.channels}
-        self._first: set[tuple[str, str]] = set()
-        self._opened: OrderedDict[tuple[str, str], None] = OrderedDict()
-        self._shared: deque[tuple[list[Publication], int]] = deque()
-        self._shared_bytes = 0
-
-    def observe(self, out: Output) -> None:
-        trails = self._trails
-        for estimator, readings in out.readings:
-            if estimator in trails:
-                self._follow_first(estimator, readings.entities)
-                self._keep_readings(estimator, readings, out)
-        if publications := [each for each in out.publications if each.estimator in trails]:
-            self._share(publications)
-            for each in [each for each in publications if each.entity in trails[each.estimator]]:
-                if not each.payload:
-                    self._forget(each.estimator, each.entity)
-                elif trail := trails[each.estimator].get(each.entity):
-                    trail.add(each)
-
-    def trail(self, estimator: str, entity: str) -> Trail:
-        """The entity's history. It is followed from now on, until enough others have been opened."""
-        key = estimator, entity
-        if entity not in self._trails[estimator]:
-            trail = self._begin(estimator, entity)
-            for each in [each for batch, _ in self._shared for each in batch if each.entity == entity]:
-                if each.estimator == estimator:
-                    trail.add(each)
-        if key not in self._first:
-            self._opened[key] = None
-            self._opened.move_to_end(key)
-            if len(self._opened) > OPENED_FOLLOWED:
-                self._forget(*next(iter(self._opened)))
-        return self._trails[estimator][entity]
-
-    def _begin(self, estimator: str, entity: str) -> Trail:
-        trail = self._trails[estimator][entity] = Trail(len(self.channels[estimator]))
-        return trail
-
-    def _forget(self, estimator: str, entity: str) -> None:
-        self._trails[estimator].pop(entity, None)
-        self._opened.pop((estimator, entity), None)
-        self._first.discard((estimator, entity))
-
-    def _follow_first(self, estimator: str, entities: list[str]) -> None:
-        trails = self._trails[estimator]
-        room = min(FIRST_FOLLOWED - len(self._first), FIRST_FOLLOWED_PER_ESTIMATOR - len(trails))
-        if room > 0:
-            for entity in [entity for entity in dict.fromkeys(entities) if entity not in trails][:room]:
-                self._first.add((estimator, entity))
-                self._begin(estimator, entity)
-
-    def _share(self, publications: list[Publication]) -> None:
-        size = sum([len(each.payload) for each in publications]) + _OVERHEAD * len(publications)
-        self._shared.append((publications, size))
-        self._shared_bytes += size
-        while self._shared_bytes > SHARED_BYTES:
-            self._shared_bytes -= self._shared.popleft()[1]
-
-    def _keep_readings(self, estimator: str, readings: Readings, out: Output) -> None:
-        trails = self._trails[estimator]
-        rows = [row for row, entity in enumerate(readings.entities) if entity in trails][-_BATCH_READINGS:]
-        if rows and out.rejections:
-            rejected = {(each.topic, each.time) for each in out.rejections if each.estimator == estimator}
-            rows = [row for row in rows if (readings.messages[row].topic, readings.messages[row].time) not in rejected]
-        if not (rows := [row for row in rows if not readings.matches[row].availability]):
-            return
-        records = [readings.records[row] for row in rows]
-        columns = [
-            _small(channel.field.column(records, bare=channel.measure.field is None))
-            for channel in self.channels[estimator]
-        ]
-        sources = [readings.matches[row].sources for row in rows]
-        for row, reading in zip(rows, zip(readings.time[rows].tolist(), sources, *columns, strict=True), strict=True):
-            trails[readings.entities[row]].readings.append(reading)
-
-
-def _channels(inputs: Mapping[str, Input]) -> list[Channel]:
-    return [
-        Channel(f"{name}: {path}" if source.fields else name, name, position, source, measure, Field(path))
-        for position, (name, source) in enumerate(inputs.items())
-        for path, measure in {measure.field or name: measure for measure in source.measures()}.items()
-    ]
-
-
-def _small(values: list[Any]) -> list[Any]:
-    """A payload can be a megabyte, and is not to be kept alive."""
-    return [
-        value[:_LONGEST_VALUE] if type(value) is str else None if type(value) in (dict, list) else value
-        for value in values
-    ]
+            rows.append(row | ({"unobserved": span.unobserved} if span.unobserved else {}))
+    for key in "start", "end":
+        for row, moment in zip(rows, iso_moments([row[key] for row in rows]), strict=True):
+            row[key] = moment
+    return rows

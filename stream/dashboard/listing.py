@@ -1,47 +1,106 @@
-"""One page of the entity list. Sorting works on columns, and only the rows shown become estimates."""
+"""The fleet as it stands: counted, filtered, sorted and paged. That works on columns, and builds few estimates."""
 
+import time
+from bisect import insort
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from stream.dashboard.queries import Query, choice, chosen_estimators, flag, paging
 from stream.engine.engine import Engine
+from stream.estimators.base import Overview
 from stream.inference.arrays import Floats, Ints
+from stream.readings.times import iso_time
+from stream.store.history.reader import natural
 
-ORDERS = ("changed", "uncertain", "name")
-_SHOWN = ("state", "probability", "decision", "success", "readings", "quiet", "offline")
+_FLAGS = ("stale", "learning", "alerts")
+_ORDERS = ("changed", "uncertain", "name", "longest", "state", *_FLAGS)
+_SHOWN = (
+    *("state", "probability", "decision", "success", "readings", "since", "remaining"),
+    *("stale", "learning", "rejecting", "quiet", "offline"),
+)
+_PAGE, _LARGEST_PAGE = 25, 1000
 
 
-def list_entities(
-    engine: Engine, estimators: Sequence[str], search: str, order: str, page: int, size: int
-) -> dict[str, Any]:
-    """Pages count from 1. One past the end gives the last, since entities may expire while somebody looks."""
-    overviews = [engine.estimators[name].overview() for name in estimators]
-    names = list(chain.from_iterable(overview.entities for overview in overviews))
-    owners = np.repeat(np.arange(len(overviews)), [len(overview.entities) for overview in overviews])
-    changed = np.concatenate([overview.changed_at for overview in overviews])
-    uncertainty = np.concatenate([overview.uncertainty for overview in overviews])
+def summary(overview: Overview) -> dict[str, Any]:
+    """A stale entity counts under no state, since its state is not known."""
+    states = _column([overview], "state", -1)[~_column([overview], "stale", False)]
+    counts = np.bincount(states[states >= 0], minlength=len(overview.state_names)).tolist()
+    flags = {name: int(np.count_nonzero(_column([overview], name, 0))) for name in _FLAGS}
+    return {"total": len(overview.entities), "states": dict(zip(overview.state_names, counts, strict=True))} | flags
 
-    rows: Ints = np.arange(len(names))
-    if wanted := search.strip().casefold():
-        rows = np.flatnonzero([wanted in name.casefold() for name in names])
-    pages = max(1, -(-len(rows) // size))
-    page = min(page, pages)
-    if order == "name":
-        ranked = sorted(rows.tolist(), key=names.__getitem__)
-    else:
-        ranked = rows[_largest((changed if order == "changed" else uncertainty)[rows], page * size)].tolist()
 
-    entities = []
-    for row in ranked[(page - 1) * size : page * size]:
-        estimator = estimators[owners[row]]
-        estimate = engine.estimate(estimator, names[row]) or {}
-        entities.append(
-            {"estimator": estimator, "entity": names[row], "changed": changed[row], "uncertainty": uncertainty[row]}
-            | {key: estimate[key] for key in _SHOWN if key in estimate}
-        )
-    return {"total": len(rows), "page": page, "pages": pages, "entities": entities}
+def _column(overviews: Sequence[Overview], name: str, default: float) -> NDArray[Any]:
+    found = ((getattr(each, name), len(each.entities)) for each in overviews)
+    return np.concatenate([np.full(size, default) if column is None else column for column, size in found])
+
+
+class Listing:
+    """Keeps names in natural order between requests, since sorting a large fleet that way is slow."""
+
+    def __init__(self) -> None:
+        self._sorted: list[str] = []
+
+    def page(self, engine: Engine, query: Query, default_order: str = _ORDERS[0]) -> dict[str, Any]:
+        estimators = chosen_estimators(query, engine.estimators)
+        overviews = [engine.estimators[name].overview() for name in estimators]
+        names = list(chain.from_iterable(overview.entities for overview in overviews))
+        owners = np.repeat(np.arange(len(overviews)), [len(overview.entities) for overview in overviews])
+        states = {name: place for place, name in enumerate(dict.fromkeys(s for o in overviews for s in o.state_names))}
+        state, since = _column(overviews, "state", -1), _column(overviews, "since", np.nan)
+        firsts = np.cumsum([0, *(len(each.state_names) for each in overviews)])
+        places = np.array([*(states[name] for each in overviews for name in each.state_names), len(states)])
+        columns = {
+            "changed": np.where(np.isnan(since), _column(overviews, "changed_at", 0), since),
+            "uncertain": _column(overviews, "uncertainty", 0),
+            "state": places[np.where(state < 0, -1, firsts[owners] + state)],
+        } | {name: _column(overviews, name, 0) for name in _FLAGS}
+
+        wanted = np.ones(len(names), np.bool_)
+        if search := query.get("q", "").strip().casefold():
+            wanted &= np.array([search in name.casefold() for name in names], np.bool_)
+        if (chosen := choice(query, "state", states)) is not None:
+            wanted &= columns["state"] == states[chosen]
+        for name in _FLAGS:
+            if (value := flag(query, name)) is not None:
+                wanted &= (columns[name] > 0) == value
+        rows: Ints = np.flatnonzero(wanted)
+        shown, pages = paging(query, len(rows), _PAGE, _LARGEST_PAGE)
+
+        order = choice(query, "sort", _ORDERS) or default_order
+        if order in ("changed", "uncertain", "longest"):
+            values = -columns["changed"] if order == "longest" else columns[order]
+        else:
+            values = -self._ranks(names).astype(np.float64)
+            if order != "name":
+                values += columns[order] * (-1.0 if order == "state" else 1.0) * len(self._sorted)
+        ranked = rows[_largest(-values[rows] if flag(query, "reverse") else values[rows], shown.stop)]
+
+        entities = []
+        for row in ranked[shown].tolist():
+            estimator = estimators[owners[row]]
+            estimate = engine.estimate(estimator, names[row]) or {}
+            entities.append(
+                {"estimator": estimator, "entity": names[row], "changed": columns["changed"][row]}
+                | {"uncertainty": columns["uncertain"][row], "alerts": int(columns["alerts"][row])}
+                | {key: estimate[key] for key in _SHOWN if key in estimate}
+            )
+        return pages | {"entities": entities}
+
+    def _ranks(self, names: list[str]) -> Ints:
+        if len(self._sorted) > 4 * len(names) + 100_000:  # most of them have gone
+            self._sorted = []
+        new = set(names).difference(self._sorted)
+        if len(new) > len(self._sorted) // 32:
+            self._sorted = sorted([*self._sorted, *new], key=natural)
+        else:
+            for name in new:
+                insort(self._sorted, name, key=natural)
+        ranks = dict(zip(self._sorted, range(len(self._sorted)), strict=True))
+        return np.fromiter(map(ranks.__getitem__, names), np.int64, len(names))
 
 
 def _largest(values: Floats, count: int) -> Ints:
@@ -50,3 +109,19 @@ def _largest(values: Floats, count: int) -> Ints:
         return np.argsort(-values, kind="stable")
     candidates = np.flatnonzero(values >= np.partition(values, -count)[-count])
     return candidates[np.argsort(-values[candidates], kind="stable")[:count]]
+
+
+def open_alerts(engine: Engine, query: Query) -> dict[str, Any]:
+    """The newest first."""
+    alerts: list[tuple[float, str, str, str]] = []
+    for name in chosen_estimators(query, engine.estimators):
+        overview = engine.estimators[name].overview()
+        entities = [overview.entities[row] for row in np.flatnonzero(_column([overview], "alerts", 0)).tolist()]
+        for entity, own in zip(entities, engine.estimators[name].unsettled(entities, time.time()), strict=True):
+            alerts += [(-since, name, entity, alert) for alert, since in own.alerts]
+    shown, pages = paging(query, len(alerts), 100, _LARGEST_PAGE)
+    rows = [
+        {"estimator": estimator, "entity": entity, "name": alert, "since": iso_time(-since)}
+        for since, estimator, entity, alert in sorted(alerts)[shown]
+    ]
+    return pages | {"alerts": rows}

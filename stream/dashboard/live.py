@@ -6,8 +6,7 @@ and with the number of viewers, which holds all of them together to a small shar
 """
 
 import asyncio
-import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from aiohttp import web
@@ -26,14 +25,17 @@ class Viewers:
     def __len__(self) -> int:
         return len(self._tasks)
 
-    async def push(self, request: web.Request, build: Callable[[], bytes]) -> web.StreamResponse:
+    async def push(
+        self, request: web.Request, build: Callable[[], Awaitable[tuple[bytes, float]]]
+    ) -> web.StreamResponse:
+        """`build` gives a view, and the processor time that it took."""
         if len(self) >= MOST_VIEWERS:
             raise web.HTTPServiceUnavailable(text=f"There are already {MOST_VIEWERS} live viewers.\n")
-        view, cost = _timed(build)  # before the headers, so that a bad request still gets its status
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
         task = asyncio.current_task()
         self._tasks.add(task)
         try:
+            view, cost = await build()  # before the headers, so that a bad request still gets its status
             with suppress(ConnectionError, TimeoutError):
                 await response.prepare(request)
                 pause = INTERVAL  # the first view also pays for imports and for finding history
@@ -44,22 +46,17 @@ class Viewers:
                         await _write(response, b"event: alive\ndata:\n\n")
                         pause -= _HEARTBEAT
                     await asyncio.sleep(pause)
-                    view, cost = _timed(build)
+                    view, cost = await build()
                     pause = max(INTERVAL, cost * len(self) / _PROCESSOR_SHARE)
         finally:
             self._tasks.discard(task)
-            if request.transport:
+            if request.transport and response.prepared:
                 request.transport.abort()  # closing would wait for the browser to read what is left
         return response
 
     def close(self) -> None:
         for task in filter(None, self._tasks):
             task.cancel()
-
-
-def _timed(build: Callable[[], bytes]) -> tuple[bytes, float]:
-    start = time.thread_time()
-    return build(), time.thread_time() - start
 
 
 async def _write(response: web.StreamResponse, data: bytes) -> None:

@@ -7,8 +7,10 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from stream.dashboard.listing import summary
 from stream.service.service import Service
 from stream.service.stats import Histogram
+from stream.store.history.schema import NO_DATA
 
 # Each is the metric's name, its name in the service's stats, and its help.
 _COUNTERS = (
@@ -29,6 +31,12 @@ _GAUGES = (
     ("set_aside_entities", "set_aside", "Stored entities that no longer fit the config"),
     ("store_bytes", "store_bytes", "The size of the store"),
     ("last_message_timestamp_seconds", "last_message", "When the last message arrived, or 0"),
+)
+_FLEET = (
+    ("entities", "total", "Entities held"),
+    ("stale_entities", "stale", "Entities whose estimate nothing informs"),
+    ("learning_entities", "learning", "Entities whose numbers are not yet to be trusted"),
+    ("alerting_entities", "alerts", "Entities with an open alert"),
 )
 _EVENTS = (
     ("readings", "readings", "Readings accepted"),
@@ -61,10 +69,20 @@ class _ServiceCollector(Collector):
         yield _histogram("batch", "From a batch's first arrival to its publication, for each message", stats.latency)
         yield _histogram("commit", "Writing a batch to the store", stats.commit)
 
-        entities = GaugeMetricFamily("beliefstream_entities", "Entities held", labels=["estimator"])
-        for name, estimator in estimators.items():
-            entities.add_metric([name], len(estimator.entities))
-        yield entities
+        yield GaugeMetricFamily("beliefstream_history_bytes", "History's part of the store", self._service.history.size)
+
+        fleets = {name: summary(estimator.overview()) for name, estimator in estimators.items()}
+        for name, key, meaning in _FLEET:
+            gauge = GaugeMetricFamily(f"beliefstream_{name}", meaning, labels=["estimator"])
+            for each, fleet in fleets.items():
+                gauge.add_metric([each], fleet[key])
+            yield gauge
+        meaning = f"Entities in each state; a stale one counts as {NO_DATA}"
+        by_state = GaugeMetricFamily("beliefstream_entities_by_state", meaning, labels=["estimator", "state"])
+        for each, fleet in fleets.items():
+            for state, number in (fleet["states"] | {NO_DATA: fleet["stale"]}).items() if fleet["states"] else ():
+                by_state.add_metric([each, state], number)
+        yield by_state
         for name, event, meaning in _EVENTS:
             family = CounterMetricFamily(f"beliefstream_{name}", meaning, labels=["estimator"])
             for each in estimators:

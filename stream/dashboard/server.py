@@ -1,12 +1,15 @@
 """The web server: its routes, and its start and end."""
 
+import asyncio
 import errno
 import logging
+import time
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 import structlog
@@ -19,13 +22,18 @@ from stream.config.dashboard import Dashboard
 from stream.dashboard.access import browser_headers, guard
 from stream.dashboard.live import Viewers
 from stream.dashboard.metrics import registry_for
-from stream.dashboard.views import Query, Truth, Views
+from stream.dashboard.queries import Answer, Query
+from stream.dashboard.views import Truth, Views
 from stream.errors import BeliefstreamError
 from stream.service.service import Service
+from stream.store.database import StoreError
 
 _STATIC = Path(__file__).parent / "static"
 # The system's own table of types is not to be trusted: on Windows it may call a script plain text.
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_READERS = 2
+
+Result = TypeVar("Result")
 
 # The error about a malformed request quotes it, and it may hold the token. Its sender is told what was wrong.
 _server_log = logging.getLogger(__name__)
@@ -72,6 +80,7 @@ def _cannot_listen(settings: Dashboard, error: OSError) -> str:
 
 def _application(service: Service, settings: Dashboard, views: Views) -> web.Application:
     viewers, headers = Viewers(), browser_headers(settings)
+    readers = ThreadPoolExecutor(_READERS, "history")
 
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -84,14 +93,26 @@ def _application(service: Service, settings: Dashboard, views: Views) -> web.App
             return web.Response(body=_json(found), content_type="application/json")
         raise web.HTTPNotFound(text="there is no such estimator or entity\n")
 
-    def shown(view: Callable[[Query], dict[str, Any]]) -> Handler:
+    async def build(view: Callable[[Query], Answer], query: Query, more: dict[str, Any]) -> tuple[bytes, float]:
+        answer, cost = _timed(lambda: view(query))
+        if callable(answer):
+            body, rest = await asyncio.wrap_future(readers.submit(_timed, lambda: _json(answer() | more)))
+        else:
+            body, rest = _timed(lambda: _json(answer | more))
+        return body, cost + rest
+
+    def shown(view: Callable[[Query], Answer]) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
             query = {**request.query, **request.match_info}
             if request.method == "GET" and request.headers.get("Accept") == "text/event-stream":
-                return await viewers.push(request, lambda: _json(view(query) | {"health": views.health(query)}))
-            return web.Response(body=_json(view(query)), content_type="application/json")
+                return await viewers.push(request, lambda: build(view, query, {"health": views.health(query)}))
+            return web.Response(body=(await build(view, query, {}))[0], content_type="application/json")
 
         return handle
+
+    async def totals(request: web.Request) -> web.Response:
+        read = await views.history.totals({**request.query, **request.match_info})
+        return await asyncio.wrap_future(readers.submit(read))
 
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(headers)
@@ -99,8 +120,9 @@ def _application(service: Service, settings: Dashboard, views: Views) -> web.App
 
     async def end_streams(_: web.Application) -> None:
         viewers.close()
+        readers.shutdown(wait=False, cancel_futures=True)
 
-    application = web.Application(middlewares=[guard(settings)])
+    application = web.Application(middlewares=[guard(settings), _explained])
     application.on_response_prepare.append(add_headers)
     application.on_shutdown.append(end_streams)
     application.add_routes(
@@ -113,6 +135,12 @@ def _application(service: Service, settings: Dashboard, views: Views) -> web.App
             web.get("/api/estimates", shown(views.entities)),
             web.get("/api/estimates/{estimator:[^/]+}", shown(views.entities)),
             web.get("/api/estimates/{estimator:[^/]+}/{entity:.+}", estimate),
+            web.get("/api/summary", shown(views.summary)),
+            web.get("/api/alerts", shown(views.alerts)),
+            web.get("/api/history/{estimator:[^/]+}", shown(views.history.fleet)),
+            web.get("/api/history/{estimator:[^/]+}/{entity:.+}", shown(views.history.entity)),
+            web.get("/api/totals", totals),
+            web.get("/api/totals/{estimator:[^/]+}", totals),
             web.get("/views/overview", shown(views.overview)),
             web.get("/views/entity", shown(views.entity)),
             web.get("/", _file(_STATIC / "index.html")),
@@ -121,6 +149,21 @@ def _application(service: Service, settings: Dashboard, views: Views) -> web.App
         ]
     )
     return application
+
+
+@web.middleware
+async def _explained(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except StoreError as error:
+        raise web.HTTPServiceUnavailable(text=f"{error}\n") from None
+    except BeliefstreamError as error:
+        raise web.HTTPBadRequest(text=f"{error}\n") from None
+
+
+def _timed(function: Callable[[], Result]) -> tuple[Result, float]:
+    start = time.thread_time()
+    return function(), time.thread_time() - start
 
 
 def _json(value: Any) -> bytes:

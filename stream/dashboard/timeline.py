@@ -1,80 +1,103 @@
-"""What the page draws for one entity of a posterior or an HMM: readings, probabilities and segments over time."""
+"""History as a chart needs it: columns, thinned so that peaks and gaps survive. Times are seconds since the epoch."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import datetime
-from itertools import islice
-from operator import itemgetter
 from typing import Any
 
-import msgspec
 import numpy as np
-import orjson
 
-from stream.config.discrete import DiscreteConfig, PosteriorConfig
-from stream.dashboard.history import Channel, Trail
-from stream.errors import UnreadableError
-from stream.readings.fields import ABSENT, number, symbol
+from stream.config.inputs import Input
+from stream.config.source import EstimatorConfig
+from stream.estimators.discrete.inputs import MISSING, OFFLINE, VALUE
+from stream.inference.arrays import Floats, Ints
+from stream.store.history.blocks import BUCKET, STALE, STATE, likeliest, outstanding
+from stream.store.history.reader import Detail
+from stream.store.history.schema import microseconds
+from stream.store.history.timeline import Timeline
 
-MOST_STATES = 8
-MOST_CHANNELS = 8
-_PREVIEW_ESTIMATES = 100
-_PREVIEW_CHANNELS = 1
-
-
-class _Moment(msgspec.Struct, gc=False):
-    time: datetime
-    probabilities: dict[str, float]
+_ROWS_A_BUCKET = 4
 
 
-_decode_moment = msgspec.json.Decoder(_Moment).decode
+def bands(timeline: Timeline, states: Sequence[str], start: int, end: int, points: int) -> dict[str, Any]:
+    """Each stretch, or if there are more than `points`, each state's share of that many equal parts."""
+    timeline = timeline.within(start, end)
+    if len(timeline) <= points:
+        names = [timeline.states[code] for code in timeline.state.tolist()]
+        return {"thinned": False, "start": timeline.start / 1e6, "end": timeline.end / 1e6, "state": names}
+    edges = np.unique(np.linspace(start, end, points + 1).astype(np.int64))
+    shares = timeline.seconds(edges).T / (np.diff(edges) / 1e6)
+    by_state = {name: np.ascontiguousarray(shares[timeline.states.index(name)].round(4)) for name in states}
+    return {"thinned": True, "edges": edges / 1e6, "shares": by_state}
 
 
-def timeline(
-    config: DiscreteConfig, estimate: dict[str, Any], trail: Trail, channels: Sequence[Channel], preview: bool
-) -> dict[str, Any]:
-    skipped = max(0, len(trail.estimates) - _PREVIEW_ESTIMATES) if preview else 0
-    moments = [*map(_decode_moment, islice(trail.estimates, skipped, None)), msgspec.convert(estimate, _Moment)]
-    times = np.array([moment.time.timestamp() for moment in moments])
-    order = np.argsort(times, kind="stable")
-    probabilities = np.array([list(moment.probabilities.values()) for moment in moments])[order].T
-    # More lines than this cannot be told apart, so those that came closest to being true are kept.
-    shown = np.sort(np.argsort(-(probabilities.max(axis=1) + probabilities[:, -1]), kind="stable")[:MOST_STATES])
-    names = list(estimate["probabilities"])
-    readings = sorted(trail.readings, key=itemgetter(0))
-    # One from before the start is kept, as its value may still have been held.
-    readings = readings[max(0, bisect_left(readings, times.min() - 0.001, key=itemgetter(0)) - 1) :]
+def _drawn(time: Ints, columns: Sequence[Any], start: int, points: int) -> tuple[Ints, bool]:
+    """The rows to send, from the one that stood at `start`, and whether some were left out."""
+    first = int(np.searchsorted(time, start))
+    if first and (first == len(time) or time[first] > start):
+        first -= 1
+    rows = np.arange(first, len(time))
+    if len(rows) <= points:
+        return rows, False
+    begun = max(start, int(time[first]))
+    width = (int(time[-1]) - begun) // max(points // _ROWS_A_BUCKET, 1) + 1
+    return rows[outstanding((time[first:] - begun) // width, [column[first:] for column in columns])], True
+
+
+def estimate_columns(detail: Detail | None, start: int, points: int) -> dict[str, Any]:
+    if detail is None:
+        return {"thinned": False, "time": [], "state": [], "stale": [], "probabilities": {}}
+    block = detail.block
+    shown = likeliest(block).tolist()
+    columns = [np.ascontiguousarray(block.values[:, column]) for column in (0, 1, *shown)]
+    rows, thinned = _drawn(block.time, columns, start, points)
+    block = block.take(rows)
+    states = block.states
     return {
-        "states": [names[state] for state in shown],
-        "decide_at": config.decide_at if isinstance(config, PosteriorConfig) else None,
-        "threshold": config.threshold,
-        "times": times[order].round(3),
-        "probabilities": np.ascontiguousarray(probabilities[shown].round(4)),
-        "segments": [orjson.Fragment(segment) for segment in trail.segments],
-        "channels": [
-            _plotted(channel, [(each[0], each[2 + column]) for each in readings if channel.position in each[1]])
-            for column, channel in enumerate(channels[: _PREVIEW_CHANNELS if preview else MOST_CHANNELS])
-        ],
+        "thinned": thinned or detail.thinned_until > start,
+        "time": block.time / 1e6,
+        "state": [states[code] for code in block.column(STATE).astype(np.int64).tolist()],
+        "stale": block.column(STALE) > 0,
+        "probabilities": {states[column - 2]: np.ascontiguousarray(block.values[:, column]) for column in shown},
     }
 
 
-def _plotted(channel: Channel, readings: list[tuple[float, Any]]) -> dict[str, Any]:
-    """Values as the input reads them. A missing one is null, which breaks the line."""
-    symbols = channel.source.family in ("categorical", None)
-    scale, offset = channel.measure.scale, channel.measure.offset
-    times, values = [], []
-    for time, value in readings:
-        if value is not ABSENT:
-            with suppress(UnreadableError):
-                values.append(symbol(value) if symbols else number(value) * scale + offset)
-                times.append(round(time, 3))
-    return {
-        "name": channel.name,
-        "input": channel.input_name,
-        "symbols": symbols,
-        "held": channel.source.evidence == "latest",
-        "hold": channel.source.hold,
-        "times": times,
-        "values": values,
-    }
+def reading_columns(
+    detail: Detail | None, config: EstimatorConfig | None, start: int, end: int, points: int
+) -> list[dict[str, Any]]:
+    """One for each channel. A null says that from then on there was no value."""
+    if detail is None:
+        return []
+    block, sources, channels = detail.block, config.sources() if config else {}, []
+    for column in [column for column in block.columns if column[0] == "value"]:
+        _, name, channel = column
+        source = sources.get(name)
+        status = block.column(("status", name))
+        rows = (status == VALUE) | (status == MISSING) | (status == OFFLINE)
+        time, values = block.time[rows], block.column(column)[rows]
+        if source and source.hold:
+            time, values = _with_lapses(time, values, microseconds(source.hold), end, detail.thinned_until)
+        drawn, thinned = _drawn(time, [values, np.isnan(values).astype(np.float32)], start, points)
+        words = block.words.get(channel)
+        rate = source.rate if isinstance(source, Input) else None
+        channels.append(
+            {
+                "name": channel if channel == name else f"{name}: {channel}",
+                "input": name,
+                "symbols": words is not None,
+                "held": bool(source and source.evidence == "latest"),
+                "hold": source and source.hold,
+                "rate_per": rate and rate.per,
+                "thinned": thinned or detail.thinned_until > start,
+                "time": time[drawn] / 1e6,
+                "value": values[drawn] if words is None else [words.get(code) for code in values[drawn].tolist()],
+            }
+        )
+    return channels
+
+
+def _with_lapses(time: Ints, values: Floats, hold: int, end: int, thinned_until: int) -> tuple[Ints, Floats]:
+    """Adds a NaN wherever `hold` ran out."""
+    following = np.append(time[1:], end)[: len(time)]
+    # Inside a bucket that was thinned, a long interval is no sign of silence.
+    unknown = (following <= thinned_until) & (time // BUCKET == following // BUCKET)
+    lapses = np.flatnonzero((following - time > hold) & ~unknown & ~np.isnan(values))
+    return np.insert(time, lapses + 1, time[lapses] + hold), np.insert(values, lapses + 1, np.nan)
