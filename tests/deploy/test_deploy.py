@@ -74,7 +74,7 @@ def queries():
     panels = json.loads((DEPLOY / "compose/grafana/beliefstream.json").read_text())["panels"]
     rules = yaml.load(DEPLOY / "compose/prometheus/alerts.yml")["groups"][0]["rules"]
     targets = [target for panel in panels for target in panel["targets"]]
-    return [each["expr"].replace("$__rate_interval", "1m") for each in targets + rules]
+    return [re.sub(r"\$__(rate_interval|range)", "1h", each["expr"]) for each in targets + rules]
 
 
 def test_every_query_names_real_metrics_and_labels(compose):

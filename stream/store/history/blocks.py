@@ -35,6 +35,7 @@ BUCKET = 15 * 60 * 10**6
 MOST_STATES = 16
 
 _CHUNK_ROWS = 2048
+_THINNED_STEPS = 1 << 13
 _COMPRESSION: dict[int, int] = {
     zstd.CompressionParameter.compression_level: 1,
     zstd.CompressionParameter.checksum_flag: 1,
@@ -202,7 +203,11 @@ def likeliest(block: Block) -> Ints:
 def thinned(block: Block) -> Block:
     block = block.take(np.lexsort((block.time, block.entity)))
     groups = block.time // BUCKET * len(block.names) + block.entity
-    columns = [0, 1, *likeliest(block)] if block.columns[0] == STATE else range(len(block.columns))
+    columns = list(range(len(block.columns)))
+    if block.columns[0] == STATE:
+        # A multiple of a power of two has few bits, so it compresses well.
+        block = replace(block, values=np.rint(block.values * _THINNED_STEPS) / _THINNED_STEPS)
+        columns = [0, 1, *likeliest(block)]
     return block.take(outstanding(groups, [np.ascontiguousarray(block.values[:, column]) for column in columns]))
 
 

@@ -9,6 +9,7 @@ import shutil
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 from stream.config.history import History
 from stream.store.history.blocks import Block, chunks_of, joined, opened, thinned
@@ -19,7 +20,7 @@ _DAY = 86_400
 _SPAN_BYTES, _EVENT_BYTES, _CHUNK_BYTES = 80, 200, 700
 """What a row takes in the file, beside a chunk's own data."""
 _CHUNKS_AT_ONCE = 64
-_TURNS = 16
+_TURNS = 3
 """How many steps one commit takes at most to make room, so that intake never waits for long."""
 _SLICES = 8
 """When room is needed, the oldest of this many parts goes."""
@@ -37,8 +38,9 @@ class Retention:
         self._done: tuple[object, ...] = ()
         """The day and settings for which everything too old has been dealt with."""
         self._disk_limit = math.inf
+        """NaN when it is to be looked up again."""
         self._uncommitted = False
-        self._measure()
+        self._load()
 
     @property
     def size(self) -> int:
@@ -47,18 +49,17 @@ class Retention:
     def _one(self, query: str, *parameters: object) -> int:
         return int(self._database.execute(query, parameters).fetchone()[0] or 0)
 
-    def _measure(self) -> None:
-        spans, events = (self._one(f"SELECT count(*) FROM history_{name}") for name in ("spans", "events"))
-        self._row_bytes = spans * _SPAN_BYTES + events * _EVENT_BYTES
-        self._detail_bytes = self._one("SELECT sum(bytes) FROM history_chunks")
+    def _load(self) -> None:
+        self._saved = self._database.execute("SELECT row_bytes, detail_bytes FROM history_counts").fetchone()
+        self._row_bytes: int = self._saved[0]
+        self._detail_bytes: int = self._saved[1]
 
-    def added(self, spans: int, events: int) -> None:
-        """Begins a transaction's accounts."""
+    def begin(self, spans: int, events: int) -> None:
+        """A transaction has added so many rows."""
         if self._uncommitted:
-            self._measure()
+            self._load()
             self._done = ()
-        else:
-            self._row_bytes += spans * _SPAN_BYTES + events * _EVENT_BYTES
+        self._row_bytes += spans * _SPAN_BYTES + events * _EVENT_BYTES
         self._uncommitted = True
 
     def committed(self) -> None:
@@ -75,8 +76,17 @@ class Retention:
         if not thin:
             self._disk_limit = math.nan
 
-    def enforce(self, settings: History) -> None:
-        """Does a bounded part of what is due. Ages count from midnight UTC, so that each day is thinned as one."""
+    def enforce(self, settings: History | Literal[False]) -> None:
+        """Does a bounded part of what is due, and saves the accounts."""
+        if settings:
+            self._age(settings)
+            self._make_room(settings)
+        if self._saved != (sizes := (self._row_bytes, self._detail_bytes)):
+            self._database.execute("UPDATE history_counts SET row_bytes = ?, detail_bytes = ?", sizes)
+            self._saved = sizes
+
+    def _age(self, settings: History) -> None:
+        """Ages count from midnight UTC, so that each day is thinned as one."""
         today = self._clock() // _DAY * _DAY
         if self._done != (today, settings):
             if self._done[:1] != ("thinning",):
@@ -84,6 +94,8 @@ class Retention:
                 self._drop_rows(microseconds(max(today - settings.keep, 0)))
             more = self._thin(microseconds(max(today - settings.readings, 0)))
             self._done = ("thinning",) if more else (today, settings)
+
+    def _make_room(self, settings: History) -> None:
         if math.isnan(self._disk_limit):
             self._disk_limit = self._room_on_disk()
         for _ in range(_TURNS):
@@ -148,5 +160,5 @@ class Retention:
             "(SELECT 1 FROM history_spans s WHERE s.estimator = e.estimator AND s.entity = e.entity)",
             (before,),
         )
-        self._row_bytes -= spans * _SPAN_BYTES + events * _EVENT_BYTES
+        self._row_bytes = max(0, self._row_bytes - spans * _SPAN_BYTES - events * _EVENT_BYTES)
         return bool(spans or events)

@@ -46,8 +46,9 @@ TABLES = [
         start INTEGER, "end" INTEGER, bytes INTEGER, data BLOB NOT NULL)""",
     """CREATE INDEX history_chunks_by_time
         ON history_chunks (estimator, kind, "end", start, first_entity, last_entity, thinned, bytes)""",
-    "CREATE TABLE history_counts (flushes INTEGER NOT NULL)",
-    "INSERT INTO history_counts VALUES (0)",
+    # One row, so that opening the store need not read all of history to learn its size.
+    "CREATE TABLE history_counts (flushes INTEGER NOT NULL, row_bytes INTEGER NOT NULL, detail_bytes INTEGER NOT NULL)",
+    "INSERT INTO history_counts VALUES (0, 0, 0)",
     """CREATE VIEW entities AS
         SELECT estimator, entity, state, since / 1e6 AS since, stale_since / 1e6 AS stale_since
         FROM history_entities WHERE state IS NOT NULL""",

@@ -43,7 +43,7 @@ class Recent:
 
 
 class HistoryWriter:
-    """`prepare` runs beside the engine, and `write`, `flush` and `written` may run on another thread."""
+    """Each call of the engine is prepared, and then written in order. Only `recent` is for other threads."""
 
     def __init__(self, database: sqlite3.Connection, config: Config, clock: Callable[[], float] = time.time) -> None:
         self._database = database
@@ -109,9 +109,8 @@ class HistoryWriter:
         self._insert("history_spans", spans)
         self._insert("history_events", events)
         self._insert("history_entities", list(entities.values()))
-        self._retention.added(len(spans), len(events))
-        if self._settings:
-            self._retention.enforce(self._settings)
+        self._retention.begin(len(spans), len(events))
+        self._retention.enforce(self._settings)
 
     def flush(self) -> None:
         """Inside the transaction that drops journal entries. It must follow a `write` there, if only of nothing."""
@@ -119,8 +118,7 @@ class HistoryWriter:
         for series, block in self._buffer.blocks(_detail(self._writing)):
             self._retention.keep(series, block)
         self._database.execute("UPDATE history_counts SET flushes = ?", (self._flushes + 1,))
-        if self._settings:
-            self._retention.enforce(self._settings)
+        self._retention.enforce(self._settings)
 
     def written(self) -> None:
         """The transaction has been committed."""
