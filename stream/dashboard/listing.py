@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stream.dashboard.queries import Query, choice, chosen_estimators, flag, paging
 from stream.engine.engine import Engine
 from stream.estimators.base import Overview
+from stream.estimators.kinds import headline
 from stream.inference.arrays import Floats, Ints
 from stream.readings.times import iso_time
 from stream.store.history.reader import natural
@@ -86,6 +87,7 @@ class Listing:
             entities.append(
                 {"estimator": estimator, "entity": names[row], "changed": columns["changed"][row]}
                 | {"uncertainty": columns["uncertain"][row], "alerts": int(columns["alerts"][row])}
+                | {"headline": estimate and headline(estimate)._asdict()}
                 | {key: estimate[key] for key in _SHOWN if key in estimate}
             )
         return pages | {"entities": entities}

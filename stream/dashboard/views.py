@@ -12,12 +12,14 @@ from aiohttp import web
 
 from stream.config.dashboard import Dashboard
 from stream.config.discrete import DiscreteConfig
+from stream.config.search import SearchConfig
 from stream.dashboard.health import Health
 from stream.dashboard.history import HistoryViews
 from stream.dashboard.listing import Listing, open_alerts, summary
 from stream.dashboard.problems import Problems
 from stream.dashboard.queries import Answer, Query, chosen_estimators, count, known_estimator, resolved
 from stream.dashboard.search_maps import Box, SearchMaps
+from stream.estimators.kinds import headline
 from stream.estimators.output import Output
 from stream.service.service import Service
 
@@ -93,9 +95,12 @@ class Views:
         estimator = engine.estimators[name]
         detail, truth = estimator.detail(entity), self._truth and self._truth(name, entity)
         drawn = self._about(name) | {"entity": entity, "estimate": estimate, "detail": detail, "truth": truth}
+        drawn["headline"] = headline(estimate)._asdict()
         if isinstance(config, DiscreteConfig):
             latest = self.history.latest(name, entity, _PREVIEW_ESTIMATES if preview else _ESTIMATES)
             return lambda: drawn | _chart(config, estimate, latest(), 1 if preview else _MOST_LINES)
+        if not isinstance(config, SearchConfig):
+            return drawn
         search = cast("SearchEstimator", estimator)
         tiles = self._settings.tiles and self._settings.tiles.model_dump()
         return drawn | {"tiles": tiles, "box": box} | self._maps.draw(search, entity, estimate, detail, box, preview)

@@ -56,7 +56,9 @@ def test_thinning_keeps_each_inputs_ends_and_extremes_in_every_bucket():
 def test_states_keep_their_names_across_configs():
     def estimate(states, state):
         probabilities, one = np.eye(len(states))[[states.index(state)]], np.ones(1, np.int64)
-        return gathered([EstimateColumns("p", states, ["a"], one, one * states.index(state), one < 1, one, probabilities)])
+        return gathered(
+            [EstimateColumns("p", states, ["a"], one, one * states.index(state), one < 1, one, probabilities)]
+        )
 
     block = joined([estimate(("off", "on"), "on"), estimate(("on", "idle", "off"), "off")])
     assert [block.states[int(code)] for code in block.column(STATE)] == ["on", "off"]
