@@ -12,7 +12,6 @@ from aiohttp import web
 
 from stream.config.dashboard import Dashboard
 from stream.config.discrete import DiscreteConfig
-from stream.config.search import SearchConfig
 from stream.dashboard.health import Health
 from stream.dashboard.history import HistoryViews
 from stream.dashboard.listing import Listing, open_alerts, summary
@@ -99,7 +98,7 @@ class Views:
         if isinstance(config, DiscreteConfig):
             latest = self.history.latest(name, entity, _PREVIEW_ESTIMATES if preview else _ESTIMATES)
             return lambda: drawn | _chart(config, estimate, latest(), 1 if preview else _MOST_LINES)
-        if not isinstance(config, SearchConfig):
+        if config.kind != "search":
             return drawn
         search = cast("SearchEstimator", estimator)
         tiles = self._settings.tiles and self._settings.tiles.model_dump()

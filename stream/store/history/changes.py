@@ -34,7 +34,8 @@ class Changes:
 
 
 def detail_of(out: Output) -> list[Piece]:
-    return [piece for piece in (*out.estimates, *out.accepted) if piece.entities]
+    pieces: list[Piece] = [*out.estimates, *out.accepted]
+    return [piece for piece in pieces if piece.entities]
 
 
 class ChangeFinder:

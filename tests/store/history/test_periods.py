@@ -65,4 +65,4 @@ def test_slips_in_the_config(settings, cause):
 
 def test_natural_order():
     names = ["2", "10", "line1/m2", "line1/m10", "Line2", "m01", "m1", "m9", "m010"]
-    assert sorted(reversed(names), key=natural) == names
+    assert sorted(set(names), key=natural) == names
