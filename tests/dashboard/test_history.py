@@ -138,7 +138,7 @@ async def test_reports_and_exports_keep_names_as_text(site, tmp_path):
         assert len(rows) == len(stored) == size
         assert not size or (rows[-1]["entity"], stored[-1][0]) == (f"'{name}", name)
     query = f"SELECT symbol, value, epoch(time) FROM '{tmp_path}/readings.parquet'"
-    assert duckdb.sql(query).fetchone() == ("scrap", None, pytest.approx(time.time(), abs=600))
+    assert duckdb.sql(query).fetchall()[0] == ("scrap", None, pytest.approx(time.time(), abs=600))
     assert "did you mean 'pump'" in run_command("report", config, "--estimator", "pumps", status=2).stderr
 
 

@@ -43,13 +43,13 @@ class ChangeFinder:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._shown: defaultdict[str, dict[str, _Shown]] = defaultdict(dict)
-        self._since: defaultdict[str, dict[str, tuple[int, int | None]]] = defaultdict(dict)
-        """When the state began, and when the staleness did."""
+        self._since: defaultdict[str, dict[str, Row]] = defaultdict(dict)
+        """When the state began and when the staleness did, and the state before with its beginning."""
         self._labels = 0
         rows = database.execute("SELECT * FROM history_entities WHERE state IS NOT NULL")
-        for estimator, entity, state, since, stale_since, epoch in rows:
+        for estimator, entity, state, since, stale_since, epoch, *earlier in rows:
             self._shown[estimator][entity] = state, stale_since is not None, epoch
-            self._since[estimator][entity] = since, stale_since
+            self._since[estimator][entity] = since, stale_since, *earlier
 
     def find(self, out: Output, posteriors: Collection[str]) -> Changes:
         changes = Changes(detail_of(out))
@@ -105,17 +105,17 @@ class ChangeFinder:
                     before = None
                 else:
                     changes.spans.append((estimator, entity, RESET, time, epoch, 0, time, None, 0, None, None))
-            since, stale_since = sinces[entity] if before else (time, None)
+            since, stale_since, *earlier = sinces[entity] if before else (time, None, None, None)
             if before and (state != before[0] or epoch != before[2]):
                 if posterior:
                     self._end_stay(estimator, entity, time, changes)
-                since = max(since, time)
+                earlier, since = [before[0], since], max(since, time)
             stale_since = (stale_since or time) if stale else None
-            shown[entity], sinces[entity] = now, (since, stale_since)
-            changes.entities[estimator, entity] = estimator, entity, state, since, stale_since, epoch
+            shown[entity], sinces[entity] = now, (since, stale_since, *earlier)
+            changes.entities[estimator, entity] = estimator, entity, state, since, stale_since, epoch, *earlier
 
     def _end_stay(self, estimator: str, entity: str, end: int, changes: Changes) -> None:
-        (state, _, epoch), (start, _) = self._shown[estimator][entity], self._since[estimator][entity]
+        (state, _, epoch), (start, *_) = self._shown[estimator][entity], self._since[estimator][entity]
         if start < end:
             changes.spans.append((estimator, entity, SEGMENT, start, epoch, 0, end, state, 0, 1, None))
 
@@ -125,4 +125,4 @@ class ChangeFinder:
                 self._end_stay(estimator, entity, time, changes)
             del self._since[estimator][entity]
             epoch = self._shown[estimator].pop(entity)[2]
-            changes.entities[estimator, entity] = estimator, entity, None, time, None, epoch
+            changes.entities[estimator, entity] = estimator, entity, None, time, None, epoch, None, None

@@ -37,10 +37,10 @@ TABLES = [
     """CREATE TABLE history_events (
         estimator TEXT, entity TEXT, time INTEGER, number INTEGER, payload TEXT NOT NULL,
         PRIMARY KEY (estimator, entity, time, number)) WITHOUT ROWID""",
-    # `state` is null for an entity that has gone, and `since` is then when it went.
+    # The live state, and the one before it. An entity that has gone has neither, and `since` is when it went.
     """CREATE TABLE history_entities (
         estimator TEXT, entity TEXT, state TEXT, since INTEGER NOT NULL, stale_since INTEGER, epoch INTEGER NOT NULL,
-        PRIMARY KEY (estimator, entity)) WITHOUT ROWID""",
+        earlier TEXT, earlier_since INTEGER, PRIMARY KEY (estimator, entity)) WITHOUT ROWID""",
     """CREATE TABLE history_chunks (
         id INTEGER PRIMARY KEY, estimator TEXT, kind TEXT, thinned INTEGER, first_entity TEXT, last_entity TEXT,
         start INTEGER, "end" INTEGER, bytes INTEGER, data BLOB NOT NULL)""",
@@ -69,9 +69,8 @@ TABLES = [
         WITH edges AS (
             SELECT estimator, entity, start AS edge FROM history_spans
             UNION ALL SELECT estimator, entity, "end" FROM history_spans
-            UNION ALL SELECT estimator, entity, since FROM history_entities e WHERE NOT EXISTS (
-                SELECT 1 FROM history_spans s WHERE s.estimator = e.estimator AND s.entity = e.entity
-                AND kind = {SEGMENT} AND s.epoch = e.epoch)
+            UNION ALL SELECT estimator, entity, since FROM history_entities
+            UNION ALL SELECT estimator, entity, earlier_since FROM history_entities WHERE earlier_since IS NOT NULL
             UNION ALL SELECT estimator, entity, stale_since FROM history_entities WHERE stale_since IS NOT NULL
             UNION ALL SELECT estimator, entity, {_NOW} FROM history_entities WHERE state IS NOT NULL),
         pieces AS (
@@ -83,7 +82,7 @@ TABLES = [
                     AND s."end" > p.start ORDER BY s.first DESC, s.epoch DESC LIMIT 1) AS label,
                 {_covering(GAP, 's."end" > p.start')} OR e.stale_since <= p.start AS stale,
                 {_covering(SEGMENT, f'CASE WHEN s."end" > p.start OR {_FOLLOWED} THEN state END')} AS settled,
-                CASE WHEN e.since <= p.start OR {_covering(SEGMENT, "s.epoch")} = e.epoch THEN e.state END AS live
+                CASE WHEN e.since <= p.start THEN e.state WHEN e.earlier_since <= p.start THEN e.earlier END AS live
             FROM pieces p JOIN history_entities e USING (estimator, entity) WHERE p."end" > p.start)
         SELECT estimator, entity, coalesce(label, CASE WHEN stale THEN '{NO_DATA}' END, settled, live) AS state,
             start / 1e6 AS start, "end" / 1e6 AS "end", ("end" - start) / 1e6 AS seconds,

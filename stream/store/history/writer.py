@@ -137,15 +137,19 @@ class HistoryWriter:
         """Inside a transaction. These entities end with nothing settled, so their live state stands for the rest."""
         own = "estimator = :estimator AND entity = :entity"
         ending = [{"estimator": estimator, "entity": entity, "now": microseconds(now)} for estimator, entity in keys]
+        settled = f'SELECT coalesce(max("end"), 0) FROM history_spans WHERE {own} AND kind = {SEGMENT}'
         for statement in (
-            f"""INSERT OR IGNORE INTO history_spans SELECT estimator, entity, {SEGMENT}, coalesce((
-                    SELECT max("end") FROM history_spans s WHERE {own} AND kind = {SEGMENT} AND s.epoch = e.epoch
-                ), since) AS start, epoch, 0, :now, state, 0, 0, NULL
-                FROM history_entities e WHERE {own} AND state IS NOT NULL AND start < :now""",
+            *(
+                f"""INSERT OR IGNORE INTO history_spans
+                SELECT estimator, entity, {SEGMENT}, max({start}, ({settled})) AS start, epoch, 0, {end}, {state},
+                0, 0, NULL FROM history_entities WHERE {own} AND {state} IS NOT NULL AND start < {end}"""
+                for state, start, end in (("earlier", "earlier_since", "since"), ("state", "since", ":now"))
+            ),
             f"""INSERT OR IGNORE INTO history_spans
                 SELECT estimator, entity, {GAP}, stale_since, 0, 0, :now, NULL, 0, NULL, NULL
                 FROM history_entities WHERE {own} AND stale_since < :now""",
-            f"UPDATE history_entities SET state = NULL, since = :now, stale_since = NULL WHERE {own}",
+            f"""UPDATE history_entities
+                SET state = NULL, since = :now, stale_since = NULL, earlier = NULL, earlier_since = NULL WHERE {own}""",
         ):
             self._database.executemany(statement, ending)
         self._finder = ChangeFinder(self._database)

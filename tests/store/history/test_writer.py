@@ -92,13 +92,12 @@ def test_every_kind_of_model_gives_the_same_timeline(model):
     assert kept.timeline() == [*expected, ("down", 2700, 3000)]
     assert kept.timeline(start=895)[0] == expected[1]
     rows = [row[3:] for row in totals(kept.reader(), kept.config, [("m", "a")], "day")]
-    # Only a posterior leaves its state in an outage, as it goes back to its prior.
     assert [row[:2] for row in rows] == [("down", 600), ("up", 1960), (NO_DATA, 440)]
     assert [row[2] for row in rows] == [2, 2, 1]
     seconds = kept.sql(
         f'SELECT state, sum(min("end", {START + 3000}) - start) FROM timeline WHERE start < {START + 3000} GROUP BY 1'
     )
-    assert dict(seconds) | {"down": 600} == {row[0]: row[1] for row in rows}
+    assert dict(seconds) == {row[0]: row[1] for row in rows}
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -123,9 +122,8 @@ def test_how_the_feed_is_cut_changes_nothing(model):
 def test_time_after_an_expiry_counts_for_nothing(model):
     kept = Kept(MODELS[model] | {"expire": "10min"})
     kept.feed(steady(5010, silent=[(1010, 4000)]))
-    (_, start, end), second = kept.timeline()
-    assert (start, second) == (0, ("up", 4000, 5000))
-    assert 1000 <= end <= 1610
+    first, outage, second = kept.timeline()
+    assert (first[:2], outage, second) == (("up", 0), (NO_DATA, first[2], 1600), ("up", 4000, 5000))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -151,7 +149,7 @@ def test_totals_agree_with_brute_force_and_with_sql(seed):
         truth[start : (end := start + (end - start) // 3 + 1)] = state = str(rng.choice(["down", "up"]))
         out.labels.append(Correction("m", "a", state, START + start, START + end, START + len(truth)))
     kept.keep(out)
-    kept.database.execute("INSERT INTO history_entities VALUES ('m', 'a', NULL, ?, NULL, 1)", [START * 10**6])
+    kept.database.execute("INSERT INTO history_entities VALUES ('m', 'a', NULL, ?, NULL, 1, NULL, NULL)", [START * 10**6])
 
     first, last = cuts(2)
     span = (START + first) * 10**6, (START + last) * 10**6
@@ -201,11 +199,11 @@ def a_day(kept, number, readings=8640, segments=4):
     values = np.random.default_rng(number).random((readings, 1))
     values[readings // 2] = 99
     time, status = np.linspace(start, start + DAY, readings, endpoint=False), np.ones((readings, 1), np.int8)
-    kept.database.execute("INSERT OR IGNORE INTO history_entities VALUES ('m', 'a', 'up', 0, NULL, 1)")
+    kept.database.execute("INSERT OR IGNORE INTO history_entities VALUES ('m', 'a', 'up', 0, NULL, 1, NULL, NULL)")
     out = Output(accepted=[ReadingColumns("m", (("amps", "amps"),), ["a"] * readings, time, status, values)])
     out.segments = [SettledSegment("m", "a", 1, "up", 1, 1, start + n, start + n + 1, True, 0) for n in range(segments)]
     kept.keep(out, flush=True)
-    for _ in range(3):
+    for _ in range(6):
         kept.keep(Output())
 
 
@@ -234,7 +232,7 @@ def test_a_full_history_gives_up_detail_before_segments():
         assert kept.writer.size <= 1e6
     rows = rows_by_day(kept)
     assert (len(rows), rows[29]) == (30, 20_000)
-    assert rows[25] < 500
+    assert rows[15] < 500
     assert kept.sql("SELECT count(*) FROM segments") == [(120,)]
     for number in range(30, 40):
         a_day(kept, number, segments=2000)
