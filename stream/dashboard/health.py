@@ -35,7 +35,7 @@ class Health:
         recent = Histogram()
         recent.counts = [new - old for new, old in zip(now.latencies, then.latencies, strict=True)]
         return {
-            "time": time.time(),
+            "time": service.clock.now(),
             "started": stats.started,
             "broker": service.config.broker.url,
             "connected": service.connected,
@@ -52,5 +52,8 @@ class Health:
             "store_errors": stats.store_errors,
             "refused": stats.refused,
             "faults": stats.faults,
+            "reloads": stats.reloads,
+            "failed_reloads": stats.failed_reloads,
+            "stopped": service.engine.stopped,
             "set_aside": stats.set_aside,
         }

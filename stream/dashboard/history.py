@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -41,8 +40,8 @@ class HistoryViews:
 
     def _present(self, estimator: str, entities: Sequence[str]) -> Present:
         engine = self._service.engine
-        now = max(time.time(), engine.clock) if self._service.connected else engine.clock
-        return Present(now, unsettled_of(engine, estimator, entities, now))
+        now = max(self._service.clock.now(), engine.clock) if self._service.connected else engine.clock
+        return Present(now, unsettled_of(engine.estimators, estimator, entities, now))
 
     @contextmanager
     def _reading(self, present: Present, estimator: str = "") -> Iterator[HistoryReader]:
@@ -112,7 +111,8 @@ class HistoryViews:
         as_csv = choice(query, "format", ("json", "csv")) == "csv"
         now, unsettled = self._present("", []).now, dict[tuple[str, str], Unsettled]()
         for estimator in estimators:
-            names = [only] if only else list(self._service.engine.estimators[estimator].entities)
+            held = self._service.engine.estimators.get(estimator)  # A reload may come between two parts.
+            names = [only] if only else list(held.entities if held else ())
             for start in range(0, len(names), _ENTITIES_AT_ONCE):
                 unsettled |= self._present(estimator, names[start : start + _ENTITIES_AT_ONCE]).unsettled
                 await asyncio.sleep(0)

@@ -1,6 +1,5 @@
 """The fleet as it stands: counted, filtered, sorted and paged. That works on columns, and builds few estimates."""
 
-import time
 from bisect import insort
 from collections.abc import Sequence
 from itertools import chain
@@ -10,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.dashboard.queries import Query, choice, chosen_estimators, flag, paging
-from stream.engine.engine import Engine
 from stream.estimators.base import Overview
 from stream.estimators.kinds import headline
 from stream.inference.arrays import Floats, Ints
 from stream.readings.times import iso_time
+from stream.service.live_engine import LiveEngine
 from stream.store.history.reader import natural
 
 _FLAGS = ("stale", "learning", "alerts")
@@ -45,7 +44,7 @@ class Listing:
     def __init__(self) -> None:
         self._sorted: list[str] = []
 
-    def page(self, engine: Engine, query: Query, default_order: str = _ORDERS[0]) -> dict[str, Any]:
+    def page(self, engine: LiveEngine, query: Query, default_order: str = _ORDERS[0]) -> dict[str, Any]:
         estimators = chosen_estimators(query, engine.estimators)
         overviews = [engine.estimators[name].overview() for name in estimators]
         names = list(chain.from_iterable(overview.entities for overview in overviews))
@@ -113,13 +112,13 @@ def _largest(values: Floats, count: int) -> Ints:
     return candidates[np.argsort(-values[candidates], kind="stable")[:count]]
 
 
-def open_alerts(engine: Engine, query: Query) -> dict[str, Any]:
+def open_alerts(engine: LiveEngine, query: Query, now: float) -> dict[str, Any]:
     """The newest first."""
     alerts: list[tuple[float, str, str, str]] = []
     for name in chosen_estimators(query, engine.estimators):
         overview = engine.estimators[name].overview()
         entities = [overview.entities[row] for row in np.flatnonzero(_column([overview], "alerts", 0)).tolist()]
-        for entity, own in zip(entities, engine.estimators[name].unsettled(entities, time.time()), strict=True):
+        for entity, own in zip(entities, engine.estimators[name].unsettled(entities, now), strict=True):
             alerts += [(-since, name, entity, alert) for alert, since in own.alerts]
     shown, pages = paging(query, len(alerts), 100, _LARGEST_PAGE)
     rows = [

@@ -23,6 +23,8 @@ _COUNTERS = (
     ("connections", "connections", "Connections made to the broker"),
     ("broker_refusals", "refused", "Publications and subscriptions that the broker would not take"),
     ("store_errors", "store_errors", "Writes to the store that failed"),
+    ("reloads", "reloads", "Configs that were reloaded"),
+    ("failed_reloads", "failed_reloads", "Configs that were refused at a reload"),
     ("faults", "faults", "Internal errors, each with a traceback in the log"),
 )
 _GAUGES = (
@@ -71,16 +73,22 @@ class _ServiceCollector(Collector):
 
         yield GaugeMetricFamily("beliefstream_history_bytes", "History's part of the store", self._service.history.size)
 
-        fleets = {name: summary(estimator.overview()) for name, estimator in estimators.items()}
+        # A scrape does not wait for an estimator that has a thread of its own, so that is only counted.
+        engine = self._service.engine
+        fleets = {
+            name: {"total": len(each.entities)} if name in engine.workers else summary(each.overview())
+            for name, each in estimators.items()
+        }
+        yield GaugeMetricFamily("beliefstream_stopped_estimators", "Estimators whose timers fail", len(engine.stopped))
         for name, key, meaning in _FLEET:
             gauge = GaugeMetricFamily(f"beliefstream_{name}", meaning, labels=["estimator"])
             for each, fleet in fleets.items():
-                gauge.add_metric([each], fleet[key])
+                gauge.add_metric([each], fleet.get(key, 0))
             yield gauge
         meaning = f"Entities in each state; a stale one counts as {NO_DATA}"
         by_state = GaugeMetricFamily("beliefstream_entities_by_state", meaning, labels=["estimator", "state"])
         for each, fleet in fleets.items():
-            for state, number in (fleet["states"] | {NO_DATA: fleet["stale"]}).items() if fleet["states"] else ():
+            for state, number in (fleet["states"] | {NO_DATA: fleet["stale"]}).items() if fleet.get("states") else ():
                 by_state.add_metric([each, state], number)
         yield by_state
         for name, event, meaning in _EVENTS:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from stream.config.root import Config
-from stream.engine.engine import Engine
 from stream.estimators.output import Output, Rejection
+from stream.service.live_engine import LiveEngine
 
 SHOWN = 100
 _LONGEST_TEXT = 300
@@ -38,7 +38,7 @@ class Problems:
             if len(self._rejected) > SHOWN:
                 self._rejected.popitem(last=False)
         for estimator, readings in out.readings:
-            if not readings.messages:
+            if not readings.messages or estimator not in self._inputs:
                 continue
             now, alone = readings.messages[-1].time, len(self._inputs[estimator]) == 1
             for position in (0,) if alone else set().union(*set(map(_sources, readings.matches))):
@@ -47,7 +47,7 @@ class Problems:
                 else:
                     self._heard[estimator, position] = _Heard(now)
 
-    def report(self, engine: Engine, now: float) -> dict[str, Any]:
+    def report(self, engine: LiveEngine, now: float) -> dict[str, Any]:
         return {
             "rejected": [
                 {
@@ -76,7 +76,7 @@ class Problems:
         return quiet
 
 
-def _silent_entities(engine: Engine) -> dict[str, Any]:
+def _silent_entities(engine: LiveEngine) -> dict[str, Any]:
     shown: list[dict[str, Any]] = []
     total = 0
     for name, estimator in engine.estimators.items():

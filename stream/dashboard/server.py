@@ -4,7 +4,7 @@ import asyncio
 import errno
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
@@ -51,6 +51,7 @@ async def serve_dashboard(service: Service, truth: Truth | None = None) -> Async
     )
     await runner.setup()
     service.observers.append(views.observe)
+    service.on_reload.append(views.reloaded)
     try:
         try:
             await web.TCPSite(runner, settings.host, settings.port).start()
@@ -62,6 +63,7 @@ async def serve_dashboard(service: Service, truth: Truth | None = None) -> Async
         yield url
     finally:
         service.observers.remove(views.observe)
+        service.on_reload.remove(views.reloaded)
         await runner.cleanup()
 
 
@@ -93,20 +95,30 @@ def _application(service: Service, settings: Dashboard, views: Views) -> web.App
             return web.Response(body=_json(found), content_type="application/json")
         raise web.HTTPNotFound(text="there is no such estimator or entity\n")
 
-    async def build(view: Callable[[Query], Answer], query: Query, more: dict[str, Any]) -> tuple[bytes, float]:
-        answer, cost = _timed(lambda: view(query))
-        if callable(answer):
-            body, rest = await asyncio.wrap_future(readers.submit(_timed, lambda: _json(answer() | more)))
-        else:
-            body, rest = _timed(lambda: _json(answer | more))
-        return body, cost + rest
+    def every(_: Query) -> Iterable[str]:
+        return service.config.estimators
 
-    def shown(view: Callable[[Query], Answer]) -> Handler:
+    def chosen(query: Query) -> Iterable[str]:
+        return [query["estimator"]] if query.get("estimator") else every(query)
+
+    def shown(view: Callable[[Query], Answer], looks_into: Callable[[Query], Iterable[str]] = chosen) -> Handler:
+        """The estimators that it `looks_into` are kept between two batches while it does."""
+
+        async def build(query: Query, live: bool) -> tuple[bytes, float]:
+            async with service.engine.holding(looks_into(query)):
+                answer, cost = _timed(lambda: view(query))
+            more = {"health": views.health(query)} if live else {}
+            if callable(answer):
+                body, rest = await asyncio.wrap_future(readers.submit(_timed, lambda: _json(answer() | more)))
+            else:
+                body, rest = _timed(lambda: _json(answer | more))
+            return body, cost + rest
+
         async def handle(request: web.Request) -> web.StreamResponse:
             query = {**request.query, **request.match_info}
             if request.method == "GET" and request.headers.get("Accept") == "text/event-stream":
-                return await viewers.push(request, lambda: build(view, query, {"health": views.health(query)}))
-            return web.Response(body=(await build(view, query, {}))[0], content_type="application/json")
+                return await viewers.push(request, lambda: build(query, live=True))
+            return web.Response(body=(await build(query, live=False))[0], content_type="application/json")
 
         return handle
 
@@ -130,8 +142,8 @@ def _application(service: Service, settings: Dashboard, views: Views) -> web.App
             web.get("/healthz", healthy),
             web.get("/readyz", ready),
             web.get("/metrics", make_aiohttp_handler(registry_for(service))),
-            web.get("/api/health", shown(views.health)),
-            web.get("/api/problems", shown(views.problems)),
+            web.get("/api/health", shown(views.health, lambda _: ())),
+            web.get("/api/problems", shown(views.problems, every)),
             web.get("/api/estimates", shown(views.entities)),
             web.get("/api/estimates/{estimator:[^/]+}", shown(views.entities)),
             web.get("/api/estimates/{estimator:[^/]+}/{entity:.+}", estimate),
@@ -141,7 +153,7 @@ def _application(service: Service, settings: Dashboard, views: Views) -> web.App
             web.get("/api/history/{estimator:[^/]+}/{entity:.+}", shown(views.history.entity)),
             web.get("/api/totals", totals),
             web.get("/api/totals/{estimator:[^/]+}", totals),
-            web.get("/views/overview", shown(views.overview)),
+            web.get("/views/overview", shown(views.overview, every)),
             web.get("/views/entity", shown(views.entity)),
             web.get("/", _file(_STATIC / "index.html")),
             web.get("/static/plotly.js", _file(_chart_bundle())),

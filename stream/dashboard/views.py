@@ -1,7 +1,6 @@
 """The data behind each screen of the page. A view takes the request's query and gives JSON values."""
 
 import math
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -12,6 +11,7 @@ from aiohttp import web
 
 from stream.config.dashboard import Dashboard
 from stream.config.discrete import DiscreteConfig
+from stream.config.source import EstimatorConfig
 from stream.dashboard.health import Health
 from stream.dashboard.history import HistoryViews
 from stream.dashboard.listing import Listing, open_alerts, summary
@@ -36,10 +36,16 @@ _MOST_LINES = 8
 class Views:
     def __init__(self, service: Service, settings: Dashboard, truth: Truth | None) -> None:
         self._service, self._settings, self._truth = service, settings, truth
-        self._configs = service.config.estimators
-        self._health, self._problems, self._listing = Health(service), Problems(service.config), Listing()
+        self._health, self._listing = Health(service), Listing()
         self.history = HistoryViews(service, self._listing)
-        self._maps = SearchMaps()
+        self.reloaded()
+
+    @property
+    def _configs(self) -> Mapping[str, EstimatorConfig]:
+        return self._service.engine.config.estimators
+
+    def reloaded(self) -> None:
+        self._problems, self._maps = Problems(self._service.config), SearchMaps()
 
     def observe(self, out: Output) -> None:
         self._health.sample()
@@ -63,14 +69,14 @@ class Views:
         return {"estimators": {name: summary(found[name].overview()) for name in chosen_estimators(query, found)}}
 
     def alerts(self, query: Query) -> dict[str, Any]:
-        return open_alerts(self._service.engine, query)
+        return open_alerts(self._service.engine, query, self._service.clock.now())
 
     def entity(self, query: Query) -> Answer:
         name = known_estimator(query.get("estimator", ""), self._configs)
         return self._drawn(name, query.get("entity", ""), _box(query), preview=False)
 
     def problems(self, _: Query) -> dict[str, Any]:
-        return self._problems.report(self._service.engine, time.time())
+        return self._problems.report(self._service.engine, self._service.clock.now())
 
     def _about(self, name: str) -> dict[str, Any]:
         config = self._configs[name]

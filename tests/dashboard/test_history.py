@@ -144,7 +144,7 @@ async def test_reports_and_exports_keep_names_as_text(site, tmp_path):
 
 def test_a_report_from_files_by_shift(tmp_path):
     config = write_config(tmp_path, timezone="Asia/Tokyo", shifts={"day": "6:00", "night": "18:00"})
-    lines = [{"topic": "pump/p", "payload": 9000 if 50 <= n < 65 else 1000, "time": START + 60 * n} for n in range(91)]
+    lines = [{"topic": "pump/p", "payload": 9000 if 50 <= n < 65 else 1000, "tst": START + 60 * n} for n in range(91)]
     (tmp_path / "feed.jsonl").write_bytes(b"\n".join(map(orjson.dumps, lines)))
     rows = table(run_command("report", config, tmp_path / "feed.jsonl", "--by", "shift").stdout)
     assert [(row["period"][10:], row["shift"], row["state"], row["seconds"], row["count"]) for row in rows] == [

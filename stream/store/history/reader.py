@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from stream.engine.engine import Engine
+from stream.estimators.base import Estimator
 from stream.estimators.stretches import Unsettled
 from stream.store.history.blocks import Block, joined, opened
 from stream.store.history.buffer import DetailKind
@@ -39,10 +39,10 @@ class Present:
 
 
 def unsettled_of(
-    engine: Engine, estimator: str, entities: Sequence[str], now: float
+    estimators: Mapping[str, Estimator], estimator: str, entities: Sequence[str], now: float
 ) -> dict[tuple[str, str], Unsettled]:
     """Passes over names that the engine does not hold."""
-    if (found := engine.estimators.get(estimator)) is None:
+    if (found := estimators.get(estimator)) is None:
         return {}
     held = [name for name in entities if name in found.entities]
     return {(estimator, name): each for name, each in zip(held, found.unsettled(held, now), strict=True)}

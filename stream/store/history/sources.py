@@ -30,7 +30,9 @@ _FOR_EVER = History(keep=1e12, size=1e18)
 
 
 def _present(engine: Engine, now: float) -> Present:
-    each = (unsettled_of(engine, name, list(found.entities), now) for name, found in engine.estimators.items())
+    each = (
+        unsettled_of(engine.estimators, name, list(found.entities), now) for name, found in engine.estimators.items()
+    )
     return Present(now, {key: unsettled for part in each for key, unsettled in part.items()})
 
 

@@ -48,7 +48,7 @@ class HistoryWriter:
     def __init__(self, database: sqlite3.Connection, config: Config, clock: Callable[[], float] = time.time) -> None:
         self._database = database
         self._retention = Retention(database, clock)
-        self._buffer = DetailBuffer()
+        self._buffer, self._finder = DetailBuffer(), ChangeFinder(database)
         self._flushes: int = database.execute("SELECT flushes FROM history_counts").fetchone()[0]
         self._event_numbers = count(time.time_ns() // 1000)
         self._changed = threading.Condition()
@@ -57,18 +57,10 @@ class HistoryWriter:
         self._writing: Sequence[Changes] = ()
         self._flushing = False
         self.configure(config)
-        self.rewind()
 
     def configure(self, config: Config) -> None:
         self._settings = config.history
         self._posteriors = {name for name, each in config.estimators.items() if each.kind == "posterior"}
-
-    def rewind(self) -> None:
-        """The engine has gone back to the last commit, and what was prepared since will never be written."""
-        self._finder = ChangeFinder(self._database)
-        with self._changed:
-            self._waiting.clear()
-            self._changed.notify_all()
 
     @property
     def full(self) -> bool:

@@ -65,7 +65,9 @@ class Kept:
 
     def reader(self, now=None):
         now = now or self.engine.clock
-        present = Present(now, unsettled_of(self.engine, "m", list(self.engine.estimators["m"].entities), now))
+        present = Present(
+            now, unsettled_of(self.engine.estimators, "m", list(self.engine.estimators["m"].entities), now)
+        )
         return HistoryReader(self.database, present, self.writer.recent("m"))
 
     def timeline(self, start=0):
@@ -149,7 +151,9 @@ def test_totals_agree_with_brute_force_and_with_sql(seed):
         truth[start : (end := start + (end - start) // 3 + 1)] = state = str(rng.choice(["down", "up"]))
         out.labels.append(Correction("m", "a", state, START + start, START + end, START + len(truth)))
     kept.keep(out)
-    kept.database.execute("INSERT INTO history_entities VALUES ('m', 'a', NULL, ?, NULL, 1, NULL, NULL)", [START * 10**6])
+    kept.database.execute(
+        "INSERT INTO history_entities VALUES ('m', 'a', NULL, ?, NULL, 1, NULL, NULL)", [START * 10**6]
+    )
 
     first, last = cuts(2)
     span = (START + first) * 10**6, (START + last) * 10**6
