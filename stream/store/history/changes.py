@@ -2,18 +2,19 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from stream.estimators.columns import EstimateColumns
 from stream.estimators.output import Output
 from stream.store.history.buffer import Piece
-from stream.store.history.schema import GAP, LABEL, RESET, SEGMENT, microseconds
+from stream.store.history.schema import END, GAP, LABEL, RESET, SEGMENT, microseconds
 
 Row = tuple[Any, ...]
+Model = Literal["posterior", "stepped", "unstepped"]
 _Shown = tuple[str, bool, int]
 """An estimate's state, whether it is stale, and its epoch."""
 
@@ -51,7 +52,7 @@ class ChangeFinder:
             self._shown[estimator][entity] = state, stale_since is not None, epoch
             self._since[estimator][entity] = since, stale_since, *earlier
 
-    def find(self, out: Output, posteriors: Collection[str]) -> Changes:
+    def find(self, out: Output, models: Mapping[str, Model]) -> Changes:
         changes = Changes(detail_of(out))
         spans = changes.spans
         for each in out.segments:
@@ -80,14 +81,16 @@ class ChangeFinder:
             elif sent.kind == "estimate":
                 removals[sent.estimator][sent.entity].append(microseconds(sent.time))
         for piece in out.estimates:
-            self._follow(piece, piece.estimator in posteriors, removals.get(piece.estimator, {}), changes)
+            self._follow(piece, models.get(piece.estimator), removals.get(piece.estimator, {}), changes)
         for estimator, gone in removals.items():
             for entity, times in gone.items():
                 if times:
-                    self._remove(estimator, entity, times[-1], estimator in posteriors, changes)
+                    self._remove(estimator, entity, times[-1], models.get(estimator), changes)
         return changes
 
-    def _follow(self, piece: EstimateColumns, posterior: bool, gone: dict[str, list[int]], changes: Changes) -> None:
+    def _follow(
+        self, piece: EstimateColumns, model: Model | None, gone: dict[str, list[int]], changes: Changes
+    ) -> None:
         estimator, shown, sinces = piece.estimator, self._shown[piece.estimator], self._since[piece.estimator]
         states = map(piece.states.__getitem__, piece.state.tolist())
         rows = list(zip(states, piece.stale.tolist(), piece.epoch.tolist(), strict=True))
@@ -101,28 +104,29 @@ class ChangeFinder:
             if before and epoch != before[2]:
                 # Within one batch it may have expired and come back. An epoch is the clock in whole milliseconds.
                 if (removed := gone.get(entity)) and removed[0] < (epoch + 1) * 1000:
-                    self._remove(estimator, entity, removed.pop(0), posterior, changes)
+                    self._remove(estimator, entity, removed.pop(0), model, changes)
                     before = None
                 else:
                     changes.spans.append((estimator, entity, RESET, time, epoch, 0, time, None, 0, None, None))
             since, stale_since, *earlier = sinces[entity] if before else (time, None, None, None)
             if before and (state != before[0] or epoch != before[2]):
-                if posterior:
-                    self._end_stay(estimator, entity, time, changes)
+                if model == "posterior" or epoch != before[2]:
+                    self._end_stay(estimator, entity, time, model, changes)
                 earlier, since = [before[0], since], max(since, time)
             stale_since = (stale_since or time) if stale else None
             shown[entity], sinces[entity] = now, (since, stale_since, *earlier)
             changes.entities[estimator, entity] = estimator, entity, state, since, stale_since, epoch, *earlier
 
-    def _end_stay(self, estimator: str, entity: str, end: int, changes: Changes) -> None:
+    def _end_stay(self, estimator: str, entity: str, end: int, model: Model | None, changes: Changes) -> None:
         (state, _, epoch), (start, *_) = self._shown[estimator][entity], self._since[estimator][entity]
-        if start < end:
+        if model == "posterior" and start < end:
             changes.spans.append((estimator, entity, SEGMENT, start, epoch, 0, end, state, 0, 1, None))
+        elif model == "unstepped":
+            changes.spans.append((estimator, entity, END, end, epoch, 0, end, None, 0, None, None))
 
-    def _remove(self, estimator: str, entity: str, time: int, posterior: bool, changes: Changes) -> None:
+    def _remove(self, estimator: str, entity: str, time: int, model: Model | None, changes: Changes) -> None:
         if entity in self._shown[estimator]:
-            if posterior:
-                self._end_stay(estimator, entity, time, changes)
+            self._end_stay(estimator, entity, time, model, changes)
             del self._since[estimator][entity]
             epoch = self._shown[estimator].pop(entity)[2]
             changes.entities[estimator, entity] = estimator, entity, None, time, None, epoch, None, None

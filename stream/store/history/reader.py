@@ -16,7 +16,7 @@ from stream.estimators.base import Estimator
 from stream.estimators.stretches import Unsettled
 from stream.store.history.blocks import Block, joined, opened
 from stream.store.history.buffer import DetailKind
-from stream.store.history.schema import ALWAYS, GAP, LABEL, NO_DATA, RESET, SEGMENT, microseconds
+from stream.store.history.schema import ALWAYS, END, GAP, LABEL, NO_DATA, RESET, SEGMENT, microseconds
 from stream.store.history.timeline import Timeline
 from stream.store.history.writer import Recent
 
@@ -179,12 +179,15 @@ class HistoryReader:
         ends = begun + np.array(lengths, np.int64)
         runs = self.open_runs(estimator, entity)
         if len(begun):
-            # Without `step`, a segment ends at its last reading, and its state stands until the next one starts.
-            if (ends[:-1] < begun[1:]).any():
+            if (ends[:-1] < begun[1:]).any():  # as between the segments of a model without `step`
                 firsts, lasts = map(np.array, self._columns("first last", self._reaching(SEGMENT), key))
                 ends[:-1] = np.where(firsts[1:] == lasts[:-1] + 1, begun[1:], ends[:-1])
             if ends[-1] < end:
                 ends[-1] = self._succeeded(key | {"start": starts[-1]}, runs) or ends[-1]
+            endings = f"FROM history_spans WHERE {_OWN} AND kind = {END} AND start > {starts[0]:d}"
+            ended = np.sort(np.array(self._columns("start", endings, key)[0], np.int64))
+            places, earliest = np.unique(np.searchsorted(begun, ended) - 1, return_index=True)
+            ends[places] = np.maximum(ends[places], ended[earliest])
         decoded = Timeline.of(
             np.append(begun, np.array([run.start for run in runs], np.int64)),
             np.append(ends, np.array([run.end for run in runs], np.int64)),

@@ -7,6 +7,7 @@ there is no detail left do the oldest segments and events. A disk that is fillin
 import math
 import shutil
 import sqlite3
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,7 @@ from typing import Literal
 from stream.config.history import History
 from stream.store.history.blocks import Block, chunks_of, joined, opened, thinned
 from stream.store.history.buffer import Series
-from stream.store.history.schema import GAP, LABEL, RESET, SEGMENT, microseconds
+from stream.store.history.schema import KINDS, microseconds
 
 _DAY = 86_400
 _SPAN_BYTES, _EVENT_BYTES, _CHUNK_BYTES = 80, 200, 700
@@ -24,6 +25,8 @@ _TURNS = 3
 """How many steps one commit takes at most to make room, so that intake never waits for long."""
 _SLICES = 8
 """When room is needed, the oldest of this many parts goes."""
+_TRUSTED_AFTER = 600.0
+"""Seconds for which the clock must have shown a date, so that one that is briefly wrong deletes nothing."""
 _DISK_RESERVE = 256 << 20
 _EACH_ENTITY = "(estimator, entity) IN (SELECT estimator, entity FROM history_entities)"
 
@@ -37,6 +40,7 @@ class Retention:
         self._folder = Path(path).parent if path else None
         self._done: tuple[object, ...] = ()
         """The day and settings for which everything too old has been dealt with."""
+        self._today = math.nan, math.inf
         self._disk_limit = math.inf
         """NaN when it is to be looked up again."""
         self._uncommitted = False
@@ -88,7 +92,9 @@ class Retention:
     def _age(self, settings: History) -> None:
         """Ages count from midnight UTC, so that each day is thinned as one."""
         today = self._clock() // _DAY * _DAY
-        if self._done != (today, settings):
+        if today != self._today[0]:
+            self._today = today, time.monotonic()
+        if self._done != (today, settings) and time.monotonic() - self._today[1] >= _TRUSTED_AFTER:
             if self._done[:1] != ("thinning",):
                 self._drop_detail(microseconds(max(today - settings.keep, 0)))
                 self._drop_rows(microseconds(max(today - settings.keep, 0)))
@@ -117,10 +123,10 @@ class Retention:
         reusable = self._one("PRAGMA freelist_count") * self._one("PRAGMA page_size")
         return self._detail_bytes + reusable + disk.free - min(_DISK_RESERVE, disk.total // 10)
 
-    def _oldest_slice(self, rows: str, time: str = '"end"') -> int:
+    def _oldest_slice(self, rows: str, column: str = '"end"') -> int:
         """A time before which about that share of them lies. One wild time does not move it."""
         place = self._one(f"SELECT count(*) FROM {rows}") // _SLICES
-        return self._one(f"SELECT (SELECT {time} FROM {rows} ORDER BY {time} LIMIT 1 OFFSET ?)", place) + 1
+        return self._one(f"SELECT (SELECT {column} FROM {rows} ORDER BY {column} LIMIT 1 OFFSET ?)", place) + 1
 
     def _thin(self, before: int) -> bool:
         """Thins some chunks that end before then. Returns whether there were any."""
@@ -150,7 +156,7 @@ class Retention:
         """Returns whether there were any."""
         execute = self._database.execute
         spans = execute(
-            f"DELETE FROM history_spans WHERE {_EACH_ENTITY} AND kind IN ({SEGMENT}, {GAP}, {RESET}, {LABEL}) "
+            f"DELETE FROM history_spans WHERE {_EACH_ENTITY} AND kind IN {KINDS} "
             'AND start < :before AND "end" < :before',
             {"before": before},
         ).rowcount

@@ -3,8 +3,12 @@
 Tables hold times as whole microseconds since the epoch, and views give seconds.
 """
 
-SEGMENT, GAP, RESET, LABEL = range(4)
-"""The kinds of span. A label's `first` is when it was given, and its `epoch` orders those of one moment."""
+SEGMENT, GAP, RESET, LABEL, END = KINDS = tuple(range(5))
+"""The kinds of span. A label's `first` is when it was given, and its `epoch` orders those of one moment.
+
+Without `step`, a segment ends at its last reading, and its state stands until the next segment starts. If a reset or
+an expiry comes first, that moment is marked by an `END`.
+"""
 
 NO_DATA = "no data"
 ALWAYS = 1 << 60
@@ -22,11 +26,11 @@ def _covering(kind: int, column: str) -> str:
     )
 
 
-# Without `step`, a segment ends at its last reading, and its state stands until the next segment starts.
 _FOLLOWED = (
     "EXISTS (SELECT 1 FROM (SELECT n.first FROM history_spans n WHERE n.estimator = s.estimator "
     f"AND n.entity = s.entity AND n.kind = {SEGMENT} AND n.start > s.start ORDER BY n.start LIMIT 1) "
-    "WHERE first = s.last + 1)"
+    "WHERE first = s.last + 1) OR EXISTS (SELECT 1 FROM history_spans n WHERE n.estimator = s.estimator "
+    f"AND n.entity = s.entity AND n.kind = {END} AND n.start > p.start AND n.epoch = s.epoch)"
 )
 
 TABLES = [

@@ -18,7 +18,7 @@ import msgspec
 from stream.config.root import Config
 from stream.estimators.output import Output
 from stream.store.history.buffer import DetailBuffer, Piece, Series, Unflushed
-from stream.store.history.changes import ChangeFinder, Changes, Row
+from stream.store.history.changes import ChangeFinder, Changes, Model, Row
 from stream.store.history.retention import Retention
 from stream.store.history.schema import GAP, SEGMENT, microseconds
 
@@ -60,7 +60,10 @@ class HistoryWriter:
 
     def configure(self, config: Config) -> None:
         self._settings = config.history
-        self._posteriors = {name for name, each in config.estimators.items() if each.kind == "posterior"}
+        self._models: dict[str, Model] = {
+            name: "posterior" if each.kind == "posterior" else "stepped" if getattr(each, "step", 0) else "unstepped"
+            for name, each in config.estimators.items()
+        }
 
     @property
     def full(self) -> bool:
@@ -81,7 +84,7 @@ class HistoryWriter:
         """What to keep of one call of the engine."""
         if not self._settings:
             return None
-        changes = self._finder.find(out, self._posteriors)
+        changes = self._finder.find(out, self._models)
         if not (changes.detail or changes.urgent):
             return None
         with self._changed:
@@ -157,11 +160,13 @@ class HistoryWriter:
 
     def _insert(self, table: str, rows: list[Row]) -> None:
         """Many rows to a statement, since each statement gives up the GIL and then has to wait for it."""
-        while rows:
-            size = min(_ROWS_A_STATEMENT, 1 << len(rows).bit_length() - 1)
+        left = len(rows)
+        while left:
+            size = min(_ROWS_A_STATEMENT, 1 << left.bit_length() - 1)  # so that few statements are ever compiled
             blanks = ",".join([f"({','.join('?' * len(rows[0]))})"] * size)
-            self._database.execute(f"REPLACE INTO {table} VALUES {blanks}", list(chain.from_iterable(rows[-size:])))
-            del rows[-size:]
+            values = list(chain.from_iterable(rows[left - size : left]))
+            self._database.execute(f"REPLACE INTO {table} VALUES {blanks}", values)
+            left -= size
 
 
 def _detail(prepared: Iterable[Changes]) -> list[Piece]:

@@ -38,6 +38,7 @@ class Kept:
         self.config = parse_config({"timezone": "UTC", "estimators": {"m": model}} | settings)
         self.engine, self.now = Engine(self.config), START
         self.database = sqlite3.connect(path, isolation_level=None)
+        self.database.create_function("julianday", 1, lambda _: self.engine.clock / DAY + 2440587.5)
         for statement in TABLES:
             self.database.execute(statement)
         self.writer = HistoryWriter(self.database, self.config, lambda: self.now)
@@ -96,10 +97,8 @@ def test_every_kind_of_model_gives_the_same_timeline(model):
     rows = [row[3:] for row in totals(kept.reader(), kept.config, [("m", "a")], "day")]
     assert [row[:2] for row in rows] == [("down", 600), ("up", 1960), (NO_DATA, 440)]
     assert [row[2] for row in rows] == [2, 2, 1]
-    seconds = kept.sql(
-        f'SELECT state, sum(min("end", {START + 3000}) - start) FROM timeline WHERE start < {START + 3000} GROUP BY 1'
-    )
-    assert dict(seconds) == {row[0]: row[1] for row in rows}
+    seconds = dict(kept.sql("SELECT state, sum(seconds) FROM timeline GROUP BY 1"))
+    assert seconds == pytest.approx({row[0]: row[1] for row in rows}, abs=0.01)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -126,6 +125,8 @@ def test_time_after_an_expiry_counts_for_nothing(model):
     kept.feed(steady(5010, silent=[(1010, 4000)]))
     first, outage, second = kept.timeline()
     assert (first[:2], outage, second) == (("up", 0), (NO_DATA, first[2], 1600), ("up", 4000, 5000))
+    seconds = dict(kept.sql("SELECT state, sum(seconds) FROM timeline GROUP BY 1"))
+    assert seconds == pytest.approx({"up": first[2] + 1000, NO_DATA: 1600 - first[2]}, abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -218,7 +219,16 @@ def rows_by_day(kept):
     return Counter(days.tolist())
 
 
-def test_detail_is_thinned_and_then_dropped_with_age():
+def test_a_clock_that_is_briefly_wrong_deletes_nothing():
+    kept = Kept()
+    a_day(kept, 0)
+    kept.now += 1000 * DAY
+    kept.keep(Output())
+    assert rows_by_day(kept) == {0: 8640}
+
+
+def test_detail_is_thinned_and_then_dropped_with_age(monkeypatch):
+    monkeypatch.setattr(retention, "_TRUSTED_AFTER", 0)
     kept = Kept(history={"keep": "10d", "readings": "2d"})
     for number in range(20):
         a_day(kept, number)
