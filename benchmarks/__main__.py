@@ -17,6 +17,7 @@ TIMINGS = [
     "routes",
     "baum_welch",
     "dashboard",
+    "history",
     "memory",
 ]
 

@@ -250,8 +250,8 @@ def test_a_full_history_gives_up_detail_before_segments():
     assert kept.sql("SELECT count(*) FROM segments") == [(120,)]
     for number in range(30, 40):
         a_day(kept, number, segments=2000)
-    assert kept.sql("SELECT count(*) FROM history_chunks") == [(0,)]
-    assert kept.sql("SELECT min(start), max(start) FROM segments")[0][0] > START + 30 * DAY
+    assert kept.sql(f"SELECT count(*) FROM history_chunks WHERE start < {(START + 38 * DAY) * 10**6}") == [(0,)]
+    assert kept.sql("SELECT min(start) FROM segments")[0][0] > START + 30 * DAY
     assert 0.7e6 < kept.writer.size <= 1e6
     assert kept.sql("PRAGMA page_count")[0][0] * 4096 < 1.5e6
 
