@@ -81,3 +81,25 @@ def probabilities(estimate):
 
 def seconds(written):
     return datetime.fromisoformat(written).timestamp() - START
+
+
+def press(current=None, **keys):
+    """A machine that draws 10 A while it runs."""
+    levels = {"down": {"mean": 0, "sd": 0.2}, "running": {"mean": 10, "sd": 0.5}}
+    estimator = {
+        "kind": "hmm",
+        "topic": "in/{entity}",
+        "states": ["down", "running"],
+        "step": "10s",
+        "dwell": {"down": "20min", "running": "1h"},
+        "inputs": {"current": {"gaussian": levels} | (current or {})},
+    }
+    return {"estimators": {"e": estimator | keys}}
+
+
+def current_at(time, stops):
+    return 0 if any(start <= time < end for start, end in stops) else 10
+
+
+def spans(items):
+    return [(seconds(each["start"]), seconds(each["end"])) for each in items]
