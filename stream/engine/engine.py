@@ -21,6 +21,7 @@ from stream.estimators.base import EstimatorContext
 from stream.estimators.output import Output, Publication
 from stream.readings.commands import command_filter, command_root
 from stream.readings.messages import Message
+from stream.readings.missing_fields import MissingFields
 from stream.readings.payloads import parse_payload
 from stream.readings.router import Router, latest_arrival
 from stream.readings.topics import decode_level, disjoint_filters
@@ -81,6 +82,7 @@ class Engine:
         """Whether messages are a backlog, during which the timers wait."""
         self._commands = command_root(config.prefix)
         self._listener = UnheardInputs(self.router)
+        self.missing_fields = MissingFields(self.router.selectors)
         with config.naming_its_file():
             self._registries = {
                 name: EntityRegistry(estimator, EstimatorContext.of(config, name), self.router.selectors[name], owns)
@@ -166,8 +168,10 @@ class Engine:
                 yield estimator.current(chunk, self.clock)
 
     def unheard(self) -> list[Unheard]:
-        """The inputs that nothing has matched since the engine was built."""
-        return list(self._listener.unheard())
+        """The inputs that nothing has matched since the engine was built, then those that one entity misspells."""
+        unheard = list(self._listener.unheard())
+        known = {(each.estimator, each.input) for each in unheard}
+        return unheard + [each for each in self.missing_fields.suspects() if (each.estimator, each.input) not in known]
 
     def take_changes(self) -> list[Saved]:
         """The state of each entity that has changed since the last call."""
@@ -257,6 +261,8 @@ class Engine:
             for name, readings in self.router.read(batch, self.clock, self.catching_up, out).items():
                 self._listener.note(name, readings)
                 self._registries[name].update(readings, out)
+                out.count(name, "no_field", self.missing_fields.note(name, readings, out.lacking))
+                out.lacking.clear()
                 self._note_due(name)
             self.clock = latest_arrival(batch, self.clock)
 

@@ -95,8 +95,10 @@ class Output:
     segments: list[SettledSegment] = field(default_factory=list)
     stale: list[StaleInterval] = field(default_factory=list)
     labels: list[Correction] = field(default_factory=list)
+    lacking: list[str] = field(default_factory=list)
+    """The entities of which a record lacked an input's field. The engine takes these after each estimator's turn."""
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """Events by estimator and name: readings, duplicates, late, bad_clock, lost, forced, expired."""
+    """Events by estimator and name: readings, duplicates, late, bad_clock, no_field, lost, forced, expired."""
 
     def count(self, estimator: str, event: str, times: int = 1) -> None:
         if times:

@@ -23,6 +23,8 @@ class Unheard:
     topic: str
     hint: str
     nearest_topic: str | None = None
+    entity: str | None = None
+    """Given if the input works for other entities."""
 
 
 class UnheardInputs:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from operator import attrgetter
 
 import orjson
@@ -12,6 +13,7 @@ from stream.readings.times import iso_time
 from stream.readings.unheard import Unheard
 
 _COMMANDS_SHOWN = 20
+_MOST_UNHEARD = 100
 _EVENTS = {
     "duplicates": "repeats dropped",
     "late": "readings that came late",
@@ -73,5 +75,5 @@ class Summary:
         for (estimator, event), count in sorted(self._events.items()):
             if event in _EVENTS:
                 yield f"{estimator}: {_EVENTS[event]}: {count:,}"
-        for each in unheard:
+        for each in islice(unheard, _MOST_UNHEARD):
             yield f"{each.estimator}: {each.input} read nothing on {each.topic}: {each.hint}"

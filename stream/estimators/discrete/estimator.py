@@ -26,6 +26,14 @@ from stream.readings.messages import Readings
 from stream.readings.sources import Selector
 
 
+def _lacking(readings: Readings, evidence: Evidence) -> Iterable[str]:
+    """The entities that have a reading with nothing for some input on its topic."""
+    found = np.zeros(len(readings), np.int64)
+    found[evidence.rows], found[evidence.rejected] = np.count_nonzero(evidence.status, axis=1), evidence.status.shape[1]
+    wanted = np.array([len(match.sources) for match in readings.matches])
+    return dict.fromkeys(compress(readings.entities, (found < wanted).tolist()))
+
+
 class DiscreteEstimator(Estimator):
     """A posterior or an HMM, for all of its entities."""
 
@@ -54,6 +62,8 @@ class DiscreteEstimator(Estimator):
 
     def _weigh(self, readings: Readings, evidence: Evidence, out: Output) -> Bools:
         accepted = np.zeros(len(readings), np.bool_)
+        if len(evidence.rows) < len(readings) or not evidence.status.all():
+            out.lacking += _lacking(readings, evidence)
         if evidence.rejected:
             evidence = self._with_rejected(readings, evidence)
         if len(evidence.rows) < len(readings):

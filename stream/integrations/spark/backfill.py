@@ -182,12 +182,12 @@ def _lines(reports: list[_Report]) -> Iterator[str]:
     for report in reports:
         yield from report.notes
         summary.merge(report.summary)
-    by_input: dict[tuple[str, str], list[Unheard]] = {}
+    by_input: dict[tuple[str, str, str | None], list[Unheard]] = {}
     for each in (each for report in reports for each in report.unheard):
-        by_input.setdefault((each.estimator, each.input), []).append(each)
+        by_input.setdefault((each.estimator, each.input, each.entity), []).append(each)
     # An input is unheard if no shard heard it. A shard that got a message on its topic knows best why.
     yield from summary.lines(
         min(hints, key=lambda each: (each.hint.startswith("no message"), each.nearest_topic is None))
         for hints in by_input.values()
-        if len(hints) == len(reports)
+        if len(hints) == len(reports) or hints[0].entity
     )

@@ -26,7 +26,7 @@ ARRIVALS = {
     "in uneven batches": lambda t: next(end for end in (200, 290, 900, 1010, 1500, 2100, 2400) if t < end),
     "after a stall": lambda t: 2115 if 2080 < t < 2115 else t,
     "after the link was down": lambda t: 1900 + t / 1000 if 890 < t < 1900 else t,
-    "one straggler": lambda t: 2150 if t == 2030 else t,
+    "one straggler": lambda t: 2390 if t == 2290 else t,
 }
 
 
