@@ -36,7 +36,7 @@ def test_late_readings_take_their_right_place(case, current):
     config = press(current, time="t", cycle={"rest": "down"})
     late, prompt = (replay(config, [*feed_of(when), *feed_of(float, 2500)[240:]]) for when in (ARRIVALS[case], float))
     assert timeline(late) == timeline(prompt) and not late.counts["e", "late"]
-    assert [each for each in spans(timeline(late))][1::2] == STOPS
+    assert spans(timeline(late))[1::2] == STOPS
     assert late.last("e/a")["probabilities"] == approx(prompt.last("e/a")["probabilities"])
     cycles = [spans(each for each in one.on("e/a/events") if each["event"] == "finished") for one in (late, prompt)]
     assert cycles[0] == cycles[1] == [(0, 360), (540, 880), (1000, 1490), (1800, 2090)]

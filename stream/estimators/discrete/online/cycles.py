@@ -33,7 +33,7 @@ def follow_cycle(m: Memory, track: int, settled: bool) -> None:
         run = m.runs[run.parent]
     # If hindsight has gone back on the last event, the best that can be said is that the change is now.
     boundary = run.start if phase == IN_CYCLE else run.before
-    now = max(state.ended, m.runs[number].start, entity.cycle_decided)
+    now = max(_step_end(m, track) if settled else state.ended, entity.cycle_decided)
     if boundary < entity.cycle_boundary:
         boundary = now
     if phase == IN_CYCLE:
@@ -43,6 +43,16 @@ def follow_cycle(m: Memory, track: int, settled: bool) -> None:
     # A decision of the decoder's speaks only of the past, so it leaves the time since open to further ones.
     entity.cycle_decided = m.runs[number].start if settled else state.ended
     entity.phase, entity.cycle_boundary, entity.unshown = phase, boundary, True
+
+
+@inlined
+def _step_end(m: Memory, track: int) -> float:
+    """The decoder settles while a step is being taken, before the track's `ended` has moved."""
+    state, step = m.tracks[track], m.rules[0].step
+    end = min((state.index + 1) * step, m.entities[slot_of(m, track)].clock)
+    for source in range(0 if step else len(m.inputs)):
+        end = max(end, m.holds[track, source].stamp)
+    return float(max(end, state.ended))
 
 
 @inlined

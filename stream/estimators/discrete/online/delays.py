@@ -20,19 +20,21 @@ _LONGEST_FIRST_DELAY = 900.0
 
 @optional
 def follow_delay(m: Memory, slot: int) -> None:
-    """Learns from the reading in hand, if it is the newest that one of its inputs has sent."""
-    entity, reading, rules, news = m.entities[slot], m.entries[0], m.rules[0], False
+    """Learns from the reading in hand. One that is not its input's newest fills a gap, and only holds the timers."""
+    entity, reading, rules, timed, newest = m.entities[slot], m.entries[0], m.rules[0], False, False
     for source in range(len(m.inputs)):
-        if m.inputs[source].own_time and m.entry_statuses[0, source] == VALUE:
-            news |= reading.stamp > m.holds[slot * rules.tracks, source].stamp
-    if not news or reading.retained:
+        if m.inputs[source].own_time and m.entry_statuses[0, source] == VALUE and not reading.retained:
+            timed, newest = True, newest or reading.stamp > m.holds[slot * rules.tracks, source].stamp
+    age, patience = reading.arrival - reading.stamp, max(rules.lateness, SKEW)
+    if timed and not newest and age > patience:
+        entity.burst_start, entity.burst_age = reading.arrival, max(entity.burst_age, patience)
+    if not newest:
         return
-    age = reading.arrival - reading.stamp
-    if age <= max(rules.lateness, SKEW):
+    if age <= patience:
         age = 0.0
     elif rules.step:
         entity.paused_until = reading.arrival + _PAUSE
-    if reading.arrival >= entity.burst_start + max(rules.lateness, SKEW):
+    if reading.arrival >= entity.burst_start + patience:
         entity.earlier_age = entity.burst_age if entity.burst_age >= 0 else age * (age <= _LONGEST_FIRST_DELAY)
         entity.burst_start, entity.burst_age = reading.arrival, 0.0
     entity.burst_age, entity.newest = max(entity.burst_age, age), max(entity.newest, reading.stamp)

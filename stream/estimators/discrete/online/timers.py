@@ -68,16 +68,23 @@ def _next_notice(m: Memory, slot: int) -> tuple[float, float]:
 
 @internal
 def run_timers(m: Memory, slot: int, clock: float, ahead: float, ending_at: float) -> bool:
-    """Runs what is due by `clock`, and the head's timers up to `ahead`. False if it stopped for want of room."""
-    entity, rules, head = m.entities[slot], m.rules[0], slot * m.rules[0].tracks
+    """Runs what is due by `clock`, then hurries the head up to `ahead` and the closed track up to `ending_at`.
+
+    What is due comes first, since a tick might have run it already. False if it stopped for want of room.
+    """
+    entity, rules, head, hurried = m.entities[slot], m.rules[0], slot * m.rules[0].tracks, False
     while True:
-        timer, closing = next_timer(m, head), _closing_due(m, slot, ending_at)
-        stepping = min(timer, clock) if timer <= ahead else due_by_clock(m, slot, timer)
+        timer, closing = next_timer(m, head), _closing_due(m, slot, ending_at if hurried else -math.inf)
+        stepping = clock if hurried and timer <= ahead else due_by_clock(m, slot, timer)
         notice, noticing = _next_notice(m, slot)
-        noticing = min(noticing, clock) if notice <= ahead else noticing
+        noticing = clock if hurried and notice <= ahead else noticing
         due = min(stepping, closing, noticing, merge_due(m, slot))
         if due > clock:
-            return True
+            if hurried or ahead == -math.inf:
+                return True
+            hurried = True
+            continue
+        hurried = False
         if not has_room(m, slot):
             return False
         entity.clock, entity.changed = max(entity.clock, due), True
