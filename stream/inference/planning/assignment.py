@@ -6,7 +6,7 @@ and then choose again in pairs, so that two can swap, until nobody gains.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 
@@ -45,30 +45,33 @@ def assign(poa: Floats, teams: Sequence[Capacity], neighbours: Bools) -> list[li
     chosen: list[list[int]] = [[] for _ in teams]
     misses = np.ones((len(teams), len(poa)))
 
-    def choose(turns: Sequence[int]) -> bool:
-        trial, choices = misses.copy(), {}
+    def merit(misses: Floats, chosen: list[list[int]]) -> float:
+        """The chance of a find, less a little for each further area, since a plain plan is easier to carry out."""
+        further = sum(max(len(areas) - 1, 0) for areas in chosen)
+        return float(poa @ (1 - misses.prod(axis=0))) / (1 + (_WORTH_ANOTHER_AREA - 1) * further / len(teams))
+
+    def choose(turns: Sequence[int], most: int) -> bool:
+        trial, choices = misses.copy(), list(chosen)
         trial[list(turns)] = 1
         for team in turns:
-            choices[team] = _best_areas(poa * trial.prod(axis=0), teams[team], neighbours)
+            choices[team] = _best_areas(poa * trial.prod(axis=0), teams[team], neighbours, most)
             trial[team] = 1 - teams[team].pods(choices[team])
-        if poa @ trial.prod(axis=0) >= poa @ misses.prod(axis=0) * (1 - 1e-9):
-            return False
-        misses[:] = trial
-        for team, areas in choices.items():
-            chosen[team] = areas
-        return True
+        if better := merit(trial, choices) > merit(misses, chosen) * (1 + 1e-9):
+            misses[:], chosen[:] = trial, choices
+        return better
 
-    choose(sorted(range(len(teams)), key=lambda team: -teams[team].effort.max()))
+    choose(sorted(range(len(teams)), key=lambda team: -teams[team].effort.max()), 1)
+    turns = list(permutations(range(len(teams)), min(len(teams), 2)))
     for _ in range(_MOST_ROUNDS):
-        if not sum(choose(pair) for pair in permutations(range(len(teams)), 2)):
+        if not sum(choose(pair, most) for most, pair in product((1, _MOST_AREAS), turns)):
             break
     return chosen
 
 
-def _best_areas(poa: Floats, team: Capacity, neighbours: Bools) -> list[int]:
+def _best_areas(poa: Floats, team: Capacity, neighbours: Bools, most: int) -> list[int]:
     areas: list[int] = []
     gain, allowed = 0.0, team.size > 0
-    while len(areas) < _MOST_AREAS and (options := np.flatnonzero(allowed)).size:
+    while len(areas) < most and (options := np.flatnonzero(allowed)).size:
         effort = np.minimum(team.effort[options], team.effort[areas].min(initial=np.inf))
         coverage = effort / (team.size[areas].sum() + team.size[options])
         worth = poa * team.share

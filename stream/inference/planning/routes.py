@@ -33,9 +33,9 @@ _MOST_REPLANNED, _SHARE_FOR_REPLANNING = 8, 0.4
 _NEAR = 1.5
 # A sharp swath already loses by turning, as it overlaps itself.
 _TURNING = {True: 0.03, False: 0.15}
-_TURNING_ON_FOOT = 1.0
+_TURNING_ON_FOOT = 2.0
 # A simple route's legs are on average at least this many sweep widths long.
-_SIMPLE_LEG = 4
+_SIMPLE_LEG = 5
 
 
 @dataclass(frozen=True, slots=True)

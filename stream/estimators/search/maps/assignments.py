@@ -93,7 +93,7 @@ def assign_areas(snapshot: Snapshot, teams: Sequence[Team]) -> tuple[list[AreaTa
             raise refusal(f"{team.name} cannot get to any area and back in {team.hours:g} hours")
         coverage, working = capacity.coverage(chosen), team.sweeper.working
         missed = misses.setdefault(team.sensor, np.ones(left.shape))
-        for index in chosen:
+        for index in sorted(chosen, key=ground.travel.__getitem__):
             area, cells = areas[index], areas[index].box.slices
             found = area.shares * ground.allowed[cells] * -np.expm1(-_terrain(team, area) * coverage)
             pod = float((snapshot.probability[cells] * found).sum()) / area.poa

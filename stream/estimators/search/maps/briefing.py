@@ -20,7 +20,9 @@ from stream.estimators.search.maps.snapshot import Snapshot
 from stream.inference.arrays import Floats
 
 _COLOURS = ("#084594", "#007a5e", "#6a3d9a", "#222222", "#0087b8", "#a3166f", "#5c6b00", "#7a4a12")
-_MOST_CORNERS, _MOST_WAYPOINTS = 12, 80
+_MOST_CORNERS, _MOST_WAYPOINTS = 10, 60
+_MAP_HEIGHT, _LEAST_MAP_HEIGHT, _ROW_HEIGHT = 600, 300, 21
+"""In the map's units. An assignment's map gives way to its text, so that both fit a page of A4 or Letter."""
 _DEBRIEF = ("Began", "Ended", "People", "Ground not covered", "Estimated POD", "Track file handed in", "Clues, hazards")
 _SYMBOLS = {
     "less likely": '<rect width="26" height="14" fill="#fdeec8"/>',
@@ -80,12 +82,15 @@ class _Briefing:
 
     def overview(self) -> str:
         snapshot, features = self._snapshot, [feature["properties"] for each in self._given for feature in each]
-        summary = f"The map as of {self._time}. The search so far had a {_percent(snapshot.success)} chance of a find."
+        summary = f"The map as of {self._time}."
+        if snapshot.success:
+            summary += f" The search so far had a {_percent(snapshot.success)} chance of a find."
         if features:
-            summary += f" This plan has a chance of {_percent(sum(each['success'] for each in features))} from now."
+            summary += f" This plan has a {_percent(sum(each['success'] for each in features))} chance of a find."
         if any(lead.kind == "confirmed" for lead in snapshot.leads):
             summary += " <b>A find is confirmed.</b>"
-        page = f"<h1>{self._title}: briefing</h1><p>{summary}</p>{self._map(self._whole(), 600, self._marks)}"
+        height = max(_MAP_HEIGHT + 100 - _ROW_HEIGHT * len(features), _MAP_HEIGHT - 100)
+        page = f"<h1>{self._title}: briefing</h1><p>{summary}</p>{self._map(self._whole(), height, self._marks)}"
         rows = [
             (
                 each["searcher"],
@@ -123,7 +128,7 @@ class _Briefing:
     def assignment(self, number: int) -> str:
         mark, features = self._marks[number], [feature["properties"] for feature in self._given[number]]
         if mark.route is None:
-            points = np.vstack([self._corners(shape) for shape in mark.areas])
+            points = self._corners(mark.areas)
             task = ", ".join(each["area"] for each in features)
             task, shown = f"area{'s' * (len(features) > 1)} {task}", [*mark.areas]
             orders = "".join(map(self._area_orders, features))
@@ -142,11 +147,13 @@ class _Briefing:
             orders += (
                 f"<p><b>Keep out of:</b> {escape(', '.join(barred[:12]))}{' and others' * (len(barred) > 12)}.</p>"
             )
-        form = "".join(f"<span>{field}</span>" for field in _DEBRIEF)
+        form = f"<h3>Debrief</h3><div class=form>{''.join(f'<span>{field}</span>' for field in _DEBRIEF)}</div>"
+        height = _MAP_HEIGHT - _ROW_HEIGHT * (len(points) + 2 * len(features))
+        if height < _LEAST_MAP_HEIGHT and mark.route is not None:  # The waypoints go overleaf.
+            height, table, form = _MAP_HEIGHT, form, f"<div class=overleaf>{table}</div>"
         return (
             f"<h2>{escape(mark.name)}: {escape(task)}</h2><p class=note>{self._title}, as of {self._time}</p>{orders}"
-            f"{self._map(shapely.total_bounds(shown), 440, [mark], points, sensor)}{table}"
-            f"<h3>Debrief</h3><div class=form>{form}</div>"
+            f"{self._map(shapely.total_bounds(shown), height, [mark], points, sensor)}{table}{form}"
         )
 
     def _area_orders(self, task: Json) -> str:
@@ -210,9 +217,11 @@ class _Briefing:
         )
         return f"{svg}<div class=legend>{legend}<span>Blue grid: {printed.grid_note}</span></div>"
 
-    def _corners(self, shape: Any) -> Floats:
-        """Enough of the outline's to find it by."""
-        outline, tolerance = max(shapely.get_parts(shape), key=shapely.area).exterior, self._snapshot.cell / 4
+    def _corners(self, shapes: list[Any]) -> Floats:
+        """Enough of those of the outline round all of a team's areas to find it by."""
+        tolerance = self._snapshot.cell / 4
+        joined = shapely.union_all(shapely.buffer(shapes, tolerance / 10, join_style="mitre"))
+        outline = max(shapely.get_parts(joined), key=shapely.area).exterior
         while len(corners := shapely.get_coordinates(outline.simplify(tolerance))[:-1]) > _MOST_CORNERS:
             tolerance *= 1.5
         return np.array(corners)

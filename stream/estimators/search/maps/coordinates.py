@@ -20,7 +20,7 @@ def _converter() -> Any:
 
 def _minutes(angle: float, letters: str) -> str:
     degrees, thousandths = divmod(round(abs(angle) * 60_000), 60_000)
-    return f"{degrees}° {thousandths / 1000:06.3f}' {letters[angle < 0]}"
+    return f"{degrees}° {thousandths / 1000:06.3f}' {letters[bool(angle < 0)]}"
 
 
 def utm_zone(lat: float, lon: float) -> int | None:

@@ -21,7 +21,7 @@ from stream.inference.arrays import Floats
 _WIDTH, _MARGIN = 700, 34
 """In the units of the SVG, which print at about a quarter of a millimetre."""
 _PALENESS = 0.62
-_LEAST_APART = 15
+_BESIDE = np.array([(1, -1), (-1, -1), (1, 1), (-1, 1)])
 BARRIER_HATCH = (
     '<pattern id="hatch" width="7" height="7" patternUnits="userSpaceOnUse" patternTransform="rotate(45)">'
     '<rect width="7" height="7" fill="#fff" opacity=".55"/><path d="M0 0V7" stroke="#b71c1c" stroke-width="2.4"/>'
@@ -61,7 +61,7 @@ class PrintedMap:
         self._unit = float((np.maximum(1.14 * (high - low), 12 * snapshot.cell) / self._size).max())
         self._middle = (low + high) / 2
         self._window = (*(self._middle - self._size / 2 * self._unit), *(self._middle + self._size / 2 * self._unit))
-        self._labelled: list[Floats] = []
+        self._labelled: list[tuple[Floats, Floats]] = []
         self.grid_note = ""
 
     def svg(
@@ -80,7 +80,7 @@ class PrintedMap:
             *self._names(areas, marks),
         ]
         return (
-            f'<svg class="map" role="img" viewBox="{-_MARGIN} -8 {width + _MARGIN + 8} {height + _MARGIN}">'
+            f'<svg class="map" role="img" viewBox="{-_MARGIN} -8 {width + _MARGIN + 8} {height + _MARGIN + 20}">'
             f'<title>Map</title><svg width="{width}" height="{height}">{"".join(inside)}</svg>'
             f'<rect width="{width}" height="{height}" class="frame"/>{ticks}{self._scale()}{self._north()}</svg>'
         )
@@ -101,15 +101,16 @@ class PrintedMap:
         outline = "".join(f"M{each}" for each in steps if each)
         return f'<path d="{outline}" {style}/>' if outline else ""
 
-    def _label(self, place: Any, text: str, style: str = "", shift: tuple[float, float] = (0, 0)) -> str:
-        """Nothing if it would be off the map or on top of an earlier one."""
-        at = self._at(place) + shift
-        if (at < 6).any() or (at > self._size - 6).any():
-            return ""
-        if any((abs(at - other) < (_LEAST_APART, 11)).all() for other in self._labelled):
-            return ""
-        self._labelled.append(at)
-        return f'<text x="{at[0]:.1f}" y="{at[1]:.1f}" {style}>{escape(text[:30])}</text>'
+    def _label(self, place: Any, text: str, style: str, beside: bool = False) -> str:
+        """At a place or near it, wherever it hides no earlier label. Nothing if there is no room."""
+        half = np.array([3.4 * len(text[:30]) + 1, 6])
+        for shift in [(0, 0), (0, 13), (0, -13), (0, 26), (0, -26)] if not beside else half * _BESIDE + _BESIDE * 2:
+            at = self._at(place) + shift
+            hides = any((abs(at - other) < half + size).all() for other, size in self._labelled)
+            if not hides and (at > half).all() and (at < self._size - half).all():
+                self._labelled.append((at, half))
+                return f'<text x="{at[0]:.1f}" y="{at[1]:.1f}" {style}>{escape(text[:30])}</text>'
+        return ""
 
     def _probability(self) -> str:
         shades, factor = shading(self._snapshot.probability)
@@ -130,18 +131,19 @@ class PrintedMap:
                 yield self._path(shapely.LineString(line), f'class="{kind}" stroke="{mark.colour}"')
                 x, y = self._at(line[0])
                 yield f'<circle cx="{x:.1f}" cy="{y:.1f}" r="5" class="start"/>'
+                self._labelled.append((np.array([x, y]), np.full(2, 2.0)))
 
     def _leads(self) -> Iterator[str]:
         for lead in self._snapshot.leads:
             x, y = self._at((lead.x, lead.y))
             yield f'<path d="M{x:.1f} {y - 7:.1f}l7 7-7 7-7-7z" class="lead {lead.kind}"/>'
-            yield self._label((lead.x, lead.y), lead.label, 'class="name"', (0, -15))
+            yield self._label((lead.x, lead.y), lead.label, 'class="name"', beside=True)
 
     def _numbers(self, points: Floats | None) -> Iterator[str]:
         for number, point in enumerate([] if points is None else points, 1):
             x, y = self._at(point)
             yield f'<circle cx="{x:.1f}" cy="{y:.1f}" r="2.2"/>'
-            yield self._label(point, str(number), 'class="number"', (8, -7))
+            yield self._label(point, str(number), 'class="number"', beside=True)
 
     def _names(self, areas: list[Area], marks: Sequence[Mark]) -> Iterator[str]:
         for area in areas:
@@ -150,10 +152,7 @@ class PrintedMap:
         for mark in marks if len(marks) > 1 else ():
             places = [shape.representative_point().coords[0] for shape in mark.areas]
             for place in places if mark.route is None else [mark.route[len(mark.route) // 2]]:
-                labels = (
-                    self._label(place, mark.name, f'class="name" fill="{mark.colour}"', (0, y)) for y in (13, 26, -13)
-                )
-                yield next(filter(None, labels), "")
+                yield self._label(place, mark.name, f'class="name" fill="{mark.colour}"')
 
     def _grid(self) -> tuple[str, str]:
         """UTM lines or, on a plane and at the poles, the grid's own, and their labels around the frame."""
@@ -185,10 +184,9 @@ class PrintedMap:
         length = round_below(_WIDTH * self._unit / 4)
         bar, text = length / self._unit, length_text(self._snapshot, length)
         return (
-            f'<g transform="translate(8 {self._size[1] - 38})"><rect width="{bar + 40:.1f}" height="30" class="inset"/>'
-            f'<rect x="14" y="18" width="{bar:.1f}" height="5" class="frame"/>'
-            f'<rect x="14" y="18" width="{bar / 2:.1f}" height="5"/>'
-            f'<text x="14" y="10" class="tick">0</text><text x="{bar + 14:.1f}" y="10" class="tick">{text}</text></g>'
+            f'<g transform="translate(12 {self._size[1] + 28})"><rect width="{bar:.1f}" height="6" class="frame"/>'
+            f'<rect width="{bar / 2:.1f}" height="6"/><text x="-8" y="3" class="tick">0</text>'
+            f'<text x="{bar + 24:.1f}" y="3" class="tick">{text}</text></g>'
         )
 
     def _north(self) -> str:
