@@ -201,7 +201,8 @@ def test_areas_are_read_from_caltopo_and_from_our_own_kml(tmp_path):
 def circle(vertices, noise):
     angles = np.linspace(0, 2 * np.pi, vertices, endpoint=False)
     radii = 800 + np.random.default_rng(0).uniform(-noise, noise, vertices)
-    return {"type": "Polygon", "coordinates": [np.column_stack([radii * np.cos(angles), radii * np.sin(angles)])]}
+    ring = np.column_stack([radii * np.cos(angles), radii * np.sin(angles)])
+    return {"type": "Polygon", "coordinates": [ring.tolist()]}
 
 
 def test_a_polygon_of_many_vertices_is_laid_exactly():

@@ -103,13 +103,14 @@ class PrintedMap:
 
     def _label(self, place: Any, text: str, style: str, beside: bool = False) -> str:
         """At a place or near it, wherever it hides no earlier label. Nothing if there is no room."""
-        half = np.array([3.4 * len(text[:30]) + 1, 6])
+        text = "".join(filter(str.isprintable, text))[:30]
+        half = np.array([3.4 * len(text) + 1, 6])
         for shift in [(0, 0), (0, 13), (0, -13), (0, 26), (0, -26)] if not beside else half * _BESIDE + _BESIDE * 2:
             at = self._at(place) + shift
             hides = any((abs(at - other) < half + size).all() for other, size in self._labelled)
             if not hides and (at > half).all() and (at < self._size - half).all():
                 self._labelled.append((at, half))
-                return f'<text x="{at[0]:.1f}" y="{at[1]:.1f}" {style}>{escape(text[:30])}</text>'
+                return f'<text x="{at[0]:.1f}" y="{at[1]:.1f}" {style}>{escape(text)}</text>'
         return ""
 
     def _probability(self) -> str:
