@@ -52,7 +52,7 @@ RAFT = {
     "kind": "search",
     "grid": {"x": [-20, 20], "y": [-20, 20], "cell": 2},
     "prior": {"gaussian": {"x": 0, "y": 0, "sigma": 8}},
-    "motion": {"current": {"east": 0.05, "north": 0.02}, "diffusion": 0.05, "step": "5s"},
+    "motion": {"current": {"east": 0.05, "north": 0.02}, "diffusion": 0.05, "step": "5s", "particles": 100},
     "sensors": {"boat": {"topic": "raft/{entity}", "sweep": {"width": 3, "jitter": 0}}},
 }
 

@@ -11,6 +11,7 @@ from stream.estimators.search.commands import COMMANDS, carry_out
 from stream.estimators.search.detail import detail_of, snapshot_of
 from stream.estimators.search.estimate import estimate_of
 from stream.estimators.search.factory import SearchFactory
+from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.maps.snapshot import Snapshot
 from stream.estimators.search.reports import read_velocity
 from stream.estimators.search.search import Search
@@ -27,11 +28,10 @@ class SearchGrid:
         written = {"kind": "search", "topic": "search", "grid": grid, "sensors": sensors, **settings}
         config = parse_config({"estimators": {"search": written}}).estimators["search"]
         assert isinstance(config, SearchConfig)
-        self._founder = SearchFactory(config)
-        self._readers = {reader.detector.sensor: reader for reader in self._founder.readers}
-        self._detectors = [reader.detector for reader in self._founder.readers]
-        self.geometry = self._founder.scene.geometry
-        self._search = self._founder.begin(0, 0.0)
+        self._factory = SearchFactory(config)
+        self._readers = {reader.detector.sensor: reader for reader in self._factory.readers}
+        self._detectors = [reader.detector for reader in self._factory.readers]
+        self._search = self._factory.begin(0, 0.0)
 
     def update(
         self, sensor: str | None = None, *, searcher: str = "", time: float | None = None, **message: Any
@@ -61,8 +61,6 @@ class SearchGrid:
     ) -> None:
         """Lets the target drift until `time`, from when a new current or wind holds."""
         new_current, new_wind = read_velocity(current), read_velocity(wind)
-        if (new_current or new_wind) and not self._search.ledger.course.moves:
-            raise UnreadableError("bad_flow", "a current or wind needs `motion`")
         search, time = self._at(time)
         if new_current:
             search.set_flow("current", new_current, time)
@@ -91,6 +89,11 @@ class SearchGrid:
         return carry_out(search, verb, body, max(now, search.progress.time))
 
     @property
+    def geometry(self) -> Geometry:
+        """The grid of `probabilities`. It follows a target that drifts beyond the one that was given."""
+        return self._search.ledger.belief.grid
+
+    @property
     def probabilities(self) -> Floats:
         """Rows by columns, with row 0 at the lowest y. They sum to 1 less `outside`."""
         return self._search.ledger.belief.probabilities()
@@ -105,7 +108,7 @@ class SearchGrid:
 
     def estimate(self) -> dict[str, Any]:
         """What the service would publish."""
-        return estimate_of(self._search, self._detectors, self._founder.config.suggest)
+        return estimate_of(self._search, self._detectors, self._factory.config.suggest)
 
     def detail(self) -> dict[str, Any]:
         return detail_of(self._search, self._detectors)
@@ -120,8 +123,8 @@ class SearchGrid:
         if not abs(time) < 1e11:
             raise UnreadableError("bad_time", f"{time} is not a time in seconds")
         if not progress.revision:
-            self._search = self._founder.begin(0, time)
-        self._search.ledger.advance(self._search.ledger.course.step_at(time))
+            self._search = self._factory.begin(0, time)
+        self._search.ledger.advance(time)
         return self._search, time
 
     def _correct(self, verb: str, body: Any) -> None:

@@ -162,6 +162,10 @@ class Source(Model):
             if lacking := needed - set(captures_of(self.availability)):
                 raise Problem(f"the availability topic must capture {{{min(lacking)}}} to name the entity")
 
+    def horizon(self) -> float:
+        """How far ahead of its arrival a reading may rightly be dated, as a forecast is."""
+        return 0.0
+
     def value_paths(self, name: str) -> tuple[str, ...]:
         """The fields that make up a reading's content. None at all stands for the whole record."""
         return ()

@@ -13,6 +13,7 @@ from stream.config.search.sensors import Sensor, refuse_input_keys
 from stream.config.source import EstimatorConfig, Source, captures_of
 
 _MOST_DOUBTED = 4
+_CELLS_A_PARTICLE = 10
 
 
 class SearchConfig(EstimatorConfig, Ground):
@@ -29,6 +30,8 @@ class SearchConfig(EstimatorConfig, Ground):
         refuse_input_keys(self)
         if len(self.doubts()) > _MOST_DOUBTED:
             raise Problem(f"at most {_MOST_DOUBTED} sensors can have never_worked: each doubles the work", "sensors")
+        if self.motion:
+            self.motion.check_ground(self.grid.on_earth)
         sources = self.sources()
         searches = {sources[name].entity_template() for name in self.sensors}
         for name in self.motion.live_flows() if self.motion else ():
@@ -52,13 +55,19 @@ class SearchConfig(EstimatorConfig, Ground):
 
     @property
     def layers(self) -> int:
-        """The maps that one search keeps: one for each set of failed sensors, and each side of the wind."""
-        sides = 2 if self.motion and self.motion.leeway and self.motion.leeway.crosswind else 1
-        return sides << len(self.doubts())
+        """The maps that one search keeps: one for each set of failed sensors."""
+        return 1 << len(self.doubts())
+
+    @property
+    def cells(self) -> int:
+        """What one search counts for against `limits.cells`."""
+        rows, columns = self.grid.shape
+        return (rows * columns + (self.motion.particles * _CELLS_A_PARTICLE if self.motion else 0)) * self.layers
 
     def check_limits(self, limits: Limits) -> None:
         rows, columns = self.grid.shape
-        if rows * columns * self.layers > limits.cells:
-            layers = f" in {self.layers} layers (for never_worked and crosswind)" if self.layers > 1 else ""
+        if self.cells > limits.cells:
+            layers = f" in {self.layers} layers (for never_worked)" if self.layers > 1 else ""
+            layers = f" and {self.motion.particles:,} particles{layers}" if self.motion else layers
             cause = f"{columns:,} by {rows:,} cells{layers} are over limits.cells, {limits.cells:,}; use larger cells"
             raise Problem(cause, "grid")

@@ -26,7 +26,7 @@ export function searchPage(view) {
     figures(
       ["Success", percent(estimate.success), isFound(view) && [" ", tag("Found")]],
       ["Outside the grid", percent(estimate.outside)],
-      ["Likeliest place", position(estimate.peak)],
+      ["Likeliest place", estimate.peak ? position(estimate.peak) : "Beyond the map"],
       estimate.next && ["Best next look", position(estimate.next)],
       ["Readings", count(estimate.readings)],
     ),

@@ -1,32 +1,90 @@
-"""The belief of one search: a layer of weights for each thing that may be true besides where the target is.
+"""What is asked of a search's belief, and the belief about a target that stays put: layers of weights on a grid.
 
-A sensor that may never have worked, or a target that may slide to either side of the wind, doubles the layers.
-Contacts do not enter `success`, so from the first one each layer also has a twin that leaves them out.
+A sensor that may never have worked doubles the layers. Contacts do not enter `success`, so from the first one each
+layer also has a twin that leaves them out.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from stream.estimators.search.drift_history import DriftHistory, Stand
+from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.looks import RULED_OUT, Detector, Look, footprint_of
 from stream.estimators.search.scene import Scene
 from stream.inference.arrays import Floats
-from stream.inference.grids.grid import Box
+from stream.inference.grids.grid import Box, Grid
 from stream.inference.grids.layer import Layer
 from stream.inference.grids.peaks import BestLook, Tiles
+from stream.inference.grids.radial import RadialLook
 
 _FLOOR, _FLOOR_IF_UNFORESEEN = 1e-12, 1e-3
 """What a find adds to the weights around it, in shares of an even prior, so that it wins even where they are 0."""
 _MOST_PENDING_BOXES = 512
 
 
+class Spot(NamedTuple):
+    """A cell's centre, with a probability."""
+
+    x: float
+    y: float
+    value: float
+
+
+def spot_of(grid: Grid, cell: int, value: float) -> Spot:
+    return Spot(*grid.centre(cell), min(float(value), 1.0))
+
+
+def failure_cases(doubts: Mapping[str, float]) -> dict[tuple[str, ...], float]:
+    """Each set of sensors that may never have worked, with its chance."""
+    cases = {}
+    for failures in product((False, True), repeat=len(doubts)):
+        fates = list(zip(doubts.items(), failures, strict=True))
+        failed = tuple(sensor for (sensor, _), fails in fates if fails)
+        cases[failed] = math.prod(doubt if fails else 1 - doubt for (_, doubt), fails in fates)
+    return cases
+
+
+class Belief(Protocol):
+    """Where the target is, whether it is kept as cells or as particles."""
+
+    @property
+    def grid(self) -> Geometry:
+        """What its maps are drawn on."""
+
+    @property
+    def success(self) -> float:
+        """The chance that the looks so far would have found the target."""
+
+    @property
+    def outside(self) -> float:
+        """The chance that the target is not on the grid."""
+
+    def probabilities(self) -> Floats: ...
+
+    def working(self, sensor: str) -> float: ...
+
+    def peak(self) -> Spot: ...
+
+    def best_look(self, detector: Detector) -> Spot: ...
+
+    def chance_of(self, look: Look, detector: Detector) -> float:
+        """That the target is where this look would report it."""
+
+    def findable(self, detector: Detector, grid: Geometry, box: Box) -> Floats:
+        """For some cells of its own grid or the config's, the chance that the target is there and the sensor works."""
+
+    def pod_maps(self) -> tuple[Floats, Floats]:
+        """The probability in each cell had nobody looked, and the part of it that the looks would have missed."""
+
+
 @dataclass(slots=True)
 class Case:
-    side: int
+    """The layers for one set of sensors that have failed."""
+
     failed: tuple[str, ...]
     chance: float
     searched: Layer
@@ -39,7 +97,7 @@ class Case:
 
     def copy(self) -> "Case":
         layers = [layer.copy() for layer in self.layers]
-        return Case(self.side, self.failed, self.chance, layers[0], layers[-1])
+        return Case(self.failed, self.chance, layers[0], layers[-1])
 
 
 class Blend:
@@ -81,53 +139,37 @@ class Blend:
         return cell, value * self.scale
 
 
-class Belief:
-    def __init__(self, scene: Scene, cases: list[Case], step: int = 0, variance: float = 0.0) -> None:
+class GridBelief:
+    """The belief about a target that stays put."""
+
+    def __init__(self, scene: Scene, cases: list[Case]) -> None:
         self.scene = scene
+        self.grid = scene.geometry
         self.cases = cases
-        self.step = step
-        self.variance = variance
         self._blends: dict[str | None, Blend] = {}
         self._blended = self._exponents()
 
     @classmethod
-    def of_prior(cls, scene: Scene, doubts: Mapping[str, float], points: int) -> "Belief":
+    def of_prior(cls, scene: Scene, doubts: Mapping[str, float], points: int) -> "GridBelief":
         """Its layers share the scene's array, so it is only for copying from."""
-        cases = []
-        for failures in product((False, True), repeat=len(doubts)):
-            fates = list(zip(doubts.items(), failures, strict=True))
-            layer = Layer(scene.prior, scene.outside, points)
-            chance = math.prod(doubt if fails else 1 - doubt for (_, doubt), fails in fates)
-            cases.append(Case(0, tuple(sensor for (sensor, _), fails in fates if fails), chance, layer, layer))
-        return cls(scene, cases)
+        layer = Layer(scene.prior, scene.outside, points)
+        return cls(scene, [Case(failed, chance, layer, layer) for failed, chance in failure_cases(doubts).items()])
 
-    def copy(self, course: DriftHistory) -> "Belief":
-        cases = self.cases
-        if course.two_sided and cases[0].side == 0:
-            cases = [Case(side, c.failed, c.chance / 2, c.searched, c.believed) for c in cases for side in course.sides]
-        return Belief(self.scene, [case.copy() for case in cases], self.step, self.variance)
+    def copy(self) -> "GridBelief":
+        return GridBelief(self.scene, [case.copy() for case in self.cases])
 
-    def copy_box(self, source: "Belief", box: Box) -> None:
+    def copy_box(self, source: "GridBelief", box: Box) -> None:
         for case, earlier in zip(self.cases, source.cases, strict=True):
             for layer, was in zip(case.layers, (earlier.searched, earlier.believed), strict=False):
                 layer.copy_box(was, box)
         self._touch(box, rose=True)
 
-    def scaled_like(self, other: "Belief") -> bool:
+    def scaled_like(self, other: "GridBelief") -> bool:
         return [[case.searched.exponent, case.believed.exponent] for case in self.cases] == [
             [case.searched.exponent, case.believed.exponent] for case in other.cases
         ]
 
-    def move(self, step: int, stand: Stand) -> None:
-        spread = max(stand.variance - self.variance, 0.0)
-        for case in self.cases:
-            if spread or case.searched.moved != stand.moved[case.side]:
-                self._blends.clear()
-                for layer in case.layers:
-                    layer.move(stand.moved[case.side], spread)
-        self.step, self.variance = step, self.variance + spread
-
-    def weigh(self, look: Look, detector: Detector, course: DriftHistory, within: Box | None = None) -> None:
+    def weigh(self, look: Look, detector: Detector, within: Box | None = None) -> None:
         """Bayes' rule, but for the division: every summary divides by the same total."""
         if not look.is_miss and self.cases[0].believed is self.cases[0].searched:
             self._blends.clear()
@@ -136,11 +178,13 @@ class Belief:
         for case in self.cases:
             works = detector.sensor not in case.failed
             if look.kind == "confirmed":
-                self._confirm(case, look, detector, course, within)
+                self._confirm(case, look, detector, within)
             elif works and look.kind == "stretch":
-                self._sweep(case, look, detector, course, within)
+                self._sweep(case, look, detector, within)
+            elif works and look.kind == "look" and look.cells is None:
+                self._look(case, look, detector, within)
             elif works and look.counts:
-                box, chances = self._chances(case, look, detector, course, within)
+                box, chances = self._chances(look, detector, within)
                 factors = look.factors(detector, chances)
                 for layer in case.layers if look.is_miss else [case.believed]:
                     layer.weigh(box, factors)
@@ -148,35 +192,31 @@ class Belief:
                     case.believed.rescale()
                 self._touch(box, rose=not look.is_miss)
 
-    def chance_of(self, look: Look, detector: Detector, course: DriftHistory) -> float:
-        """That the target is where this look would report it."""
+    def chance_of(self, look: Look, detector: Detector) -> float:
         found = 0.0
         for case, scale in zip(self.cases, self._scales(), strict=True):
             if detector.sensor not in case.failed:
-                box, chances = self._chances(case, look, detector, course, None)
+                box, chances = self._chances(look, detector, None)
                 found += scale * float((case.believed.weights[box.slices] * chances).sum())
         return found / self.mass
 
-    def _seen_from(self, case: Case, course: DriftHistory, time: float, x: float, y: float) -> tuple[float, float]:
-        """A place at some time, on a layer that has moved by whole cells only, and only up to its step."""
-        if not course.moves:
-            return x, y
-        (east, north), (rows, columns) = course.offset(time, case.side), case.searched.moved
-        return x - east + columns * course.cell, y - north + rows * course.cell
-
-    def _chances(
-        self, case: Case, look: Look, detector: Detector, course: DriftHistory, within: Box | None
-    ) -> tuple[Box, Floats]:
-        x, y = self._seen_from(case, course, look.time, look.x, look.y) if look.cells is None else (look.x, look.y)
-        box = look.box(detector, self.scene.geometry, x, y)
+    def _chances(self, look: Look, detector: Detector, within: Box | None) -> tuple[Box, Floats]:
+        box = look.box(detector, self.grid)
         box = box.within(within) if within else box
-        return box, look.chances(detector, self.scene, box, x, y)
+        return box, look.chances(detector, self.scene, box)
 
-    def _sweep(self, case: Case, look: Look, detector: Detector, course: DriftHistory, within: Box | None) -> None:
+    def _look(self, case: Case, look: Look, detector: Detector, within: Box | None) -> None:
+        grid, cell, box = self.grid, self.grid.cell, look.box(detector, self.grid).within(within or self.grid.whole)
+        place = (look.x - grid.x) / cell, (look.y - grid.y) / cell
+        radial = RadialLook(*place, float(detector.p0), detector.fading * cell, detector.reach / cell * (1 + 1e-12))
+        for layer in case.layers:
+            layer.look(box, radial, detector.ground(self.scene))
+        self._touch(box, rose=False)
+
+    def _sweep(self, case: Case, look: Look, detector: Detector, within: Box | None) -> None:
         assert look.start
         grid = self.scene.geometry
-        x0, y0 = self._seen_from(case, course, *look.start)
-        x1, y1 = self._seen_from(case, course, look.time, look.x, look.y)
+        (_, x0, y0), x1, y1 = look.start, look.x, look.y
         box = grid.box(x0, y0, x1, y1, detector.reach)
         box = box.within(within) if within else box
         if box.cells:
@@ -186,12 +226,12 @@ class Belief:
                 layer.sweep(box, stretch, detector.width / cell, detector.curve, detector.ground(self.scene))
             self._touch(box, rose=False)
 
-    def _confirm(self, case: Case, look: Look, detector: Detector, course: DriftHistory, within: Box | None) -> None:
+    def _confirm(self, case: Case, look: Look, detector: Detector, within: Box | None) -> None:
         grid = self.scene.geometry
         area = within or grid.whole
         factors = np.full((area.row_end - area.row, area.column_end - area.column), RULED_OUT)
         if detector.sensor not in case.failed:
-            box, chances = self._chances(case, look, detector, course, area)
+            box, chances = self._chances(look, detector, area)
             factors[box.inside(area).slices] += chances
             unforeseen = self.scene.prior[box.slices] * grid.whole.cells < _FLOOR_IF_UNFORESEEN
             floors = np.where(unforeseen, _FLOOR_IF_UNFORESEEN, _FLOOR) / grid.whole.cells
@@ -215,7 +255,7 @@ class Belief:
         highest = max(self._exponents())
         return [math.ldexp(case.chance, case.believed.exponent - highest) for case in self.cases]
 
-    def blend(self, sensor: str | None = None) -> Blend:
+    def _blend(self, sensor: str | None = None) -> Blend:
         """The weight of the target being in each cell and, if a sensor is named, of that sensor working."""
         if self._blended != self._exponents():
             self._blends, self._blended = {}, self._exponents()
@@ -244,11 +284,31 @@ class Belief:
         return self._sum([case.believed.mass * (sensor not in case.failed) for case in self.cases]) / self.mass
 
     def probabilities(self) -> Floats:
-        blend = self.blend()
+        blend = self._blend()
         return blend.weights * (blend.scale / self.mass)
 
+    def peak(self) -> Spot:
+        cell, weight = self._blend().peak()
+        return spot_of(self.grid, cell, weight / self.mass)
+
+    def best_look(self, detector: Detector) -> Spot:
+        cell, weight = self._blend(detector.sensor).best_look(detector, self.scene)
+        return spot_of(self.grid, cell, weight / self.mass)
+
+    def findable(self, detector: Detector, grid: Geometry, box: Box) -> Floats:
+        blend = self._blend(detector.sensor)
+        return blend.weights[box.slices] * (blend.scale / self.mass)
+
+    def flattened(self, cases: list[tuple[str, ...]]) -> Floats:
+        """Searched and believed, by case, by cell with the outside last. The believed are not normalised."""
+        weights = np.zeros((2, len(cases), self.scene.prior.size + 1))
+        for case, scale in zip(self.cases, self._scales(), strict=True):
+            scales = math.ldexp(case.chance, case.searched.exponent), scale
+            for twin, layer in enumerate((case.searched, case.believed)):
+                weights[twin, cases.index(case.failed)] += np.append(layer.weights, layer.outside) * scales[twin]
+        return weights
+
     def pod_maps(self) -> tuple[Floats, Floats]:
-        """The probability in each cell had nobody looked, and the part of it that the looks would have missed."""
         unfound = np.zeros_like(self.scene.prior)
         for case in self.cases:
             unfound += case.searched.weights * math.ldexp(case.chance, case.searched.exponent)

@@ -5,6 +5,7 @@ from typing import Any
 
 from stream.config.base import format_duration
 from stream.config.search import SearchConfig
+from stream.config.search.motion import Motion
 from stream.config.shared_inputs import shared_inputs
 from stream.estimators.wording import describe_source, listed, percent
 
@@ -37,6 +38,16 @@ def describe(config: SearchConfig) -> Iterator[str]:
         yield f"  Contacts are {contacts or 'rejected, since it has no false_alarm rate'}."
         if sensor.never_worked:
             yield f"  There is a {percent(sensor.never_worked)} chance that it never worked."
-    motion = config.motion
-    causes = [key for key in ("current", "wind", "diffusion") if getattr(motion, key, None)]
-    yield f"The target moves by {listed(causes)}." if causes else "The target does not move."
+    yield from _describe_motion(config.motion, grid.on_earth) if config.motion else ["The target does not move."]
+
+
+def _describe_motion(motion: Motion, on_earth: bool) -> Iterator[str]:
+    causes = [key for key in ("current", "wind", "diffusion") if getattr(motion, key)]
+    yield f"The target moves by {listed(causes)}." if causes else "Nothing is given that moves the target."
+    if error := motion.drift_error(on_earth):
+        unit = " m/s" if on_earth else " a second"
+        yield f"  Its drift may be wrong by {error:.2g}{unit}, for some {format_duration(motion.persistence)} on end."
+    total = sum(scenario.weight for scenario in motion.scenarios.values())
+    for name, scenario in motion.filled_scenarios().items() if motion.scenarios else ():
+        kind = f", drifts as a {scenario.leeway.replace('_', ' ')}" if isinstance(scenario.leeway, str) else ""
+        yield f"  Scenario {name} ({percent(scenario.weight / total)}){kind}."

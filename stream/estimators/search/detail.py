@@ -10,6 +10,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
+from stream.estimators.search.drift.detail import drift_detail
 from stream.estimators.search.looks import CLUES, CONTACTS, Detector, Look
 from stream.estimators.search.maps.snapshot import Lead, Searcher, Snapshot, Sweeper
 from stream.estimators.search.reasons import reason_for
@@ -26,15 +27,17 @@ _LEAD_ORDER = ("confirmed", "open", "clue", "dismissed", "ruled_out")
 
 
 def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Snapshot:
-    belief, grid = search.ledger.belief, search.scene.geometry
-    east, north, _, _, spreading = search.ledger.course.knot(now).rates()
+    belief = search.ledger.belief_at(now)
+    grid, terrain = belief.grid, search.scene.terrain_on(belief.grid)
+    east, north = search.drift.belief.velocity if search.drift else (0.0, 0.0)
+    spreading = 2 * search.drift.model.history.configured["diffusion"][0] if search.drift else 0.0
     barriers, drawings = search.barriers, search.progress.drawings
     sweepers = {
         each.sensor: Sweeper(
             each.width,
             cast(Curve, each.curve),
             each.max_speed,
-            each.ground(search.scene),
+            terrain if each.terrain else None,
             belief.working(each.sensor),
             tuple(barrier.shape for barrier in barriers.values() if each.sensor in (barrier.sensors or [each.sensor])),
         )
@@ -61,7 +64,7 @@ def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Sn
 
 def detail_of(search: Search, detectors: Iterable[Detector]) -> dict[str, Any]:
     """Every list is complete, but for separate looks, of which `ledger.looks` counts all and the newest are listed."""
-    ledger, grid = search.ledger, search.scene.geometry
+    ledger, grid = search.ledger, search.ledger.belief.grid
     tracks = sorted((track for track in search.tracks.values() if len(track.fixes)), key=lambda t: t.fixes[-1, TIME])
     stride = math.ceil(sum(track.stretch_count for track in tracks) / _POINTS) or 1
     entries = [look for look in ledger.looks.values() if look.kind != "stretch"]
@@ -93,6 +96,7 @@ def detail_of(search: Search, detectors: Iterable[Detector]) -> dict[str, Any]:
         "contacts": [lead(look) for look in leads if look.kind in CONTACTS],
         "clues": [lead(look) for look in leads if look.kind in CLUES],
         "debriefs": [listed(look) | {"area": look.name, "pod": look.probability} for look in entries if look.shape],
+        "drift": search.drift and drift_detail(search.drift),
         "success": [list(point) for point in search.progress.curve],
         "sensors": {
             each.sensor: {"working": ledger.belief.working(each.sensor)}

@@ -3,26 +3,27 @@
 from collections.abc import Sequence
 from typing import Any
 
+from stream.estimators.search.belief import spot_of
 from stream.estimators.search.looks import Detector
 from stream.estimators.search.reasons import uncredited
 from stream.estimators.search.search import Search
 from stream.readings.times import iso_time
 
+_LEAST_ON_THE_MAP = 1e-6
+
 
 def estimate_of(search: Search, detectors: Sequence[Detector], suggest: int) -> dict[str, Any]:
     """Each sensor has its own advice. That of the first also stands at the top, as `next` and `suggested`."""
-    ledger, grid, progress, last = search.ledger, search.scene.geometry, search.progress, search.progress.last
+    ledger, progress, last = search.ledger, search.progress, search.progress.last
     belief, found = ledger.belief, search.found
-    peak, weight = belief.blend().peak()
-    advice = {
-        each.sensor: {"next": None, "suggested": [], "searcher": None} if found else _advice(search, each, suggest)
-        for each in detectors
-    }
+    # With next to nothing on the map, its highest cell would be a place made up from rounding.
+    peak = belief.peak() if belief.outside < 1 - _LEAST_ON_THE_MAP else None
+    advice = {each.sensor: _advice(search, each, suggest) if peak and not found else _no_advice() for each in detectors}
     kinds = [look.kind for look in ledger.contacts.values()]
     estimate = {
         "success": belief.success,
         "outside": belief.outside,
-        "peak": grid.place(*grid.centre(peak)) | {"probability": min(weight / belief.mass, 1.0)},
+        "peak": peak and belief.grid.place(peak.x, peak.y) | {"probability": peak.value},
         "next": advice[detectors[0].sensor]["next"],
         "suggested": advice[detectors[0].sensor]["suggested"],
         "sensors": advice,
@@ -42,9 +43,15 @@ def estimate_of(search: Search, detectors: Sequence[Detector], suggest: int) -> 
         "revision": progress.revision,
         "epoch": progress.epoch,
     }
+    if search.drift:
+        estimate["drift"] = search.drift.belief.summary()
     if wasted := uncredited(search.tracks.values()):
         estimate["uncredited"] = wasted
     return estimate
+
+
+def _no_advice() -> dict[str, Any]:
+    return {"next": None, "suggested": [], "searcher": None}
 
 
 def _advice(search: Search, detector: Detector, suggest: int) -> dict[str, Any]:
@@ -52,16 +59,17 @@ def _advice(search: Search, detector: Detector, suggest: int) -> dict[str, Any]:
 
     Where several sweep at once, the cells are those around the best place, or they would follow each report.
     """
-    belief, grid = search.ledger.belief, search.scene.geometry
-    best, worth = belief.blend(detector.sensor).best_look(detector, search.scene)
-    cells, values, searcher = [best], [worth], None
+    best, grid = search.ledger.belief.best_look(detector), search.ledger.belief.grid
+    if not best.value:
+        return _no_advice()
+    spots, searcher = [best], None
     if reported := [last for (sensor, _), last in search.searchers.items() if sensor == detector.sensor]:
         x, y, searcher = reported[-1].x, reported[-1].y, reported[-1].searcher
         if detector.sweeps and len(reported) > 1:
-            (x, y), searcher = grid.centre(best), None
-        suggested, worths = search.best_cells(detector, x, y, suggest)
-        cells, values = cells + suggested.tolist(), values + worths.tolist()
-    places, mass = grid.places([grid.centre(cell) for cell in cells]), belief.mass
-    for place, value in zip(places, values, strict=True):
-        place["value"] = min(value / mass, 1.0)
+            x, y, searcher = best.x, best.y, None
+        cells, values = search.best_cells(detector, grid, x, y, suggest)
+        spots += [spot_of(grid, cell, value) for cell, value in zip(cells.tolist(), values.tolist(), strict=True)]
+    places = grid.places([(spot.x, spot.y) for spot in spots])
+    for place, spot in zip(places, spots, strict=True):
+        place["value"] = spot.value
     return {"next": places[0] | {"sensor": detector.sensor}, "suggested": places[1:], "searcher": searcher}

@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -18,39 +18,25 @@ from stream.estimators.output import Output, Publication
 from stream.estimators.search.command_bodies import Answer, fields_of
 from stream.estimators.search.commands import ADDITIONS, COMMANDS, carry_out
 from stream.estimators.search.detail import detail_of, snapshot_of
-from stream.estimators.search.drift_history import Cause
 from stream.estimators.search.estimate import estimate_of
-from stream.estimators.search.factory import SavedSearch, SearchFactory, save
+from stream.estimators.search.factory import SearchFactory
 from stream.estimators.search.maps.snapshot import Snapshot
+from stream.estimators.search.migration import from_format_1
 from stream.estimators.search.reports import flag, read_velocity
+from stream.estimators.search.saved import MERGE_SECONDS, SavedEntity, Timers
 from stream.estimators.search.search import Search
 from stream.estimators.search.views import VIEWS, ViewPublisher
 from stream.inference.arrays import Bools
 from stream.readings.messages import Readings
 from stream.readings.times import iso_time
 
-_MERGE_SECONDS = 1.0
 _PAUSES_A_REPLAY, _LONGEST_PAUSE = 4, 30.0
 _LEAST_VIEW_SECONDS = 10.0
+_MOVES_A_SILENCE, _LONG_SILENCE, _MOVES_A_LONG_SILENCE = 60, 3 * 86_400.0, 4
+"""The longer nobody has reported, the more rarely the drift is published, so that no gap takes long to cross."""
 _VIEW_CELLS_A_SECOND = 50_000
 _LEAST_CELLS = 4096
 """What even the smallest grid counts for against `limits.cells`."""
-
-
-class Timers(msgspec.Struct, array_like=True):
-    published: float = -math.inf
-    publish: float = math.inf
-    drawn: float = -math.inf
-    draw: float = math.inf
-    move: float = math.inf
-    gone: bool = False
-    """Whether all probability has drifted off the grid, so that nothing is left to move."""
-    pause: float = _MERGE_SECONDS
-    """From the last estimate to the next. It is longer while late readings make each cost a replay."""
-
-    @property
-    def due(self) -> float:
-        return min(self.publish, self.draw, self.move)
 
 
 @dataclass(slots=True)
@@ -62,14 +48,8 @@ class _Entity:
     routes: bytes | None = None
 
 
-class _Saved(msgspec.Struct, array_like=True):
-    search: SavedSearch
-    timers: Timers
-    routes: bytes | None = None
-
-
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(_Saved).decode
+_decode = msgspec.msgpack.Decoder(SavedEntity | tuple[Any, ...]).decode
 
 
 class SearchEstimator(Estimator):
@@ -82,14 +62,13 @@ class SearchEstimator(Estimator):
         self.config = config
         self.context = context
         try:
-            self._founder = SearchFactory(config)
+            self._factory = SearchFactory(config)
         except ConfigError as error:
             raise ConfigError(f"estimators.{context.name}: {error}") from None
-        self.geometry = self._founder.scene.geometry
-        self._detectors = [reader.detector for reader in self._founder.readers]
-        self._flows = cast(list[Cause], list(config.sources())[len(config.sensors) :])
-        cells = self.geometry.whole.cells * config.layers
-        self.capacity = max(context.limits.cells // max(cells, _LEAST_CELLS), 1)
+        self.geometry = self._factory.scene.geometry
+        self._detectors = [reader.detector for reader in self._factory.readers]
+        self._flows = list(config.sources())[len(config.sensors) :]
+        self.capacity = max(context.limits.cells // max(config.cells, _LEAST_CELLS), 1)
         self._view_seconds = max(_LEAST_VIEW_SECONDS, self.geometry.whole.cells / _VIEW_CELLS_A_SECOND)
         self._entities: dict[str, _Entity] = {}
         self._queue: list[tuple[float, str]] = []
@@ -110,7 +89,7 @@ class SearchEstimator(Estimator):
 
     def _take(self, readings: Readings, row: int, time: float, clock: float, out: Output) -> bool:
         name, record, match = readings.entities[row], readings.records[row], readings.matches[row]
-        readers, reports, flows = self._founder.readers, [], []
+        readers, reports, flows = self._factory.readers, [], []
         for source in match.sources:
             if source >= len(readers):
                 if velocity := read_velocity(record):
@@ -129,13 +108,10 @@ class SearchEstimator(Estimator):
             search.set_flow(cause, velocity, time)
         for report in reports:
             search.take(report, time)
-        search.count_reading(time)
+        search.count_reading(time if reports else min(time, clock))
         out.count(self.context.name, "readings")
         ledger, timers = search.ledger, entity.timers
-        if flows:  # The next step finds out when the grid moves, so that a burst of flows settles the course once.
-            timers.move = math.inf if timers.gone else (ledger.step + 1) * ledger.course.step
-        elif name not in self._entities:
-            self._plan_move(entity)
+        self._plan_move(entity, clock)
         timers.pause = max(timers.pause, min(_PAUSES_A_REPLAY * ledger.replay_seconds(time), _LONGEST_PAUSE))
         urgent = clock > timers.published and any(report.detected for report in reports)
         self._note_change(name, entity, clock, urgent, out)
@@ -189,7 +165,7 @@ class SearchEstimator(Estimator):
         event = {"event": verb, "time": iso_time(now), "epoch": progress.epoch, "revision": progress.revision} | answer
         event |= {"id": request} if type(request) in (str, int) else {}
         if verb != "plan" or not known:
-            self._plan_move(found)
+            self._plan_move(found, now)
             self._note_change(entity, found, now, True, out)
         out.publications.append(self.context.publication("event", entity, orjson.dumps(event), now))
 
@@ -211,15 +187,13 @@ class SearchEstimator(Estimator):
         search = entity.search
         epoch = max(int(now * 1000), search.progress.epoch + 1)
         if not (isinstance(body, dict) and flag(fields_of(body, "keep_looks"), "keep_looks", False)):
-            entity.search = self._founder.begin(epoch, now)
-            entity.search.ledger.course.inherit(search.ledger.course, self._flows)
-            entity.search.progress.drawings = search.progress.drawings
+            entity.search = self._factory.begin(epoch, now, search)
             entity.views.close(["routes"], now, out)
             entity.views, entity.routes = ViewPublisher(self.context, entity.views.entity), None
             return {"text": "The search begins again from the prior. Its areas and barriers are kept."}
         if search.progress.sealed is not None:
             raise refusal("the ledger is full, and its oldest looks are sealed into the old prior")
-        entity.search = self._founder.begin_again(search, epoch)
+        entity.search = self._factory.begin_again(search, epoch)
         return {"text": "The same looks now weigh the config's prior."}
 
     def remove(self, entity: str, now: float, out: Output) -> None:
@@ -238,7 +212,7 @@ class SearchEstimator(Estimator):
         """The belief as it stands, or the prior if there is no such entity, drifted to `now` from `motion.since`."""
         if found := self._entities.get(entity):
             return snapshot_of(found.search, self._detectors, found.search.progress.time if now is None else now)
-        return snapshot_of(self._founder.begin(0, now or 0.0), self._detectors, now or 0.0)
+        return snapshot_of(self._factory.begin(0, now or 0.0), self._detectors, now or 0.0)
 
     def detail(self, entity: str) -> dict[str, Any]:
         found = self._entities[entity]
@@ -257,38 +231,50 @@ class SearchEstimator(Estimator):
 
     def save(self, entities: Sequence[str]) -> list[bytes]:
         found = [self._entities[name] for name in entities]
-        return [_encode(_Saved(save(each.search), each.timers, each.routes)) for each in found]
+        return [_encode(SavedEntity(self._factory.save(each.search), each.timers, each.routes)) for each in found]
 
     def restore(self, saved: Mapping[str, bytes]) -> dict[str, str]:
         misfits = {}
         for name, state in saved.items():
             try:
-                search, timers, routes = msgspec.structs.astuple(_decode(state))
-            except msgspec.DecodeError as error:
+                decoded = _decode(state)
+                search, timers, routes = msgspec.structs.astuple(
+                    from_format_1(*decoded) if type(decoded) is tuple else decoded
+                )
+            except (msgspec.DecodeError, LookupError, TypeError) as error:
                 misfits[name] = f"its saved state cannot be read: {error}"
                 continue
             if search.geometry != self.geometry:
                 misfits[name] = "the grid has changed"
                 continue
-            forces, moved = search.course.configured, search.course.moves
-            entity = _Entity(self._founder.restore(search), timers, ViewPublisher(self.context, name), routes=routes)
+            entity = _Entity(self._factory.restore(search), timers, ViewPublisher(self.context, name), routes=routes)
             self._entities[name] = entity
-            if search.course.configured != forces or not moved:
+            if timers.move == math.inf:  # A new config may have set it moving.
                 self._plan_move(entity)
             self._enqueue(name, entity)
         return misfits
 
+    def shift(self, seconds: float) -> None:
+        self._queue.clear()
+        for name, entity in self._entities.items():
+            entity.search, entity.queued = self._factory.shifted(entity.search, seconds), math.inf
+            for timer in ("published", "publish", "drawn", "draw", "heard"):
+                setattr(entity.timers, timer, getattr(entity.timers, timer) + seconds)
+            self._plan_move(entity)
+            self._changed.add(name)
+            self._enqueue(name, entity)
+
     def _newcomer(self, name: str, clock: float, time: float) -> _Entity:
         """An entity that joins the others at its first change."""
-        search = self._founder.begin(int(clock * 1000), time)
-        search.ledger.advance(search.ledger.course.step_at(clock))
+        search = self._factory.begin(int(clock * 1000), time)
+        search.ledger.advance(clock)
         return _Entity(search, Timers(), ViewPublisher(self.context, name))
 
     def _up_to_date(self, name: str, now: float, out: Output) -> _Entity | None:
         if entity := self._entities.get(name):
             if entity.timers.due <= now:
                 self._run_timers(name, entity, now, out)
-            entity.search.ledger.advance(entity.search.ledger.course.step_at(now))
+            entity.search.ledger.advance(now)
         return entity
 
     def _run_timers(self, name: str, entity: _Entity, now: float, out: Output) -> None:
@@ -303,19 +289,19 @@ class SearchEstimator(Estimator):
         self._enqueue(name, entity)
 
     def _move(self, name: str, entity: _Entity, now: float, out: Output) -> None:
-        ledger, course = entity.search.ledger, entity.search.ledger.course
-        step = course.step_at(now)
-        moved = course.stand(step) != course.stand(ledger.step)
-        ledger.advance(step)
-        self._changed.add(name)
+        entity.search.ledger.advance(now)
+        entity.search.count_change(now)
         self._plan_move(entity)
-        if moved:
-            entity.search.count_change(now)
-            self._note_change(name, entity, now, False, out)
+        self._note_change(name, entity, now, False, out)
 
-    def _plan_move(self, entity: _Entity) -> None:
-        ledger, timers = entity.search.ledger, entity.timers
-        timers.move = math.inf if timers.gone else ledger.course.next_move(ledger.step) * ledger.course.step
+    def _plan_move(self, entity: _Entity, heard: float = -math.inf) -> None:
+        timers, drift = entity.timers, entity.search.drift
+        timers.heard, timers.move = max(timers.heard, heard), math.inf
+        if drift and not timers.gone:
+            silence = max(drift.now - timers.heard, 0.0)
+            timers.move = drift.next_move(
+                silence / (_MOVES_A_SILENCE if silence < _LONG_SILENCE else _MOVES_A_LONG_SILENCE)
+            )
 
     def _note_change(self, name: str, entity: _Entity, now: float, urgent: bool, out: Output) -> None:
         timers = entity.timers
@@ -344,8 +330,8 @@ class SearchEstimator(Estimator):
         publication, estimate = self._publication(entity, now)
         out.publications.append(publication)
         entity.search.note_success(estimate["success"])
-        entity.timers.published, entity.timers.publish, entity.timers.pause = now, math.inf, _MERGE_SECONDS
-        entity.timers.gone = estimate["peak"]["probability"] == 0
+        entity.timers.published, entity.timers.publish, entity.timers.pause = now, math.inf, MERGE_SECONDS
+        entity.timers.gone = estimate["peak"] is None
         self._plan_move(entity)
         self._changed.add(name)
 

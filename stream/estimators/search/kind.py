@@ -33,8 +33,9 @@ class SearchKind(Kind[SearchConfig]):
     def headline(estimate: Mapping[str, Any]) -> Headline | None:
         if "peak" not in estimate:
             return None
-        peak = describe_point(estimate["peak"])
+        peak = describe_point(estimate["peak"]) if estimate["peak"] else "a place beyond the map"
         answer = f"found at {peak}" if estimate.get("found") else f"peak {peak}; searched"
+        answer = answer if estimate["peak"] or estimate.get("found") else "beyond the map; searched"
         return Headline(answer, float(estimate["success"]), "Success")
 
     def check(self, context: EstimatorContext, now: float) -> Findings:

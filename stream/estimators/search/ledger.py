@@ -1,70 +1,72 @@
 """Every look so far, and the belief that they give.
 
-The belief is a function of the ledger: a base, weighed by each look in the order of its step and then of its id,
-and moved between steps. A new look for the present step is simply applied. Anything else marks the belief as
-stale, and it is made again when next read: within the boxes concerned if the target stays put, and otherwise from
-the newest checkpoint that is early enough.
+The belief is a function of the ledger: a base, weighed by each look. So a look that comes late, or is withdrawn,
+leaves the same belief as if it had been on time, or had never come. When the ledger is full, its oldest looks are
+sealed into the base.
 """
 
-import math
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterable
+from typing import ClassVar
 
 import numpy as np
 
-from stream.estimators.search.belief import Belief
-from stream.estimators.search.drift_history import Cause, DriftHistory, Vector
+from stream.estimators.search.belief import Belief, GridBelief
 from stream.estimators.search.looks import Detector, Look
+from stream.estimators.search.scene import Scene
 from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Box
 
 LOOK_SIZE = 5
 """A look takes about as much memory as this many fixes."""
-_CHECKPOINT_CELLS = 1 << 24
+QUICK_REPLAY = 0.5
+"""Seconds. A belief that would take longer to make again is saved with its ledger."""
 _MOST_STALE_BOXES = 16
-_SECONDS_A_LOOK, _SECONDS_A_CELL_MOVED = 5e-5, 1e-8
+_SECONDS_A_LOOK, _SECONDS_A_CELL = 5e-5, 5e-9
 
 
 def _size(look: Look) -> int:
     return LOOK_SIZE + len(look.cells or look.shape or b"") // 64
 
 
-class Ledger:
-    def __init__(self, base: Belief, course: DriftHistory, detectors: list[Detector], step: int) -> None:
-        self.base = base
-        """The prior, with any looks that have been sealed into it."""
-        self.course = course
+class Ledger(ABC):
+    """The looks. A subclass keeps the belief up to date with them."""
+
+    moves: ClassVar[bool] = False
+
+    def __init__(self, scene: Scene, detectors: list[Detector]) -> None:
+        self.scene = scene
         self.detectors = detectors
-        self.step = step
         self.looks: dict[int, Look] = {}
         self.contacts: dict[int, Look] = {}
         """With the clues."""
-        self.size = 0
         self.last_id = 0
-        self._index = array("d")  # A row for each look: its id, its time and its box.
-        self._newest = -math.inf
-        self._belief: Belief | None = None
-        self._checkpoints: list[Belief] = []  # Each as a step began, before that step's looks.
-        self._stale_boxes: list[Box] = []
+        self._size = 0
 
     @property
-    def belief(self) -> Belief:
-        if self._belief and self._stale_boxes:
-            self._mend(self._belief)
-        if self._belief is None:
-            self._belief = (self._checkpoints[-1] if self._checkpoints else self.base).copy(self.course)
-            first = self._belief.step
-            self._replay(self._belief, [look for look in self._since(first) if self._step_of(look) >= first], True)
-        self._move(self._belief, self.step)
-        return self._belief
+    @abstractmethod
+    def belief(self) -> Belief: ...
+
+    @abstractmethod
+    def changed(self, look: Look) -> None:
+        """Call it when a look's kind has changed."""
+
+    @abstractmethod
+    def seal(self, time: float) -> float:
+        """Folds the looks up to a time into the base, where they stay for good. Returns the time, or a later one."""
+
+    @abstractmethod
+    def _added(self, look: Look) -> None: ...
+
+    @property
+    def size(self) -> int:
+        return self._size
 
     def add(self, look: Look) -> int:
         self.last_id = look.id = self.last_id + 1
         self._enter(look)
-        if self._step_of(look) < self.step:
-            self._go_back(self._step_of(look))
-        elif self._belief:
-            self._replay(self._belief, [look], True)
+        self._added(look)
         return look.id
 
     def load(self, looks: Iterable[Look], last_id: int) -> None:
@@ -73,136 +75,115 @@ class Ledger:
             self._enter(look)
 
     def remove(self, look_id: int) -> None:
-        if look := self.looks.pop(look_id, None):
-            self.contacts.pop(look_id, None)
-            self.size -= _size(look)
+        if look := self.looks.get(look_id):
+            self._leave(look)
             self.changed(look)
-            if len(self._index) > 12 * len(self.looks) + 600:
-                self._reindex()
-
-    def changed(self, look: Look) -> None:
-        if self.course.moves or look.kind == "confirmed":
-            self._go_back(self._step_of(look))
-        elif self._belief and (box := self._box(look)).cells:
-            apart = [other for other in self._stale_boxes if not other.within(box).cells]
-            apart = apart if len(apart) < _MOST_STALE_BOXES else []
-            rows, row_ends, columns, column_ends = zip(box, *set(self._stale_boxes) - set(apart), strict=True)
-            self._stale_boxes = [*apart, Box(min(rows), max(row_ends), min(columns), max(column_ends))]
-
-    def change_course(self, time: float, cause: Cause, value: Vector) -> None:
-        time = max(time, self.base.step * self.course.step)
-        self.course.change(time, cause, value)
-        if time < max(self._newest, self.step * self.course.step):
-            self._go_back(min(self.course.step_at(time), self.step))
-
-    def advance(self, step: int) -> None:
-        if step > self.step:
-            # A look from a clock that runs ahead was applied in the present step, and now has a later one.
-            if self._newest >= (self.step + 1) * self.course.step:
-                self._go_back(self.step)
-            self.step = step
-
-    def replay_seconds(self, time: float) -> float:
-        """Roughly what a reading from this time costs. It is reckoned and not timed, so as to be the same anywhere."""
-        course = self.course
-        steps = self.step - max(course.step_at(time), self.base.step)
-        if steps <= 0:
-            return 0.0
-        share = steps / max(self.step - max(course.step_at(course.began), self.base.step), steps)
-        cells = self.base.scene.prior.size * len(self.base.cases)
-        return share * len(self.looks) * _SECONDS_A_LOOK + steps * cells * _SECONDS_A_CELL_MOVED
-
-    def seal(self, time: float) -> None:
-        """Folds the looks up to a time into the base, where they stay for good."""
-        sealed = [look for look in self.looks.values() if look.time <= time]
-        base = self.base.copy(self.course)
-        self._replay(base, sealed, False)
-        self._move(base, min(self.course.step_at(time), self.step))
-        self.base = base
-        self._checkpoints = [checkpoint for checkpoint in self._checkpoints if checkpoint.step > base.step]
-        for look in sealed:
-            del self.looks[look.id]
-            self.contacts.pop(look.id, None)
-            self.size -= _size(look)
-        self._keep_rows(self._rows()[:, 1] > time)
-        starts = (look.start[0] for look in self.looks.values() if look.start)
-        self.course.forget_before(min(min(starts, default=time), time))
 
     def times(self) -> list[float]:
         """The time of every unit of its size."""
         return [time for look in self.looks.values() for time in [look.time] * _size(look)]
 
+    def advance(self, now: float) -> None:  # noqa: B027
+        """Time passes, which is nothing to a target that stays put."""
+
+    def belief_at(self, time: float) -> Belief:
+        """The belief, moved on to a later time if need be. The ledger stays as it is."""
+        return self.belief
+
+    def replay_seconds(self, time: float) -> float:
+        """Roughly what a reading from this time costs, beyond one that is on time."""
+        return 0.0
+
     def _enter(self, look: Look) -> None:
         self.looks[look.id] = look
         if not look.is_miss:
             self.contacts[look.id] = look
-        self.size += _size(look)
-        self._newest = max(self._newest, look.time)
-        self._index.extend((look.id, look.time, *self._box(look)))
+        self._size += _size(look)
+
+    def _leave(self, look: Look) -> None:
+        del self.looks[look.id]
+        self.contacts.pop(look.id, None)
+        self._size -= _size(look)
+
+
+class GridLedger(Ledger):
+    """For a target that stays put. A new look is applied at once; a correction is made within its own box."""
+
+    def __init__(self, base: GridBelief, detectors: list[Detector], belief: GridBelief | None = None) -> None:
+        super().__init__(base.scene, detectors)
+        self.base = base
+        self._belief = belief
+        self._index = array("d")  # A row for each look: its id and its box.
+        self._stale_boxes: list[Box] = []
+
+    @property
+    def belief(self) -> GridBelief:
+        if self._belief and self._stale_boxes:
+            self._mend(self._belief)
+        if self._belief is None:
+            self._belief = self._weighed(self.base.copy(), self.looks.values())
+        return self._belief
+
+    def changed(self, look: Look) -> None:
+        if look.kind == "confirmed":
+            self._belief, self._stale_boxes = None, []
+        elif self._belief and (box := self._box(look)).cells:
+            apart = [other for other in self._stale_boxes if not other.within(box).cells]
+            apart = apart if len(apart) < _MOST_STALE_BOXES else []
+            rows, row_ends, columns, column_ends = zip(box, *set(self._stale_boxes) - set(apart), strict=True)
+            self._stale_boxes = [*apart, Box(min(rows), max(row_ends), min(columns), max(column_ends))]
+        if len(self._index) > 10 * len(self.looks) + 500:
+            self._drop_rows()
+
+    def seal(self, time: float) -> float:
+        sealed = [look for look in self.looks.values() if look.time <= time]
+        self.base = self._weighed(self.base.copy(), sealed)
+        for look in sealed:
+            self._leave(look)
+        self._drop_rows()
+        return time
+
+    def checkpoint(self) -> GridBelief | None:
+        """The belief, if it would be slow to make again. The cost is reckoned and not timed."""
+        _, rows, row_ends, columns, column_ends = self._rows().T
+        cells = ((row_ends - rows) * (column_ends - columns)).sum()
+        seconds = (len(self.looks) * _SECONDS_A_LOOK + cells * _SECONDS_A_CELL) * len(self.base.cases)
+        return self.belief if seconds > QUICK_REPLAY else None
+
+    def _enter(self, look: Look) -> None:
+        super()._enter(look)
+        self._index.extend((look.id, *self._box(look)))
+
+    def _added(self, look: Look) -> None:
+        if self._belief:
+            self._belief.weigh(look, self.detectors[look.detector])
+
+    def _weighed(self, belief: GridBelief, looks: Iterable[Look], within: Box | None = None) -> GridBelief:
+        for look in looks:
+            belief.weigh(look, self.detectors[look.detector], within)
+        return belief
 
     def _box(self, look: Look) -> Box:
-        grid, detector = self.base.scene.geometry, self.detectors[look.detector]
+        grid, detector = self.scene.geometry, self.detectors[look.detector]
         if look.start:
             return grid.box(look.start[1], look.start[2], look.x, look.y, detector.reach)
-        return look.box(detector, grid, look.x, look.y)
+        return look.box(detector, grid)
 
     def _rows(self) -> Floats:
-        return np.frombuffer(self._index).reshape(-1, 6)
+        return np.frombuffer(self._index).reshape(-1, 5)
 
-    def _keep_rows(self, kept: Bools) -> None:
+    def _drop_rows(self) -> None:
+        kept: Bools = np.isin(self._rows()[:, 0], list(self.looks))
         self._index = array("d", self._rows()[kept].tobytes())
 
-    def _reindex(self) -> None:
-        self._keep_rows(np.isin(self._rows()[:, 0], list(self.looks)))
-
-    def _found(self, ids: Iterable[float]) -> list[Look]:
-        return [look for look_id in ids if (look := self.looks.get(int(look_id)))]
-
-    def _since(self, step: int) -> list[Look]:
-        """At least the looks from a step on."""
-        rows = self._rows()
-        earliest = (step - 1) * self.course.step if step > self.base.step else -math.inf
-        return self._found(rows[rows[:, 1] >= earliest, 0].tolist())
-
-    def _step_of(self, look: Look) -> int:
-        return max(min(self.course.step_at(look.time), self.step), self.base.step)
-
-    def _go_back(self, step: int) -> None:
-        self._belief, self._stale_boxes = None, []
-        self._checkpoints = [checkpoint for checkpoint in self._checkpoints if checkpoint.step <= step]
-
-    def _mend(self, belief: Belief) -> None:
+    def _mend(self, belief: GridBelief) -> None:
         boxes, self._stale_boxes = self._stale_boxes, []
-        ids, _, rows, row_ends, columns, column_ends = self._rows().T
+        ids, rows, row_ends, columns, column_ends = self._rows().T
         confirmed = [look.id for look in self.contacts.values() if look.kind == "confirmed"]
         for box in boxes if belief.scaled_like(self.base) else ():
             near = (rows < box.row_end) & (row_ends > box.row) & (columns < box.column_end) & (column_ends > box.column)
             belief.copy_box(self.base, box)
-            for look in self._found(sorted({*ids[near].tolist(), *confirmed})):
-                belief.weigh(look, self.detectors[look.detector], self.course, box)
+            looks = (self.looks.get(int(look_id)) for look_id in sorted({*ids[near].tolist(), *confirmed}))
+            self._weighed(belief, filter(None, looks), box)
         if not belief.scaled_like(self.base):
             self._belief = None
-
-    def _replay(self, belief: Belief, looks: list[Look], keep_checkpoints: bool) -> None:
-        for look in sorted(looks, key=self._step_of):
-            if (step := self._step_of(look)) > belief.step:
-                self._move(belief, step)
-            if keep_checkpoints and step > (self._checkpoints[-1] if self._checkpoints else self.base).step:
-                self._keep_checkpoint(belief)
-            belief.weigh(look, self.detectors[look.detector], self.course)
-
-    def _move(self, belief: Belief, step: int) -> None:
-        while belief.step < step:
-            empty = not any(layer.inside for case in belief.cases for layer in case.layers)
-            reached = step if empty else int(min(self.course.next_move(belief.step), step))
-            belief.move(reached, self.course.stand(reached))
-
-    def _keep_checkpoint(self, belief: Belief) -> None:
-        """Older ones thin out, so that going back costs a few times as much as the looks that come after."""
-        kept = [belief.copy(self.course)]
-        for index in reversed(range(len(self._checkpoints))):
-            older = self._checkpoints[index - 1] if index else self.base
-            if belief.step - older.step > 4 * (belief.step - kept[-1].step):
-                kept.append(self._checkpoints[index])
-        cells = belief.scene.prior.size * len(belief.cases)
-        self._checkpoints = kept[: max(_CHECKPOINT_CELLS // cells, 2)][::-1]

@@ -98,9 +98,9 @@ class Detector(msgspec.Struct, frozen=True, gc=False):
             chance = self.p0 * np.exp(-self.fading * distance) * terrain
         return np.where(distance <= self.reach, chance, 0.0)
 
-    def chances(self, scene: Scene, box: Box, x: float, y: float) -> Floats:
-        terrain = self.ground(scene)
-        return self.chance(scene.geometry.distances(box, x, y), 1.0 if terrain is None else terrain[box.slices])
+    def chances(self, scene: Scene, grid: Geometry, box: Box, x: float, y: float) -> Floats:
+        terrain = scene.terrain_on(grid) if self.terrain else None
+        return self.chance(grid.distances(box, x, y), 1.0 if terrain is None else terrain[box.slices])
 
 
 UNAIDED = Detector("", "radial", 0.0, 0.0, 0.0, False)
@@ -177,24 +177,24 @@ class Look(msgspec.Struct, array_like=True, gc=False):
         reach = _ERROR_REACH * self.error or detector.reach + grid.cell * (self.cells is not None)
         return self.x - reach, self.y - reach, self.x + reach, self.y + reach
 
-    def box(self, detector: Detector, grid: Grid, x: float, y: float) -> Box:
-        """The cells that it concerns, if it is made from x and y."""
+    def box(self, detector: Detector, grid: Grid) -> Box:
+        """The cells that it concerns."""
         if self.shape:
-            return self._area(grid, x, y)[0]
+            return _area_cells(self.shape, grid)[0]
         if self.cells is None:
-            return grid.box(x, y, x, y, _ERROR_REACH * self.error or detector.reach)
+            return grid.box(self.x, self.y, self.x, self.y, _ERROR_REACH * self.error or detector.reach)
         rows, columns = np.divmod(np.frombuffer(self.cells, np.int64), grid.columns)
         if not len(rows):
             return Box(0, 0, 0, 0)
         return Box(int(rows.min()), int(rows.max()) + 1, int(columns.min()), int(columns.max()) + 1)
 
-    def chances(self, detector: Detector, scene: Scene, box: Box, x: float, y: float) -> Floats:
+    def chances(self, detector: Detector, scene: Scene, box: Box) -> Floats:
         """How readily a target in each cell of the box would have been reported, as it was or failed to be."""
-        grid, terrain = scene.geometry, detector.ground(scene)
+        grid, terrain, x, y = scene.geometry, detector.ground(scene), self.x, self.y
         if not box.cells:
             return np.zeros(scene.prior[box.slices].shape)
         if self.shape:
-            whole, shares = self._area(grid, x, y)
+            whole, shares = _area_cells(self.shape, grid)
             return self.probability * shares[box.inside(whole).slices]
         ground = self._ground(1.0 if terrain is None else terrain[box.slices])
         if self.error:
@@ -218,16 +218,15 @@ class Look(msgspec.Struct, array_like=True, gc=False):
             inside: Floats = shapely.contains_xy(shapely.from_wkb(self.shape), x, y)
             return self.probability * inside
         grid, terrain = scene.geometry, detector.ground(scene)
-        rows, columns = np.floor((y - grid.y) / grid.cell + 0.5), np.floor((x - grid.x) / grid.cell + 0.5)
-        on_grid = (rows >= 0) & (rows < grid.rows) & (columns >= 0) & (columns < grid.columns)
-        cells = np.where(on_grid, rows * grid.columns + columns, -1).astype(np.int64)
-        ground = self._ground(1.0 if terrain is None else np.where(on_grid, terrain.ravel()[cells], 1.0))
-        distance = np.hypot(x - self.x, y - self.y)
+        ground = self._ground(1.0 if terrain is None else scene.terrain_at(x, y))
+        distance = np.sqrt((x - self.x) ** 2 + (y - self.y) ** 2)
         if self.error:
             density = np.exp(-((distance / self.error) ** 2) / 2) / (2 * math.pi * self.error**2)
             return np.where(distance <= _ERROR_REACH * self.error, self._extent(detector, grid) * density * ground, 0)
         chances = detector.chance(distance, ground)
-        return chances if self.cells is None else chances * np.isin(cells, np.frombuffer(self.cells, np.int64))
+        if self.cells is None:
+            return chances
+        return chances * np.isin(grid.cells_at(x, y), np.frombuffer(self.cells, np.int64))
 
     def _ground(self, terrain: Floats | float) -> Floats | float:
         """A confirmed contact is where it was reported, however well that ground was thought to hide it."""
@@ -240,9 +239,6 @@ class Look(msgspec.Struct, array_like=True, gc=False):
         if not detector.sensor:
             return 2 * math.pi * self.error**2
         return detector.width**2 if detector.sweeps else footprint_of(detector, grid).area * grid.cell**2
-
-    def _area(self, grid: Grid, x: float, y: float) -> tuple[Box, Floats]:
-        return _area_cells(self.shape, Grid(grid.x + (self.x - x), grid.y + (self.y - y), grid.cell, *grid.shape))
 
 
 @lru_cache(maxsize=8)

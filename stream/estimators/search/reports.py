@@ -14,7 +14,7 @@ from stream.config.search.ground import FARTHEST
 from stream.config.search.motion import Velocity
 from stream.config.search.sensors import Position, Sensor
 from stream.errors import UnreadableError
-from stream.estimators.search.drift_history import Vector
+from stream.estimators.search.drift.history import Vector
 from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.looks import Detector
 from stream.readings.fields import ABSENT, Field, is_missing, number, symbol, text

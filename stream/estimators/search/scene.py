@@ -65,6 +65,19 @@ class Scene:
             return cls(geometry, unpacked(saved.prior, geometry), terrain, None)
         return cls(geometry, cls.of(Ground.model_validate_json(saved.recipe or "")).prior, terrain, saved.recipe)
 
+    def terrain_at(self, x: Floats, y: Floats) -> Floats:
+        """The terrain's factor at these points. It is 1 beyond the grid."""
+        if self.terrain is None:
+            return np.ones(np.broadcast_shapes(x.shape, y.shape))
+        cells = self.geometry.cells_at(x, y)
+        return np.where(cells < 0, 1.0, self.terrain.ravel()[cells])
+
+    def terrain_on(self, grid: Geometry) -> Floats | None:
+        """For a grid that has followed a drifting target."""
+        if self.terrain is None or grid == self.geometry:
+            return self.terrain
+        return self.terrain_at(grid.xs, grid.ys[:, None])
+
     @cached_property
     def outside(self) -> float:
         rest = 1 - float(self.prior.sum())
@@ -76,7 +89,7 @@ class Scene:
         return SavedScene(self.recipe, None if self.recipe else packed(self.prior), terrain)
 
 
-def _centre(shape: Centred, geometry: Geometry) -> tuple[float, float]:
+def centre_of(shape: Centred, geometry: Geometry) -> tuple[float, float]:
     if shape.lat is not None and shape.lon is not None:
         return geometry.to_plane(shape.lat, shape.lon)
     return geometry.middle if shape.x is None or shape.y is None else (shape.x, shape.y)
@@ -90,14 +103,14 @@ def _cells(scenario: Scenario, geometry: Geometry) -> Floats:
     along = line_prior(scenario.lines.file, scenario.lines.sigma, geometry)
     if (around := scenario.gaussian or scenario.rings) is None:
         return along
-    return priors.drawn_to(_shape_cells(scenario, geometry), along, geometry, *_centre(around, geometry))
+    return priors.drawn_to(_shape_cells(scenario, geometry), along, geometry, *centre_of(around, geometry))
 
 
 def _shape_cells(scenario: Scenario, geometry: Geometry) -> Floats:
     if scenario.gaussian:
-        return priors.gaussian(geometry, *_centre(scenario.gaussian, geometry), scenario.gaussian.sigma)
+        return priors.gaussian(geometry, *centre_of(scenario.gaussian, geometry), scenario.gaussian.sigma)
     if scenario.rings:
-        return priors.rings(geometry, *_centre(scenario.rings, geometry), scenario.rings.quantiles)
+        return priors.rings(geometry, *centre_of(scenario.rings, geometry), scenario.rings.quantiles)
     if scenario.raster:
         return raster_prior(scenario.raster, geometry)
     if (document := scenario.polygons or scenario.geojson) is not None:

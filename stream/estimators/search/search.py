@@ -4,13 +4,14 @@ import math
 from collections import Counter
 from itertools import islice
 from operator import attrgetter
+from typing import TYPE_CHECKING, cast
 
 import msgspec
 import numpy as np
 
 from stream.errors import UnreadableError
-from stream.estimators.search.drift_history import Cause, Vector
-from stream.estimators.search.ledger import LOOK_SIZE, Ledger
+from stream.estimators.search.geometry import Geometry
+from stream.estimators.search.ledger import Ledger
 from stream.estimators.search.looks import Detector, Kind, Look
 from stream.estimators.search.maps.snapshot import Barrier
 from stream.estimators.search.reports import Report
@@ -21,13 +22,16 @@ from stream.inference.grids.fixes import TIME
 from stream.inference.grids.peaks import best_cells
 from stream.readings.times import iso_time
 
+if TYPE_CHECKING:
+    from stream.estimators.search.drift.ledger import DriftLedger
+
 _MOST_SEARCHERS = 1000
 _CURVE_POINTS = 512
 _CONTACTS_COMPARED = 200
 _sighting = attrgetter("detector", "searcher", "time", "x", "y", "cells")
 _TRACK_SIZE = 20
-_KNOT_SIZE = 2 * LOOK_SIZE
 _SHARE_SEALED = 1 / 64
+_FARTHEST_ADRIFT = 500_000.0
 
 
 class Whereabouts(msgspec.Struct, array_like=True, gc=False):
@@ -76,6 +80,15 @@ class Progress(msgspec.Struct):
     """Those with an end, which also hold for looks that arrive afterwards."""
     drawings: Drawings = msgspec.field(default_factory=Drawings)
 
+    def shift(self, seconds: float) -> None:
+        self.time += seconds
+        self.sealed = None if self.sealed is None else self.sealed + seconds
+        self.curve = [(time + seconds, success) for time, success in self.curve]
+        self.searchers = [msgspec.structs.replace(last, time=last.time + seconds) for last in self.searchers]
+        self.last = self.last and msgspec.structs.replace(self.last, time=self.last.time + seconds)
+        for withdrawal in self.withdrawals:
+            withdrawal.start, withdrawal.end = withdrawal.start + seconds, withdrawal.end + seconds
+
 
 class Search:
     """The evidence about one target, and the searchers who gave it."""
@@ -84,7 +97,7 @@ class Search:
         self.site = site
         self.progress = progress
         self.ledger = ledger
-        self.scene = ledger.base.scene
+        self.scene = ledger.scene
         self.limit = limit
         self.skipped = Counter(progress.skipped)
         self.tracks: dict[Key, Track] = {saved.key: Track(saved, ledger, self.skipped) for saved in tracks}
@@ -93,7 +106,7 @@ class Search:
 
     @property
     def size(self) -> int:
-        return self.ledger.size + self._track_size + _KNOT_SIZE * len(self.ledger.course.knots)
+        return self.ledger.size + self._track_size
 
     @property
     def found(self) -> bool:
@@ -101,7 +114,12 @@ class Search:
 
     @property
     def moves(self) -> bool:
-        return self.ledger.course.moves
+        return self.ledger.moves
+
+    @property
+    def drift(self) -> "DriftLedger | None":
+        """The ledger, if the target moves."""
+        return cast("DriftLedger", self.ledger) if self.moves else None
 
     @property
     def areas(self) -> dict[str, bytes]:
@@ -118,7 +136,7 @@ class Search:
 
     def chance_of(self, look: Look, detector: Detector) -> float:
         """That the target is where this look would report it."""
-        return self.ledger.belief.chance_of(look, detector, self.ledger.course)
+        return self.ledger.belief.chance_of(look, detector)
 
     def add_look(self, look: Look, detector: Detector) -> int:
         look.detector = self._index_of(detector)
@@ -132,14 +150,14 @@ class Search:
     def check(self, report: Report, time: float) -> None:
         """Raises `UnreadableError` if the report cannot be taken in."""
         detector, sealed = report.detector, self.progress.sealed
-        if sealed is not None and time < sealed and (detector.sweeps or self.ledger.course.moves):
+        if sealed is not None and time < sealed and (detector.sweeps or self.moves):
             raise UnreadableError("too_late", f"the ledger is full, and reaches back only to {iso_time(sealed)}")
         if detector.sweeps and detector in self.ledger.detectors:
             track = self.tracks.get((self.ledger.detectors.index(detector), report.searcher, report.segment))
             if track:
                 track.check_room(time)
         if not detector.sweeps and detector.p0 == 1 and report.searching and not report.detected:
-            chance = self.ledger.belief.chance_of(self._look(report, 0, time), detector, self.ledger.course)
+            chance = self.ledger.belief.chance_of(self._look(report, 0, time), detector)
             if chance > 1 - 1e-11:
                 raise UnreadableError("impossible", "this look could not have missed: it covers all that is possible")
 
@@ -165,8 +183,13 @@ class Search:
         self._note(last, moved=not report.error and last.status != "inaccurate")
         return last
 
-    def set_flow(self, cause: Cause, velocity: Vector, time: float) -> None:
-        self.ledger.change_course(time, cause, velocity)
+    def set_flow(self, cause: str, velocity: tuple[float, float], time: float) -> None:
+        """A current or wind from a time on, which may lie ahead."""
+        if self.drift is None:
+            raise UnreadableError("bad_flow", "a current or wind needs `motion`")
+        if time > self.drift.now and self.drift.model.history.count_after(self.drift.now) >= (most := self.limit // 20):
+            raise UnreadableError("bad_flow", f"the ledger holds at most {most:,} currents and winds that lie ahead")
+        self.drift.set_flow(cause, time, velocity)
 
     def count_reading(self, time: float) -> None:
         self.progress.readings += 1
@@ -193,6 +216,11 @@ class Search:
             del self.tracks[track.key]
         self._index_tracks()
 
+    def shift_tracks(self, seconds: float) -> None:
+        for track in self.tracks.values():
+            track.shift(seconds)
+        self._index_tracks()
+
     def note_success(self, success: float) -> None:
         curve, time = self.progress.curve, self.progress.time
         if len(curve) > 1 and time - curve[-2][0] <= (time - curve[0][0]) / _CURVE_POINTS:
@@ -201,24 +229,25 @@ class Search:
         if len(curve) > _CURVE_POINTS:
             del curve[1:-1:2]
 
-    def best_cells(self, detector: Detector, x: float, y: float, count: int) -> tuple[Ints, Floats]:
-        """The cells with most weight to find from a place, and that weight."""
-        grid, blend = self.scene.geometry, self.ledger.belief.blend(detector.sensor)
+    def best_cells(self, detector: Detector, grid: Geometry, x: float, y: float, count: int) -> tuple[Ints, Floats]:
+        """The cells with the best chance of a find from a place, and those chances."""
         box = grid.box(x, y, x, y, max(detector.reach, grid.cell))
-        values = blend.weights[box.slices] * detector.chances(self.scene, box, x, y)
+        values = self.ledger.belief.findable(detector, grid, box) * detector.chances(self.scene, grid, box, x, y)
         best = best_cells(values, count)
         rows, columns = np.divmod(best, max(values.shape[1], 1))
-        return (rows + box.row) * grid.columns + columns + box.column, values.ravel()[best] * blend.scale
+        return (rows + box.row) * grid.columns + columns + box.column, values.ravel()[best]
 
     def _look(self, report: Report, index: int, time: float) -> Look:
         cells = report.cells
         if report.top is not None:
-            cells = self.best_cells(report.detector, report.x, report.y, report.top)[0].tobytes()
+            cells = self.best_cells(report.detector, self.scene.geometry, report.x, report.y, report.top)[0].tobytes()
         kind: Kind = "open" if report.detected else "look"
         return Look(kind, index, report.searcher, time, report.x, report.y, cells=cells, error=report.error)
 
     def _reaches_grid(self, report: Report) -> bool:
         (west, south, east, north), reach = self.scene.geometry.bounds, report.detector.reach
+        if self.moves:  # The map follows the target, so only a position that is wildly wrong is off it.
+            reach += _FARTHEST_ADRIFT
         return west - reach <= report.x <= east + reach and south - reach <= report.y <= north + reach
 
     def _add_contact(self, contact: Look, report: Report) -> tuple[str, int]:
@@ -226,7 +255,7 @@ class Search:
         for other in islice(reversed(ledger.contacts.values()), _CONTACTS_COMPARED) if report.timed else ():
             if _sighting(other) == _sighting(contact):
                 return "repeated", other.id
-        chance = ledger.belief.chance_of(contact, report.detector, ledger.course)
+        chance = ledger.belief.chance_of(contact, report.detector)
         contact.probability = min(chance / (false_alarm + chance * (1 - false_alarm)), 1.0)
         return "contact", ledger.add(contact)
 
@@ -263,13 +292,14 @@ class Search:
     def _seal(self) -> None:
         """Makes room by folding the oldest looks into the map for good."""
         progress, ledger = self.progress, self.ledger
-        knots = np.repeat([knot.time for knot in ledger.course.knots[1:]], _KNOT_SIZE)
-        times = np.concatenate([ledger.times(), knots, *(track.fixes[:, TIME] for track in self.tracks.values())])
+        times = np.concatenate([ledger.times(), *(track.fixes[:, TIME] for track in self.tracks.values())])
         times = times[times >= (progress.sealed or -math.inf)]
         oldest = min(self.size - self.limit + int(self.limit * _SHARE_SEALED), len(times) - 1)
-        time = progress.sealed = float(np.partition(times, oldest)[oldest]) if len(times) else progress.time
-        progress.sealed_find |= any(look.kind == "confirmed" and look.time <= time for look in ledger.contacts.values())
-        ledger.seal(time)
+        finds = [look for look in ledger.contacts.values() if look.kind == "confirmed"]
+        time = progress.sealed = ledger.seal(
+            float(np.partition(times, oldest)[oldest]) if len(times) else progress.time
+        )
+        progress.sealed_find |= any(look.id not in ledger.looks for look in finds)
         for track in self.tracks.values():
             track.seal(time)
         self.tracks = {key: track for key, track in self.tracks.items() if len(track.fixes)}

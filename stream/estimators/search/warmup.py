@@ -22,7 +22,7 @@ def warm_up(config: SearchConfig) -> None:
         "publish": "every",
         "grid": {"x": [0, 3], "y": [0, 3], "cell": 1},
         "sensors": sensors or {"radial": {"radial": {"p0": 0.5, "decay": 0.5}}},
-        "motion": {"diffusion": 1, "step": 1} if config.motion and config.motion.diffusion else None,
+        "motion": {"diffusion": 1, "step": 1} if config.motion else None,
     }
     kind = kind_of(parse_config({"estimators": {"warmup": tiny}}).estimators["warmup"])
     estimator = kind.build(EstimatorContext("warmup", "warmup", Limits()))

@@ -35,7 +35,7 @@ def search_warnings(config: SearchConfig, prior: Snapshot, now: float) -> Iterat
         yield f"{beyond:.0%} of the prior lies beyond the grid; check its coordinates, or make the grid larger"
     if rows * columns > 100 * _FEW_CELLS and (cells := _cells_holding(prior, 0.95)) <= _FEW_CELLS:
         yield f"nearly all of the prior is in {cells} cells; does a distance lack its unit, such as km?"
-    if config.motion and config.motion.since and config.motion.since.timestamp() > now:
+    if config.motion and config.motion.since and config.motion.since[0] > now:
         yield "motion.since is in the future, and the target stays put until then"
     for name, sensor in config.sensors.items():
         if not (sweep := sensor.sweep):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream.inference.arrays import Floats
+from stream.inference.arrays import Floats, Ints
 
 
 class Box(NamedTuple):
@@ -38,6 +38,8 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
+    """Rows and columns of square cells."""
+
     x: float
     y: float
     """The centre of the first cell."""
@@ -70,6 +72,12 @@ class Grid:
     def centre(self, index: int) -> tuple[float, float]:
         row, column = divmod(index, self.columns)
         return self.x + column * self.cell, self.y + row * self.cell
+
+    def cells_at(self, x: Floats, y: Floats) -> Ints:
+        """The flat position of each point's cell, or -1 beyond the grid."""
+        rows, columns = np.floor((y - self.y) / self.cell + 0.5), np.floor((x - self.x) / self.cell + 0.5)
+        on_grid = (rows >= 0) & (rows < self.rows) & (columns >= 0) & (columns < self.columns)
+        return np.where(on_grid, rows * self.columns + columns, -1).astype(np.int64)
 
     def box(self, x0: float, y0: float, x1: float, y1: float, reach: float) -> Box:
         """The cells that come within `reach`, along each axis, of the rectangle between two points."""

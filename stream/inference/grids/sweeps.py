@@ -47,7 +47,7 @@ def _to_come(table: Floats, row: int, share: float, past: float) -> float:
 
 
 @inline
-def _miss(table: Floats, across: float, along: float, length: float) -> float:
+def miss_chance(table: Floats, across: float, along: float, length: float) -> float:
     """For a point placed from the start of the stretch, in units of the reach."""
     beyond = max(-along, along - length, 0.0)
     if across * across + beyond * beyond >= 1:
@@ -78,11 +78,10 @@ def sweep(
     reach: float,
     detailed: float,
     box: Box,
-    moved: tuple[int, int],
 ) -> int:
     """Returns how many patterns are in use. Cells beyond `detailed` from the track are weighed at their centres.
 
-    `slots` holds each cell's row of `patterns`, or 0. `moved` is how many rows and columns the cells have drifted.
+    `slots` holds each cell's row of `patterns`, or 0.
     """
     x0, y0, x1, y1 = stretch
     length = math.hypot(x1 - x0, y1 - y0)
@@ -104,7 +103,7 @@ def sweep(
                 continue
             scale = 1 / (reach * factor)
             if squared > detailed * detailed:
-                weights[row, column] *= _miss(table, across * scale, along * scale, length * scale)
+                weights[row, column] *= miss_chance(table, across * scale, along * scale, length * scale)
                 continue
             slot = slots[row, column]
             if slot == 0:
@@ -112,16 +111,15 @@ def sweep(
                 used += 1
                 for point in range(points):
                     patterns[slot, point] = 1
-            home_row, home_column = row - moved[0], column - moved[1]
-            right = (home_row * 0.6180339887 + home_column * 0.7320508076) % 1
-            up = (home_column * 0.6180339887 + home_row * 0.4142135624) % 1
-            rank = int((home_column * 0.3027756377 + home_row * 0.2360679775) % 1 * points)
+            right = (row * 0.6180339887 + column * 0.7320508076) % 1
+            up = (column * 0.6180339887 + row * 0.4142135624) % 1
+            rank = int((column * 0.3027756377 + row * 0.2360679775) % 1 * points)
             before = after = 0.0
             for point in range(points):
                 x, y = (point + right) * spacing - 0.5, (rank + up) * spacing - 0.5
                 rank += stride if rank + stride < points else stride - points
                 before += patterns[slot, point]
-                patterns[slot, point] *= _miss(
+                patterns[slot, point] *= miss_chance(
                     table,
                     (across + y * east - x * north) * scale,
                     (along + x * east + y * north) * scale,

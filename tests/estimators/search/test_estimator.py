@@ -14,7 +14,7 @@ from tests.estimators.search.grids import SONAR, assert_same_belief, command, co
 from tests.support import START, Result, as_messages, replay
 
 LOOK = ("sonar/a/boat", {"x": 10, "y": 5, "top": 100})
-DRIFT = {"current": {"topic": "flow/{entity}", "east": 0.02}, "diffusion": 0.01, "step": 10}
+DRIFT = {"current": {"topic": "flow/{entity}", "east": 0.02}, "diffusion": 0.01, "step": 10, "particles": 300}
 
 
 def busy_feed(seconds=300):
@@ -165,7 +165,7 @@ def test_a_flood_of_names_stops_at_the_limit_on_cells():
     assert [rejection.code for rejection in result.rejections] == ["too_many_entities"] * 7
 
 
-@pytest.mark.parametrize("motion", [None, {"current": {"east": 0.1}, "diffusion": 0.3}])
+@pytest.mark.parametrize("motion", [None, {"current": {"east": 0.1}, "diffusion": 0.3, "particles": 1000}])
 def test_a_full_ledger_seals_its_oldest_looks_and_loses_none(motion):
     grid = {"lat": 46, "lon": 14, "size": "2km", "cell": 40}
     small, large = (follow(field(grid=grid, ledger=size, motion=motion), walk(2)) for size in (300, 10**6))
@@ -227,7 +227,7 @@ def test_a_new_config_changes_nothing_that_is_past(tmp_path):
     for prior in {"gaussian": {"sigma": 10}}, {"raster": str(tmp_path / "prior.npy")}:
         first = replay(config(prior=prior), [LOOK, *swim])
         np.save(tmp_path / "prior.npy", np.ones((61, 61)))
-        changed = config(prior="uniform", motion={"current": {"east": 0.001}})
+        changed = config(prior="uniform")
         changed["estimators"]["s"]["sensors"]["sonar"] |= {"radial": {"p0": 0.1, "decay": 1}}
         changed["estimators"]["s"]["sensors"]["diver"] |= {"sweep": {"width": 9}}
         second, misfits = restarted(first, changed)

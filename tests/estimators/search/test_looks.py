@@ -182,7 +182,7 @@ def test_top_may_stand_for_a_whole_small_grid_but_not_for_a_large_one():
     topped, plain = wreck(), wreck()
     topped.update(x=0, y=0, top=10**9)
     plain.update(x=0, y=0)
-    assert_same_belief(topped, plain)
+    assert_same_belief(topped, plain, 1e-12)
     with pytest.raises(BeliefstreamError, match="at most 100,000"):
         wreck(grid={"x": [-200, 200], "y": [-200, 200], "cell": 1}).update(x=0, y=0, top=10**9)
 

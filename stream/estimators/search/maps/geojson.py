@@ -26,7 +26,10 @@ _EFFORT_BANDS = 5
 
 
 def regions_geojson(snapshot: Snapshot, levels: Sequence[float] = (0.5, 0.75, 0.95)) -> Json:
-    """The smallest areas that hold these probabilities. Equally likely cells are all in or all out."""
+    """The smallest areas that hold these probabilities. Equally likely cells are all in or all out.
+
+    Levels above what the grid holds give way to one region, with the level that it really has.
+    """
     window, factor = _window(snapshot.probability)
     blocks = block_sums(snapshot.probability[window], factor)
     cells = block_sums(np.ones(snapshot.probability[window].shape), factor)
@@ -34,9 +37,10 @@ def regions_geojson(snapshot: Snapshot, levels: Sequence[float] = (0.5, 0.75, 0.
     order = np.argsort(-density, axis=None)
     held = np.cumsum(blocks.flat[order])
     features = []
-    for level in levels:
-        # The grid may hold less than the level, as the rest is outside.
-        last = order[np.searchsorted(held, min(level, held[-1] * 0.999) - 1e-12)]
+    for level in filter(
+        None, dict.fromkeys(each if each <= held[-1] else int(held[-1] * 99.99) / 100 for each in levels)
+    ):
+        last = order[np.searchsorted(held, level - 1e-12)]
         inside = (density >= density.flat[last] * (1 - 1e-9)) & (blocks > 0)
         area = float(cells[inside].sum()) * snapshot.cell**2
         properties = {"level": level, "probability": float(blocks[inside].sum()), "area": area}

@@ -1,0 +1,166 @@
+"""Reads a current or a wind from NetCDF that follows the CF conventions."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stream.config.base import parse_duration
+from stream.errors import ConfigError
+from stream.estimators.search.drift.mesh import Mesh, nodes_of
+from stream.inference.arrays import Floats, Ints
+
+# Pairs of standard names, and then of the names that files without any use. The first that is there counts.
+_PAIRS = {
+    "current": (
+        ("eastward_sea_water_velocity", "northward_sea_water_velocity"),
+        ("surface_eastward_sea_water_velocity", "surface_northward_sea_water_velocity"),
+        ("sea_water_x_velocity", "sea_water_y_velocity"),
+        ("x_sea_water_velocity", "y_sea_water_velocity"),
+        ("uo", "vo"),
+        ("water_u", "water_v"),
+    ),
+    "wind": (("eastward_wind", "northward_wind"), ("x_wind", "y_wind"), ("u10", "v10"), ("ugrd10m", "vgrd10m")),
+}
+_LEVELS = {"current": 0.0, "wind": 10.0}
+_METRES = {"m": 1.0, "meter": 1.0, "metre": 1.0, "cm": 0.01, "centimeter": 0.01, "mm": 0.001, "km": 1000.0}
+_SPEED = re.compile(r"([a-z]+?)s?(?: ?(?:/|per) ?s[a-z]*|[ .]?s[a-z]*[*^]*-1)")
+_EPOCH = re.compile(
+    r"(\w+) since (\d+)-(\d+)-(\d+)(?:[ t]+(\d+)(?::(\d+))?(?::([\d.]+))?)? *(?:z|utc|gmt|([-+]?)(\d\d?):?(\d\d)?)?"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Variable:
+    name: str
+    dimensions: tuple[str, ...]
+    attributes: dict[str, Any]
+    stored: Any
+
+    def text(self, key: str) -> str:
+        value = self.attributes.get(key, "")
+        return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+
+    def values(self, part: Any = ...) -> Floats:
+        """Unpacked, with NaN for no value."""
+        stored, attributes = np.array(self.stored[part]), self.attributes
+        absent = np.abs(stored) > 1e30
+        for key in attributes.keys() & {"_FillValue", "missing_value"}:
+            absent |= np.isin(stored, np.asarray(attributes[key]).astype(stored.dtype))
+        values = stored * np.float64(attributes.get("scale_factor", 1)) + np.float64(attributes.get("add_offset", 0))
+        return np.where(absent, np.nan, values)
+
+
+@contextmanager
+def open_netcdf(path: Path, cause: str, classic: bool) -> Iterator[Mesh]:
+    """The classic format and the one built on HDF5 each have a small library, where one for both is twice the size."""
+    if classic:
+        from scipy.io import netcdf_file
+
+        with netcdf_file(path, mmap=False) as file:
+            yield _mesh([_Variable(n, v.dimensions, v._attributes, v.data) for n, v in file.variables.items()], cause)
+    else:
+        import h5netcdf
+
+        with h5netcdf.File(path, "r") as file:
+            yield _mesh([_Variable(n, v.dimensions, dict(v.attrs), v) for n, v in file.variables.items()], cause)
+
+
+def _mesh(variables: list[_Variable], cause: str) -> Mesh:
+    named = {variable.name: variable for variable in variables}
+    pair, along_mesh = _components(variables, cause)
+    first = pair[0]
+    if first.dimensions != pair[1].dimensions:
+        raise ConfigError(f"{first.name} and {pair[1].name} are on staggered grids; use a file with both on one")
+    plane, lat, lon = _nodes(first, named)
+    clocks = [each for each in variables if " since " in each.text("units") and len(each.dimensions) == 1]
+    clocks = [each for each in clocks if each.dimensions[0] in first.dimensions]
+    clock = min(clocks, key=lambda each: each.dimensions[0] != each.name, default=None)
+    kept = [*(clock.dimensions if clock else ()), *plane]
+    levels = {name: _level(name, named, first, cause) for name in first.dimensions if name not in kept}
+
+    def read(rows: Ints, columns: Ints) -> Floats:
+        spans = {name: slice(at.min(), at.max() + 1) for name, at in zip(plane, (rows, columns), strict=True)}
+        part = tuple((spans | levels).get(name, slice(None)) for name in first.dimensions)
+        order = [[name for name in first.dimensions if name in kept].index(name) for name in kept]
+        blocks = (each.values(part).transpose(order) * _speed_unit(each) for each in pair)
+        values = np.stack([nodes_of(block, rows - rows.min(), columns - columns.min()) for block in blocks], -1)
+        return values if clock else values[None]
+
+    # A component along an axis points to where that axis's coordinate rises.
+    y, x = (-1.0 if name in named and np.diff(named[name].values()[:2]).sum() < 0 else 1.0 for name in plane)
+    return Mesh(lat, lon, _times(clock) if clock else np.zeros(0), (x, y) if along_mesh else None, read)
+
+
+def _components(variables: list[_Variable], cause: str) -> tuple[list[_Variable], bool]:
+    for names in _PAIRS[cause]:
+        found = [[v for v in variables if name in (v.text("standard_name"), v.name.lower())] for name in names]
+        if all(found):
+            # A weather model gives the same standard name to the wind at every height.
+            pair = [min(each, key=lambda variable: "10" not in variable.name) for each in found]
+            return pair, "x" in names[0].split("_")
+    there = ", ".join(variable.name for variable in variables[:12])
+    raise ConfigError(f"no variables have the standard names {' and '.join(_PAIRS[cause][0])}; it has {there}")
+
+
+def _nodes(velocity: _Variable, named: dict[str, _Variable]) -> tuple[tuple[str, ...], Floats, Floats]:
+    """The dimensions of rows and columns, and the nodes' latitudes and longitudes."""
+    own = [each for each in named.values() if each.dimensions and set(each.dimensions) <= set(velocity.dimensions)]
+
+    def find(*names: str) -> _Variable | None:
+        fitting = (v for v in own if {v.text("standard_name"), v.text("units"), v.name.lower()} & set(names))
+        return next(fitting, None)
+
+    lat, lon = find("latitude", "lat", "degrees_north"), find("longitude", "lon", "degrees_east")
+    if lat and lon and len(lat.dimensions) == 2 and lat.dimensions == lon.dimensions:
+        y = find("projection_y_coordinate", "grid_latitude", "y")
+        if y and y.dimensions == lat.dimensions[1:]:
+            return lat.dimensions[::-1], lat.values().T, lon.values().T
+        return lat.dimensions, lat.values(), lon.values()
+    if lat and lon and len(lat.dimensions) == len(lon.dimensions) == 1 and lat.dimensions != lon.dimensions:
+        return lat.dimensions + lon.dimensions, lat.values()[:, None], lon.values()[None]
+    x, y = find("projection_x_coordinate", "grid_longitude"), find("projection_y_coordinate", "grid_latitude")
+    if not (x and y and (mapping := named.get(velocity.text("grid_mapping")))):
+        raise ConfigError(f"{velocity.name} is neither on a grid of latitudes and longitudes nor on a projected one")
+    from pyproj import CRS, Transformer
+
+    crs = CRS.from_cf({k: mapping.text(k) if isinstance(v, bytes) else v for k, v in mapping.attributes.items()})
+    xs, ys = np.meshgrid(*(axis.values() * _METRES.get(axis.text("units").rstrip("s"), 1.0) for axis in (x, y)))
+    lons, lats = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(xs, ys)
+    return y.dimensions + x.dimensions, lats, lons
+
+
+def _level(name: str, named: dict[str, _Variable], velocity: _Variable, cause: str) -> int:
+    """The surface of the sea, or the height of 10 m that leeway is measured against."""
+    if velocity.stored.shape[velocity.dimensions.index(name)] == 1:
+        return 0
+    if name not in named or "time" in name.lower() or named[name].text("units").lower().endswith(("pa", "bar")):
+        raise ConfigError(f"cannot tell which {name!r} to use: it is not a depth, a height, or a time with CF units")
+    return int(np.abs(np.abs(named[name].values()) - _LEVELS[cause]).argmin())
+
+
+def _speed_unit(variable: _Variable) -> float:
+    units = variable.text("units").lower()
+    if units in ("kn", "kt", "kts", "knot", "knots"):
+        return 1852 / 3600
+    if units and not ((match := _SPEED.fullmatch(units)) and match[1] in _METRES):
+        raise ConfigError(f"{variable.name} is in {units!r}, which is not a known unit of speed")
+    return _METRES[match[1]] if units and match else 1.0
+
+
+def _times(clock: _Variable) -> Floats:
+    units, calendar = clock.text("units"), clock.text("calendar").lower()
+    match = _EPOCH.fullmatch(units.lower())
+    if not match or calendar not in ("", "standard", "gregorian", "proleptic_gregorian"):
+        raise ConfigError(f"cannot read times in {units!r}" + f" on the calendar {calendar!r}" * bool(match))
+    year, month, day, hour, minute, second = (float(part or 0) for part in match.groups()[1:7])
+    zone = timedelta(hours=int(match[9] or 0), minutes=int(match[10] or 0)) * (-1 if match[8] == "-" else 1)
+    epoch = datetime(int(year), int(month), int(day), tzinfo=UTC).timestamp() - zone.total_seconds()
+    if year < 1583 and calendar != "proleptic_gregorian":  # The standard calendar is Julian until then.
+        epoch += (year // 100 - year // 400 - 2) * 86_400
+    return epoch + 3600 * hour + 60 * minute + second + clock.values() * parse_duration(f"1{match[1]}")

@@ -1,0 +1,94 @@
+"""Turns weighted particles into a map that is smooth, and yet shows where they have been searched.
+
+The map is the product of two parts. Where the particles lie is smoothed as widely as cross-validation finds best.
+What a particle weighs there is averaged more narrowly, as far as there are enough of them. So the map is no
+rougher once most of the weight has been searched away.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from stream.inference.arrays import Bools, Floats
+from stream.inference.grids.grid import Grid
+
+_MOST_PIXELS = 160
+_MARGIN = 0.07
+_BANDWIDTHS = np.geomspace(0.4, 12, 25)
+_NARROWING = 3
+_PARTICLES_TO_TRUST = 3.0
+
+
+class Density:
+    """For particles that stay where they are while their weights change."""
+
+    def __init__(self, places: Floats, finest: float, is_dry: Callable[[Floats, Floats], Bools] | None = None) -> None:
+        low, high = places.min(1), places.max(1)
+        extent = (high - low) * (1 + 2 * _MARGIN) + 2 * finest
+        self._pixel = np.maximum(extent / _MOST_PIXELS, finest)
+        columns, rows = np.ceil(extent / self._pixel - 1e-9).astype(int).tolist()
+        self._shape = rows, columns
+        self._corner = (low + high - self._pixel * [columns, rows]) / 2
+        column, row = ((places - self._corner[:, None]) / self._pixel[:, None]).astype(int)
+        self._pixels = row * columns + column
+        counts = self._binned(None)
+        wide = _best_bandwidth(counts)
+        self._wide, self._narrow = ([_blur(side, sd) for side in self._shape] for sd in (wide, wide / _NARROWING))
+        self._narrow_area = max(4 * math.pi * (wide / _NARROWING) ** 2, 1)
+        self._spread = _blurred(counts, self._wide) + 1e-300
+        self._share = self._spread / (_blurred(counts, self._narrow) * self._narrow_area + _PARTICLES_TO_TRUST)
+        if is_dry:
+            xs, ys = (
+                self._corner[axis] + self._pixel[axis] * (np.arange(self._shape[1 - axis]) + 0.5) for axis in (0, 1)
+            )
+            self._share[is_dry(*np.meshgrid(xs, ys)) & (counts == 0)] = 0
+
+    def pixels(self, weights: Floats) -> Floats:
+        """The weights' own total, spread out."""
+        binned = self._binned(weights)
+        near, around = _blurred(binned, self._narrow), _blurred(binned, self._wide) / self._spread
+        values: Floats = self._share * (near * self._narrow_area + _PARTICLES_TO_TRUST * around)
+        values *= binned.sum() / (values.sum() or 1)
+        return values
+
+    def on(self, grid: Grid, pixels: Floats) -> Floats:
+        """What `pixels` gave, in the cells of a grid."""
+        west, south, _, _ = grid.bounds
+        rows = _overlaps((south - self._corner[1]) / self._pixel[1], grid.cell / self._pixel[1], grid.rows, len(pixels))
+        columns = _overlaps(
+            (west - self._corner[0]) / self._pixel[0], grid.cell / self._pixel[0], grid.columns, pixels.shape[1]
+        )
+        cells: Floats = rows @ pixels @ columns.T
+        return cells
+
+    def _binned(self, weights: Floats | None) -> Floats:
+        return np.bincount(self._pixels, weights, math.prod(self._shape)).reshape(self._shape).astype(np.float64)
+
+
+def _best_bandwidth(counts: Floats) -> float:
+    """In pixels, by least-squares cross-validation, which the Fourier transform makes a sum over frequencies."""
+    total = counts.sum()
+    power = np.abs(np.fft.fft2(counts)) ** 2
+    rows, columns = (np.exp(-2 * (np.pi * np.outer(_BANDWIDTHS, np.fft.fftfreq(side))) ** 2) for side in counts.shape)
+    fit = ((rows**2 @ power) * columns**2).sum(1) - 2 * ((rows @ (power - total)) * columns).sum(1)
+    return float(_BANDWIDTHS[fit.argmin()])
+
+
+def _blur(side: int, sd: float) -> Floats:
+    """The floor keeps products of tails from becoming subnormal, which is slow."""
+    taps = np.exp(np.maximum(-0.5 * (np.arange(side) / sd) ** 2, -80))
+    matrix: Floats = taps[np.abs(np.arange(side) - np.arange(side)[:, None])]
+    matrix /= matrix.sum(0)
+    return matrix
+
+
+def _blurred(values: Floats, blurs: list[Floats]) -> Floats:
+    blurred: Floats = blurs[0] @ values @ blurs[1].T
+    return blurred
+
+
+def _overlaps(first_edge: float, cell: float, cells: int, pixels: int) -> Floats:
+    """The share of each pixel in each cell. A pixel is taken as a tent, so that smaller cells show no blocks."""
+    offsets = np.clip((first_edge + cell * np.arange(cells + 1))[:, None] - (np.arange(pixels) + 0.5), -1, 1)
+    return np.maximum(np.diff(offsets * (1 - np.abs(offsets) / 2), axis=0), 0)
