@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-bounds test-spark lint bench
+.PHONY: demo test test-bounds test-spark test-partners lint bench
 
 demo: .venv/installed
 	$(BIN)/beliefstream demo
@@ -15,6 +15,9 @@ test-bounds: .venv/installed-dev
 
 test-spark: .venv-spark/installed
 	.venv-spark/bin/pytest -q tests/integrations/spark
+
+test-partners: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 --dist loadgroup tests/partners
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

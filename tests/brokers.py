@@ -112,7 +112,7 @@ class Embedded(Running):
 class Client(Running):
     """Keeps all that it receives, by topic. Its session outlasts a restart of the broker."""
 
-    def __init__(self, port):
+    def __init__(self, port, login=None):
         self.seen = defaultdict(list)
         self.granted = set()
         self.paho = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, f"test-{os.urandom(6).hex()}", clean_session=False)
@@ -120,6 +120,8 @@ class Client(Running):
         self.paho.on_subscribe = lambda _client, _data, packet_id, *_: self.granted.add(packet_id)
         self.paho.max_inflight_messages_set(0)
         self.paho.reconnect_delay_set(0.05, 0.2)
+        if login:
+            self.paho.username_pw_set(*login)
         self.paho.connect("127.0.0.1", port)
         self.paho.loop_start()
         wait_for(self.paho.is_connected, what="the test client to connect")

@@ -11,6 +11,7 @@ from stream.readings.fields import is_missing, symbol
 
 # A string, a value that has no quotes, or a value that is left out.
 _VALUE = re.compile(r""""(?:[^"\\]|\\.)*+(?:"|\\?\Z)|[^\s"{}\[\],:][^"{}\[\],:]*+|:\s*+(?=[,}])""", re.DOTALL)
+_MOST_MENDED = 100_000
 _ONLINE = dict.fromkeys(["online", "true", "1", "on", "connected", "available", "ready"], True)
 _ONLINE |= dict.fromkeys(["offline", "false", "0", "off", "disconnected", "lost"], False)
 
@@ -55,7 +56,7 @@ def _parse_loosely(payload: bytes | str, limits: Limits) -> Any:
     if written[: limits.nesting + 1].count("[") > limits.nesting:
         raise _too_deep(limits.nesting)
     try:
-        return orjson.loads(_VALUE.sub(_as_json, written))
+        return orjson.loads(_VALUE.sub(_as_json, written, _MOST_MENDED))
     except orjson.JSONDecodeError as error:
         raise UnreadableError("malformed", f"the payload is not valid JSON: {error}") from None
 

@@ -6,6 +6,7 @@ back with other content, or 0 or 1 comes back after higher ones and more than `R
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -15,6 +16,7 @@ from xxhash import xxh3_64_digest
 from stream.config.source import captures_of
 from stream.readings.fields import ABSENT, is_missing
 from stream.readings.messages import Match, Message, Readings
+from stream.readings.repeated_hour import Placed, RepeatedHourMatch
 from stream.readings.sources import Selector
 
 RESTART_AFTER = 60.0
@@ -76,6 +78,8 @@ class RepeatMemory(msgspec.Struct, array_like=True, gc=False):
     """A digest by topic."""
     ids: dict[str, RecentIds] | None = None
     """By the inputs that share a counter."""
+    local_times: dict[str, Placed] | None = None
+    """By topic, the last reading in an hour that repeats."""
 
 
 def _digest(message: Message) -> bytes:
@@ -103,17 +107,35 @@ class Repeats:
         self._selectors = selectors
         self._recent_ids = recent_ids
         self._has_ids = any(selector.id for selector in selectors)
+        self._has_times = any(selector.times for selector in selectors)
         self._several_entities_a_topic = _topics_may_share(selectors)
         self._counter_names: dict[tuple[int, ...], str] = {}
         self.memories: dict[str, RepeatMemory] = {}
 
     def drop(self, readings: Readings) -> Readings:
         """The readings that have not been counted before."""
+        if self._has_times and RepeatedHourMatch in map(type, readings.matches):
+            readings = self._with_hours_placed(readings)
         if any([message.retained for message in readings.messages]):  # noqa: C419 - a generator is slower
             readings = self._without_retained_repeats(readings)
         else:
             self._note_newest(readings)
         return self._without_retries(readings) if self._has_ids else readings
+
+    def _with_hours_placed(self, readings: Readings) -> Readings:
+        matches, time, clock = list(readings.matches), readings.time.copy(), readings.clock.copy()
+        for row, match in enumerate(readings.matches):
+            if type(match) is RepeatedHourMatch:
+                memory = self.memories.setdefault(readings.entities[row], RepeatMemory())
+                placed = memory.local_times = memory.local_times or {}
+                key = _topic_key(readings.messages[row].topic)
+                if key in placed or len(placed) < TOPICS_PER_ENTITY:
+                    placed[key] = match.place(placed.get(key)), match.arrival
+                    if clock[row] == time[row]:  # In a backlog, the reading's time is also the clock.
+                        clock[row] = min(placed[key][0], clock[row])
+                    time[row] = placed[key][0]
+                matches[row] = match.usual
+        return replace(readings, matches=matches, time=time, clock=clock)
 
     def _note_newest(self, readings: Readings) -> None:
         entities, messages = readings.entities, readings.messages

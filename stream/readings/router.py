@@ -11,17 +11,14 @@ from stream.errors import UnreadableError
 from stream.inference.arrays import Floats
 from stream.readings.messages import Match, Message, Readings
 from stream.readings.payloads import is_online, parse_payload
+from stream.readings.repeated_hour import RepeatedHourMatch
 from stream.readings.reporter import Reporter
 from stream.readings.routes import RouteTable, TopicRoute
 from stream.readings.sources import EntityTemplate, Selector
-from stream.readings.times import LAST_TIME, parse_time
+from stream.readings.times import CLOCK_AHEAD, CLOCK_BEHIND, LAST_TIME, RepeatedTime, parse_time
 
 if TYPE_CHECKING:
     from stream.readings.formats.sparkplug import SparkplugHost
-
-CLOCK_AHEAD = 300.0
-CLOCK_BEHIND = 365 * 86_400.0
-"""A reading's own time that is further than these from its arrival comes from a wrong clock."""
 
 _UNDECODED: Any = object()
 _NOT_ONE_RECORD = frozenset([list, UnreadableError])
@@ -182,6 +179,9 @@ class Router:
         if match.availability and (record := is_online(record)) is None:
             return
         if own_time is not None:
+            if type(own_time) is RepeatedTime and own_time.first - CLOCK_AHEAD <= arrival <= own_time + CLOCK_BEHIND:
+                times = {"first": own_time.first, "second": own_time.second, "arrival": arrival}
+                match = RepeatedHourMatch(match.sources, match.captures, False, usual=match, **times)
             rows.timed_rows.append(len(rows.records))
             rows.own_times.append(own_time)
         rows.entities.append(entity)

@@ -16,6 +16,10 @@ from stream.inference.arrays import Floats
 LAST_TIME = 1e11
 """In the year 5138. A larger epoch count is in a finer unit, and no clock goes past it."""
 
+CLOCK_AHEAD = 300.0
+CLOCK_BEHIND = 365 * 86_400.0
+"""A reading's own time that is further than these from its arrival comes from a wrong clock."""
+
 ISO_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 
 

@@ -31,6 +31,7 @@ class Server(Running):
     """A subclass's `launch` starts the processes. `needs` are the programs or files that must be installed."""
 
     needs = ()
+    login = None
 
     def __init__(self, folder):
         self.folder, self.port, self.processes = Path(folder), free_port(), []
@@ -120,20 +121,24 @@ class Aedes(Server):
 
 class Ejabberd(Server):
     needs = ("/usr/sbin/ejabberdctl", "erl")
+    login = ("test@localhost", "sesame")
 
     def launch(self):
         settings = [
             "hosts: [localhost]",
-            "auth_method: [anonymous]",
-            "anonymous_protocol: both",
             f"listen: [{{port: {self.port}, ip: 127.0.0.1, module: mod_mqtt}}]",
             "modules: {mod_mqtt: {max_queue: unlimited}}",
         ]
         libraries = next(Path("/usr/lib").glob("*/ejabberd-*")).parent
         self.spawn(
             *["erl", *_ERLANG.split(), "-noinput", "-mnesia", "dir", '"data"', "-s", "ejabberd"],
+            *[
+                "-eval",
+                'ejabberd_auth:try_register(<<"test">>, <<"localhost">>, <<"sesame">>), file:write_file("up", "").',
+            ],
             HOME=self.folder,
             ERL_LIBS=libraries,
             EJABBERD_CONFIG_PATH=self.write("ejabberd.yml", "\n".join(settings)),
             EJABBERD_LOG_PATH=self.folder / "ejabberd.log",
         )
+        wait_for(lambda: self.processes[-1].poll() is not None or (self.folder / "up").exists(), what="ejabberd")
