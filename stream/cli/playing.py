@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
@@ -13,7 +14,8 @@ from stream.config.broker import Broker
 from stream.config.loading import load_config
 from stream.engine.engine import Engine
 from stream.estimators.output import Publication, Request
-from stream.mqtt.connection import connect
+from stream.mqtt.connection import stay_connected
+from stream.mqtt.link import Link
 from stream.readings.messages import Message
 from stream.readings.topics import TopicPattern
 from stream.recordings.replay import run_routes
@@ -72,25 +74,48 @@ class Brake:
         return time.monotonic() - began
 
 
+class _Finished(Exception):
+    """The feed has all been sent."""
+
+
 async def play(scenario: Scenario, feed: Iterable[Step], broker: Broker, brake: Brake | None = None) -> None:
-    """Sends each step when it is due, at QoS 1."""
-    clock = asyncio.get_running_loop().time
-    async with connect(broker) as link:
+    """Sends each step when it is due, at QoS 1. After a lost connection it sends again what was not acknowledged."""
+    clock, steps = asyncio.get_running_loop().time, iter(feed)
+    began, previous = clock(), 0.0
+    unsent: deque[Sent] = deque()
+    in_flight: dict[int, Sent] = {}
+
+    async def send(link: Link) -> None:
+        while unsent:
+            await link.until(lambda: len(link.unacknowledged) < link.window and not link.lost)
+            each = unsent.popleft()
+            in_flight[link.queue_reliably(each.topic, as_bytes(each), retain=False)] = each
+            link.write_soon()
+
+    async def use(link: Link) -> None:
+        nonlocal began, previous
+        unsent.extendleft(reversed(in_flight.values()))
+        in_flight.clear()
+        link.on_acknowledged = lambda packet_id, _: in_flight.pop(packet_id)
         if scenario.listens:
             await link.listen(scenario.listens)
-        began = clock()
-        previous = 0.0
-        for elapsed, sent in feed:
+        await send(link)
+        began = clock() - previous  # The scenario stands still while there is no connection.
+        for elapsed, sent in steps:
             await asyncio.sleep(began + elapsed - clock())
-            for each in sent:
-                await link.deliver(each.topic, as_bytes(each))
+            interval, previous = elapsed - previous, elapsed
+            unsent.extend(sent)
+            await send(link)
             if brake:
                 began += await brake.after_sending(len(sent))
             if scenario.listens:
                 # The next step is taken as soon as this one is sent, so give the answer time to come.
-                await asyncio.sleep(0.8 * (elapsed - previous))
+                await asyncio.sleep(0.8 * interval)
                 if link.waiting:
                     for message in (await link.receive()).messages:
                         _tell(scenario, message.topic, message.payload)
-            previous = elapsed
         await link.flush()
+        raise _Finished
+
+    with suppress(_Finished):
+        await stay_connected(broker, None, use, patient=False)

@@ -11,14 +11,17 @@ from rich.live import Live
 from stream.cli.estimate_table import EstimateTable, gist, printable
 from stream.cli.live_options import add_live_options, config_and_broker, run_until_stopped
 from stream.config.broker import Broker
-from stream.mqtt.connection import stay_connected
+from stream.errors import BrokerError
+from stream.mqtt.connection import connect, stay_connected
 from stream.mqtt.link import Link
+from stream.mqtt.session import refresh_topic
 from stream.mqtt.tasks import together
 from stream.readings.messages import Message
 from stream.readings.topics import decode_level
 from stream.service.logs import configure_logs
 
 _REFRESH = 0.25
+_RETAINED_WITHIN = 0.5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,12 +44,27 @@ class _Watcher:
         self._table = EstimateTable()
         self._table.caption = f"no service has announced itself under {prefix}/"
         self._statuses: dict[str, str] = {}
+        self._listening, self._any_retained = asyncio.Event(), False
 
     async def watch(self, broker: Broker) -> None:
-        async def follow(link: Link) -> None:
-            await together(link.listen([f"{self._prefix}/+/+", f"{self._prefix}/_status"]), self._receive(link))
+        async def listen(link: Link) -> None:
+            await link.listen([f"{self._prefix}/+/+", f"{self._prefix}/_status"])
+            self._listening.set()
 
-        await together(stay_connected(broker, None, follow, patient=False), self._draw())
+        async def follow(link: Link) -> None:
+            await together(listen(link), self._receive(link))
+
+        await together(stay_connected(broker, None, follow, patient=False), self._draw(), self._ask(broker))
+
+    async def _ask(self, broker: Broker) -> None:
+        """RabbitMQ sends no retained message to a wildcard, and some brokers retain none."""
+        await self._listening.wait()
+        await asyncio.sleep(_RETAINED_WITHIN)
+        if not self._any_retained:
+            with suppress(BrokerError):  # On a connection of its own, since an ACL may have it ended.
+                async with connect(broker) as link:
+                    await link.deliver(refresh_topic(self._prefix), b"")
+                    await link.flush()
 
     async def _draw(self) -> None:
         while self._live:
@@ -66,6 +84,7 @@ class _Watcher:
             self._statuses[level or "the service"] = message.payload.decode()[:20]
             self._table.caption = ", ".join(f"{name} is {status}" for name, status in self._statuses.items() if status)
         elif not estimator.startswith("_"):
+            self._any_retained |= message.retained
             entity, estimate = decode_level(level), orjson.loads(message.payload or b"null")
             if self._live:
                 self._table.add(estimator, entity, estimate)

@@ -18,6 +18,7 @@ _COUNTERS = (
     ("batches", "batches", "Batches committed"),
     ("publications", "published", "Messages published"),
     ("redeliveries", "redeliveries", "Messages that the broker sent again, and that were not counted again"),
+    ("uncertain_redeliveries", "uncertain", "Messages dropped as resends that may have been real repeats"),
     ("suspected_lost", "lost", "Messages that the broker dropped, as far as gaps in its packet ids show"),
     ("sessions_lost", "sessions_lost", "Times that the broker had forgotten the session, or rolled it back"),
     ("connections", "connections", "Connections made to the broker"),

@@ -48,9 +48,8 @@ def _login(broker: Broker, session: Session) -> Login:
     username, password = (
         None if each is None else each.get_secret_value() for each in (broker.username, broker.password)
     )
-    will = (session.will.topic, session.will.payload) if hasattr(session.will, "topic") else session.will  # type: ignore
     expiry = int(broker.session_expiry) if session.kept else 0
-    return Login(session.client_id, int(broker.keepalive), username, password, expiry, will)
+    return Login(session.client_id, int(broker.keepalive), username, password, expiry, session.will)
 
 
 async def _open(broker: Broker, session: Session, refused: RefusedTopics) -> Link:

@@ -38,7 +38,7 @@ class Link(asyncio.Protocol):
         self.congested = False
         """Whether so much is unsent that no more should be queued."""
         self.unacknowledged: set[int] = set()
-        self.on_acknowledged: Callable[[int, int], None] = lambda packet_id, reason_code: None
+        self.on_acknowledged: Callable[[int, int], object] = lambda packet_id, reason_code: None
         self.unproven: deque[list[Sent]] = deque([[]])
         """What was published after each ping that is still unanswered, and before the first of them."""
         self._unproven_count = 0

@@ -103,7 +103,7 @@ class Redeliveries:
         """The broker has read the acknowledgements of the first so many messages."""
         self._confirmed = max(self._confirmed, recorded)
 
-    def resume(self, session_present: bool = True) -> None:
+    def resume(self, session_present: bool) -> None:
         """A connection begins. ActiveMQ denies having a session and resends all the same, so the record is kept."""
         self._trim()
         self._begin(True, session_present)

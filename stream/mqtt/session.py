@@ -32,6 +32,11 @@ class KeptSession(msgspec.Struct):
     """All that the session may be subscribed to."""
 
 
+def refresh_topic(prefix: str) -> str:
+    """A message on it has every estimate sent again, for a subscriber to which the broker sends no retained ones."""
+    return f"{prefix}/_sync/refresh"
+
+
 class Backlog:
     """Finds where the messages that the broker queued for us end, by sending ourselves one that queues behind them."""
 
@@ -39,8 +44,6 @@ class Backlog:
         self.topic = f"{prefix}/_sync/{xxh3_64_hexdigest(client_id.encode())}"
         self._marker = b""
         self._attempts = 0
-        self.guessed = False
-        """Whether the marker never came back, as when an ACL bars our writes or our reads."""
         self.over = False
         self.session_found = False
         """Whether the broker kept our subscriptions. If it said that it did not, this is known once `over`."""
@@ -87,7 +90,6 @@ class Backlog:
             if self.over or (progress() == before and not link.waiting):
                 break
             self.mark(link)
-        self.guessed = not self.over
         if not self.over:
             log.warning("the end of the backlog is a guess", hint=f"let this client read and write {self.topic}")
             self.over = True
@@ -106,8 +108,8 @@ def wanted_filters(link: Link, filters: Sequence[str], backlog: Backlog) -> list
     return [*disjoint_filters(filters), backlog.topic] if link.v5 else disjoint_filters([*filters, backlog.topic])
 
 
-async def subscribe(link: Link, wanted: Sequence[str], stale: Sequence[str], backlog: Backlog) -> int:
-    """Returns how many filters were refused. The requests go together, so that no message falls between them."""
+async def subscribe(link: Link, wanted: Sequence[str], stale: Sequence[str], backlog: Backlog) -> list[str]:
+    """Returns the filters that were refused. The requests go together, so that no message falls between them."""
     shared = [topic for topic in wanted if topic != backlog.topic]
     marker = [link.request([backlog.topic])] if backlog.topic in wanted else []
     answers, *_ = await together(link.request(shared, own=False), *marker, *([link.forget(stale)] if stale else []))
@@ -116,4 +118,4 @@ async def subscribe(link: Link, wanted: Sequence[str], stale: Sequence[str], bac
             log.error("the broker refused a subscription", filter=topic)
         elif granted == 0:
             log.warning("the broker grants only QoS 0, so messages can be lost", filter=topic)
-    return sum(granted is None for granted in answers)
+    return [topic for topic, granted in zip(shared, answers, strict=True) if granted is None]

@@ -128,6 +128,8 @@ class Consumer:
         link.acknowledge(batch.packet_ids)
         link.write_soon()
         self._reports.loss(sifted)
+        if not all(batch.packet_ids):
+            self._reports.unqueued(self._engine.config, batch)
         stats.batches, stats.waiting = stats.batches + 1, link.waiting
         stats.redeliveries += len(batch) - len(sifted.fresh)
         statuses = [each for each in sifted.fresh.messages if each.topic == self._status_topic] if with_statuses else []
@@ -243,5 +245,5 @@ class Consumer:
             receipts = record.sift(Batch()).receipts
             self._engine.feed(Entry(receipts=receipts))
             # Where packet ids count upwards, a new message is not taken for an old one, so this can wait for a commit.
-            if receipts.reuses_ids or self._outbox.untidy:
+            if receipts.reuses_ids or receipts.renumbers or self._outbox.untidy:
                 await self._committer.commit()

@@ -101,6 +101,8 @@ class Folder:
             rows = enumerate(zip(sifted.fresh.messages, sifted.fresh.packet_ids, strict=True), self._offset)
             self._append([as_line(message, offset=offset, mid=packet_id) for offset, (message, packet_id) in rows])
         self.redeliveries.add(sifted.receipts)
+        if sifted.receipts.new_session:
+            self.save_progress()
         if self._file and self._file.tell() > _LARGEST_FILE:
             self.roll()
         return sifted

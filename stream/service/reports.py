@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 import structlog
@@ -9,9 +10,11 @@ import structlog
 from stream.config.root import Config
 from stream.estimators.base import Estimator
 from stream.estimators.output import Output
+from stream.mqtt.codec import Batch
 from stream.mqtt.redelivery import Sifted
 from stream.readings.commands import command_root
 from stream.readings.messages import Message
+from stream.readings.topics import FilterTree, TopicPattern
 from stream.readings.unheard import Unheard
 from stream.service.logs import Sparingly
 from stream.service.stats import Stats
@@ -20,6 +23,7 @@ log = structlog.get_logger()
 
 _UNHEARD_SHOWN = 20
 _TOPIC_SHOWN = 500
+_TOPICS_SAMPLED = 100
 _MISTIMED = {"late": "readings came late", "bad_clock": "readings have a wrong time, and count at their arrival"}
 _MISTIMED_APART = 3600
 
@@ -30,6 +34,8 @@ class Reports:
     def __init__(self, stats: Stats) -> None:
         self.stats = stats
         self._sparingly, self._seldom = Sparingly(), Sparingly(_MISTIMED_APART)
+        self._sampling, self._inputs = Sparingly(1), FilterTree[tuple[str, str]]()
+        self._inputs_of: Config | None = None
 
     def output(self, out: Output) -> None:
         self.stats.events.update(out.counts)
@@ -61,9 +67,32 @@ class Reports:
         if sifted.dropped and (count := self._sparingly.count("dropped", sifted.dropped)):
             hint = "raise its queue limit, max_queued_messages; or, if this store is a backup, they came after it"
             log.error("the broker dropped messages", lost=count, hint=hint)
+        self.stats.uncertain += sifted.uncertain
+        if sifted.uncertain and (count := self._sparingly.count("uncertain", sifted.uncertain)):
+            hint = "on this broker only a difference in the payload, such as a time or a counter, tells them apart"
+            log.warning("identical messages were taken for resends, and may have been real", count=count, hint=hint)
         if sifted.rolled_back:
             self.stats.sessions_lost += 1
             log.error("the broker rolled our session back", hint="it crashed: messages may be lost or counted twice")
+
+    def unqueued(self, config: Config, batch: Batch) -> None:
+        """Says once for each input that it comes at QoS 0. It looks at a sample, since this may be every batch."""
+        if not self._sampling.count("unqueued"):
+            return
+        if self._inputs_of is not config:
+            self._inputs_of, self._inputs = config, FilterTree()
+            for estimator, each in config.estimators.items():
+                for name, source in each.sources().items():
+                    self._inputs.add(TopicPattern(source.topic or "").levels, (estimator, name))
+        pairs = zip(batch.messages, batch.packet_ids, strict=True)
+        topics = {message.topic for message, packet_id in pairs if not (packet_id or message.retained)}
+        for topic in islice(topics, _TOPICS_SAMPLED):
+            if inputs := sorted(set(self._inputs.overlapping(topic.split("/"))) - self.stats.at_qos_0):
+                self.stats.at_qos_0.update(inputs)
+                hint = "publish at QoS 1 if the device can; else have the broker queue them: `queue_qos0_messages true`"
+                named = [f"{estimator}.{name}" for estimator, name in inputs[:_UNHEARD_SHOWN]]
+                event = "readings come at QoS 0, so those sent while the service is stopped are lost unseen"
+                log.warning(event, inputs=named, topic=topic[:_TOPIC_SHOWN], hint=hint)
 
     def forgotten(self) -> None:
         self.stats.sessions_lost += 1

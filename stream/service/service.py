@@ -1,6 +1,7 @@
 """The service's life: its start, one connection after another, reloads, and its end."""
 
 import asyncio
+import re
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -12,8 +13,9 @@ from stream.errors import BrokerError
 from stream.estimators.output import Job, Output, Publication
 from stream.mqtt.connection import Session, stay_connected
 from stream.mqtt.link import Link
-from stream.mqtt.redelivery import Receipts
+from stream.mqtt.session import refresh_topic
 from stream.mqtt.tasks import together
+from stream.readings.commands import command_root
 from stream.readings.messages import Message
 from stream.readings.topics import FilterTree
 from stream.service import reloading
@@ -37,6 +39,7 @@ log = structlog.get_logger()
 
 _FAREWELL = 3
 _CLOCK_CHECKS_APART = 0.5
+_REFRESHES_APART = 2
 
 
 class _Stop(Exception):
@@ -78,6 +81,8 @@ class Service:
         self._listeners: FilterTree[Callable[[Message], None]] = FilterTree()
         self._reloading, self._preparing = asyncio.Lock(), SerialThread("config")
         self._warm, self._subscribed, self._filters_changed, self._stopping = (asyncio.Event() for _ in range(4))
+        self._refreshed_at = 0.0
+        self.listen(refresh_topic(config.prefix), self._refresh)
         entities = sum(len(each.entities) for each in self.engine.estimators.values())
         log.info("store opened", store=str(config.store), new=not self.engine.clock, entities=entities)
 
@@ -87,8 +92,15 @@ class Service:
 
     @property
     def ready(self) -> bool:
-        """Subscribed, with its kernels loaded, and able to write the store."""
-        return self.connected and self._subscribed.is_set() and not self._committer.failing
+        """Subscribed, with its kernels loaded, able to write the store, and denied nothing by the broker."""
+        return self.connected and self._subscribed.is_set() and not (self._committer.failing or self.denied)
+
+    @property
+    def denied(self) -> list[str]:
+        """The filters and topics that the broker is known not to let us read or write."""
+        publisher = self._publisher
+        written = [*publisher.denied.values(), *publisher.link.refused.barred] if publisher else []
+        return [*self._subscriber.refused, *written]
 
     @property
     def busy(self) -> bool:
@@ -108,6 +120,8 @@ class Service:
         self._listened, self._listeners = listeners, FilterTree()
         for topic_filter, callback in listeners:
             self._listeners.add(topic_filter.split("/"), callback)
+        starts = (re.split("/?[+#]", topic_filter)[0] for topic_filter, _ in listeners)
+        self._listened_starts = (command_root(self.config.prefix), *starts)
         self._filters_changed.set()
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
@@ -191,14 +205,13 @@ class Service:
         await self.engine.open.wait()
         self.stats.connections += 1
         self._reports.downtime(self.config, self.engine.estimators, self.clock.now() - self.engine.clock)
-        receipts = None if link.session_present else Receipts(new_session=True)
-        self.engine.feed(Entry(resume=self.clock.now(), receipts=receipts))
-        self._durable.redeliveries.resume()
+        self.engine.feed(Entry(resume=self.clock.now()))
+        self._durable.redeliveries.resume(link.session_present)
         self._publisher = publisher = Publisher(link, self._durable, self.stats, lambda topic: topic in self.views)
         parts = self.engine, self._durable, self._committer, self.clock, subscriber.backlog, self._reports
         consumer = Consumer(link, *parts, self._heard, self._correct_status)
         try:
-            await together(consumer.run(), publisher.deliver_outbox(), self._greet(link))
+            await together(consumer.run(), publisher.deliver_outbox(), self._greet(publisher))
         except asyncio.CancelledError:
             try:
                 async with asyncio.timeout(_FAREWELL):
@@ -215,15 +228,16 @@ class Service:
         finally:
             self._publisher = None
             self._subscribed.clear()
+            subscriber.judge_session()
 
     async def _subscribe(self, link: Link) -> None:
         self._filters_changed.clear()
         listened = [topic_filter for topic_filter, _ in self._listened]
         await self._subscriber.subscribe(link, [*self.engine.subscriptions(), *listened, self.config.status_topic])
 
-    async def _greet(self, link: Link) -> None:
-        await self._subscribe(link)
-        await together(self._go_online(link), self._end_backlogs(link), self._follow_filters(link))
+    async def _greet(self, publisher: Publisher) -> None:
+        await self._subscribe(link := publisher.link)
+        await together(self._go_online(publisher), self._end_backlogs(link), self._follow_filters(link))
 
     async def _end_backlogs(self, link: Link) -> None:
         backlog = self._subscriber.backlog
@@ -231,19 +245,20 @@ class Service:
         backlog.mark(link)
         while True:
             await backlog.wait(link, lambda: self.stats.batches + self.stats.store_errors)
+            self._subscriber.judge_session()
             await link.until(lambda: not backlog.over)
 
     async def _follow_filters(self, link: Link) -> None:
         while await self._filters_changed.wait():
             await self._subscribe(link)
 
-    async def _go_online(self, link: Link) -> None:
+    async def _go_online(self, publisher: Publisher) -> None:
         if not self._warm.is_set():
             log.info("subscribed; messages are kept until the kernels are ready")
         await self._warm.wait()
-        await link.deliver(self.config.status_topic, b"online", retain=True)
+        await publisher.say_online()
         self._subscribed.set()
-        protocol, client_id = "5" if link.v5 else "3.1.1", self._subscriber.client_id
+        protocol, client_id = "5" if publisher.link.v5 else "3.1.1", self._subscriber.client_id
         log.info("ready", broker=self.config.broker.url, mqtt=protocol, client_id=client_id)
         for callback in self.on_connect[:]:
             self._reports.guarded(callback)
@@ -296,10 +311,17 @@ class Service:
             self.publish(self.config.status_topic, b"online", retain=True)
 
     def _heard(self, messages: list[Message]) -> None:
-        self._reports.commands(messages, self.config.prefix)
-        for message in messages if self._listened else ():
+        starts = self._listened_starts
+        wanted = [message for message in messages if message.topic.startswith(starts)]
+        self._reports.commands(wanted, self.config.prefix)
+        for message in wanted:
             for callback in self._listeners.overlapping(message.topic.split("/")):
                 self._reports.guarded(callback, message)
+
+    def _refresh(self, request: Message) -> None:
+        if abs(request.time - self._refreshed_at) > _REFRESHES_APART and not request.retained:
+            self._refreshed_at = request.time
+            self._publish_afresh(self.engine.workers.values())
 
     async def _take_leave(self, consumer: Consumer, link: Link) -> None:
         self._subscribed.clear()

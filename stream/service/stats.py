@@ -39,6 +39,8 @@ class Stats:
     published: int = 0
     redeliveries: int = 0
     """Messages that the broker sent again, and that were not counted again."""
+    uncertain: int = 0
+    """Those of them that may have been real repeats."""
     lost: int = 0
     """Messages that the broker dropped, as far as gaps in its packet ids show."""
     sessions_lost: int = 0
@@ -56,6 +58,8 @@ class Stats:
     store_bytes: int = 0
     events: Counter[tuple[str, str]] = field(default_factory=Counter)
     rejections: Counter[tuple[str, str]] = field(default_factory=Counter)
+    at_qos_0: set[tuple[str, str]] = field(default_factory=set)
+    """The estimators and inputs whose readings have come at QoS 0."""
     latency: Histogram = field(default_factory=Histogram)
     """From the arrival of a batch's first message to the batch's publication, once for each of its messages."""
     commit: Histogram = field(default_factory=Histogram)

@@ -26,19 +26,27 @@ class Subscriber:
             store.set_fact("session", self._kept)
         self.client_id = config.broker.client_id or self._kept.own_client_id
         self.backlog = Backlog(config.prefix, self.client_id)
-        self._owns_session = bool(self._kept.place)
+        self._owns_session, self._in_doubt = bool(self._kept.place), False
+        self.refused: list[str] = []
+        """The filters that the broker would not subscribe us to."""
 
     async def begin(self, link: Link) -> None:
         """For each connection, before anything is taken from it."""
         await self._end_foreign_session(link)
         place = f"{self.client_id} at {self._broker.url}"
-        if self._kept.place and not link.session_present:
-            if self._kept.place == place:
-                self._reports.forgotten()
-            else:
-                self._reports.moved(self._kept.place)
+        self._in_doubt = self._kept.place == place and not link.session_present
+        if self._kept.place not in ("", place) and not link.session_present:
+            self._reports.moved(self._kept.place)
         self._kept.place = place
         self.backlog.begin()
+        if self._in_doubt:
+            await self.backlog.test_session(link)
+
+    def judge_session(self) -> None:
+        """Once the backlog or the connection has ended."""
+        if self._in_doubt and not self.backlog.session_found:
+            self._reports.forgotten()
+        self._in_doubt = False
 
     async def _end_foreign_session(self, link: Link) -> None:
         """A new store may find a session under a configured id. Its unknown filters could double our messages."""
@@ -54,7 +62,8 @@ class Subscriber:
         wanted = wanted_filters(link, filters, self.backlog)
         stale = sorted(set(self._kept.filters) - set(wanted))
         await self._keep(wanted + stale)
-        self._reports.stats.refused += await subscribe(link, wanted, stale, self.backlog)
+        self.refused = await subscribe(link, wanted, stale, self.backlog)
+        self._reports.stats.refused += len(self.refused)
         if stale:
             await self._keep(wanted)
 
