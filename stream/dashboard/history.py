@@ -184,7 +184,7 @@ def _shown(spans: Sequence[Span], labels: Timeline | None = None) -> list[dict[s
     for span in spans:
         row: dict[str, Any] = {"state": span.state, "start": span.start, "end": span.end}
         row |= {"open": True} if span.exact is None else {"exact": bool(span.exact), "epoch": span.epoch}
-        row |= {"first": span.first, "last": span.last} if span.first else {}
+        row |= {"first": span.first or None, "last": span.last or None}
         if labels and (over := labels.within(span.start, span.end)) and span.start < span.end:
             parts = Timeline.of([span.start], [span.end], [span.state]).under(over)
             for start, end, code in np.column_stack([parts.start, parts.end, parts.state]).tolist():

@@ -35,6 +35,8 @@ class Unsettled(msgspec.Struct, gc=False):
     stale_since: float | None = None
     alerts: list[tuple[str, float]] = []
     """The name of each active alert, and when it was raised."""
+    firsts: list[int] = []
+    """The number of each run's first step."""
 
 
 class Correction(msgspec.Struct, gc=False):

@@ -15,6 +15,7 @@ from stream.estimators.columns import ReadingColumns
 from stream.store.history.blocks import gathered, thinned
 from stream.store.history.reader import Detail
 from stream.store.history.schema import ALWAYS
+from stream.store.history.sources import stored_readings
 from stream.store.history.timeline import Timeline
 from tests.dashboard.site import ESTIMATORS, open_site
 from tests.support import START, run_command
@@ -43,7 +44,7 @@ async def test_an_entitys_history_outlives_the_service(tmp_path):
     assert [(each["state"], each.get("first")) for each in after["segments"]] == [
         ("idle", 1),
         ("busy", 5),
-        ("idle", None),
+        ("idle", 9),
     ]
     assert after["segments"][-1]["open"]
     assert after["readings"][0]["value"] == pytest.approx([value / 1000 for value in AMPS], abs=1e-12)
@@ -52,6 +53,21 @@ async def test_an_entitys_history_outlives_the_service(tmp_path):
     assert all(before[key] == after[key] for key in ("estimates", "readings", "events"))
     assert pages[0]["segments"] + pages[1]["segments"] == after["segments"]
     assert (len(later["readings"][0]["value"]), len(later["segments"])) == (2, 1)
+
+
+async def test_a_label_corrects_the_history_and_the_totals(site):
+    await site.send(*[("pump/p", value) for value in AMPS])
+    past = await site.json("api/history/pump/p")
+    busy = past["segments"][1]
+    label = {"state": "idle", "from": busy["start"], "to": past["segments"][2]["start"]}
+    assert not (await site.service.submit("beliefs/_command/pump/p/label", orjson.dumps(label))).rejections
+    past = await site.json("api/history/pump/p")
+    assert past["segments"][1] == busy | {"state": "idle", "labelled": True, "decoded": "busy"}
+    assert past["labels"] == [{"state": "idle", "start": label["from"], "end": label["to"]}]
+    assert {row[3] for row in (await site.json("api/totals/pump?by=week"))["rows"]} == {"idle"}
+    stored = stored_readings(site.service.config, "pump")
+    assert [each[:2] for each in stored.labels] == [("p", "idle")]
+    assert (stored.entities, stored.status.tolist()) == (["p"] * 12, [[1]] * 12)
 
 
 async def test_the_fleet_is_counted_filtered_and_drawn_in_natural_order(site):

@@ -51,20 +51,24 @@ def unsettled(store: EntityTable, slot: int, config: DiscreteConfig, now: float)
     memory = store.memory
     entity, estimate, closed = memory.entities[slot], memory.estimates[slot], memory.tracks[store.closed_track(slot)]
     runs: list[tuple[str, float, float]] = []
+    firsts: list[int] = []
     if memory.rules["moving"][0] and closed["ended"] > -math.inf:
         settled, undecided = open_runs(store, slot)
-        marks = [(run.state, run.start, run.end) for run in [settled, *undecided] if run]
+        marks = [(run.state, run.first, run.start, run.end) for run in [settled, *undecided] if run]
         # The time since the last closed step goes to the state that is now decoded.
-        for state, start, end in [*marks, (estimate["decoded"], float(closed["ended"]), now)]:
+        marks.append((estimate["decoded"], int(closed["steps"]) + 1, float(closed["ended"]), now))
+        for state, first, start, end in marks:
             name, start, end = config.names[state], max(start, float(entity["published_end"])), min(end, now)
             if runs and runs[-1][0] == name:
                 runs[-1] = name, runs[-1][1], max(end, runs[-1][2])
             elif start <= end:
                 runs.append((name, start, end))
+                firsts.append(first)
     stale_from = float(store.by_slot("tracks")["stale_from"][slot, 0])
     named = zip(config.alerts, memory.alerts[slot], strict=True)
     alerts = [(name, float(alert["changed_at"])) for name, alert in named if alert["active"]]
-    return Unsettled(runs, max(stale_from, float(entity["reported_stale"])) if estimate["stale"] else None, alerts)
+    stale_since = max(stale_from, float(entity["reported_stale"])) if estimate["stale"] else None
+    return Unsettled(runs, stale_since, alerts, firsts)
 
 
 def _carried(store: EntityTable, slot: int, config: DiscreteConfig) -> dict[str, Any]:

@@ -6,9 +6,10 @@ rows, and one entity is read from a few.
 
 import sys
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, count
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -102,16 +103,18 @@ def _position(names: list[str], name: str) -> int:
     return place if names[place : place + 1] == [name] else -1
 
 
-def _coded(entities: list[str]) -> tuple[list[str], Ints]:
-    names = sorted(set(entities))
-    codes = dict(zip(names, range(len(names)), strict=True))
-    return names, np.fromiter(map(codes.__getitem__, entities), np.int64, len(entities))
+def _coded(entities: Iterable[str]) -> tuple[list[str], Ints]:
+    met: dict[str, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(met.__getitem__, entities), np.int64)
+    names, ranks = sorted(met), np.empty(len(met), np.int64)
+    ranks[list(map(met.__getitem__, names))] = np.arange(len(names))
+    return names, ranks[codes]
 
 
 def gathered(pieces: Sequence[Any]) -> Block:
     """Pieces of the engine's output, which all have the same columns."""
     first: EstimateColumns | ReadingColumns = pieces[0]
-    names, entity = _coded(list(chain.from_iterable(piece.entities for piece in pieces)))
+    names, entity = _coded(chain.from_iterable(piece.entities for piece in pieces))
 
     def whole(field: str) -> NDArray[Any]:
         return np.concatenate([getattr(piece, field) for piece in pieces])
@@ -151,7 +154,7 @@ def joined(blocks: Sequence[Block]) -> Block:
     if all(block.names == names for block in blocks):
         entities = [block.entity for block in blocks]
     else:
-        names, codes = _coded(list(chain.from_iterable(block.names for block in blocks)))
+        names, codes = _coded(chain.from_iterable(block.names for block in blocks))
         starts = np.cumsum([0, *(len(block.names) for block in blocks[:-1])])
         entities = [codes[start + block.entity] for start, block in zip(starts, blocks, strict=True)]
     for block in blocks:

@@ -4,9 +4,9 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import ne
 from typing import Any, Literal
-
-import numpy as np
 
 from stream.estimators.columns import EstimateColumns
 from stream.estimators.output import Output
@@ -92,15 +92,14 @@ class ChangeFinder:
         self, piece: EstimateColumns, model: Model | None, gone: dict[str, list[int]], changes: Changes
     ) -> None:
         estimator, shown, sinces = piece.estimator, self._shown[piece.estimator], self._since[piece.estimator]
-        states = map(piece.states.__getitem__, piece.state.tolist())
-        rows = list(zip(states, piece.stale.tolist(), piece.epoch.tolist(), strict=True))
-        if rows == list(map(shown.get, piece.entities)):
-            return
-        times = np.rint(piece.time * 1e6).astype(np.int64).tolist()
-        for entity, now, time in zip(piece.entities, rows, times, strict=True):
-            if now == (before := shown.get(entity)):
-                continue
-            state, stale, epoch = now
+        states, entities = list(map(piece.states.__getitem__, piece.state.tolist())), piece.entities
+        stales, epochs = piece.stale.tolist(), piece.epoch.tolist()
+        # This is lazy, so each row is compared with what the rows before it have left. Few rows differ.
+        differs = map(ne, map(shown.get, entities), zip(states, stales, epochs, strict=True))
+        for row in compress(count(), differs):
+            entity, time = entities[row], round(piece.time.item(row) * 1e6)
+            state, stale, epoch = now = states[row], stales[row], epochs[row]
+            before = shown.get(entity)
             if before and epoch != before[2]:
                 # Within one batch it may have expired and come back. An epoch is the clock in whole milliseconds.
                 if (removed := gone.get(entity)) and removed[0] < (epoch + 1) * 1000:

@@ -107,7 +107,8 @@ class HistoryReader:
         if unsettled.runs:
             starts = [microseconds(start) for _, start, _ in unsettled.runs]
             ends = [*starts[1:], max(self.now, starts[-1])]
-            return [Span(start, end, run[0]) for start, end, run in zip(starts, ends, unsettled.runs, strict=True)]
+            runs = zip(starts, ends, unsettled.runs, unsettled.firsts, strict=True)
+            return [Span(start, end, run[0], first=first) for start, end, run, first in runs]
         query = f"SELECT since, state FROM history_entities WHERE {_OWN} AND state IS NOT NULL"
         rows = self.database.execute(query, _key(estimator, entity))
         return [Span(since, max(since, self.now), state) for since, state in rows]
