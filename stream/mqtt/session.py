@@ -84,7 +84,9 @@ class Backlog:
         """Marks again, since a full queue drops the marker. If an ACL bars it, a quiet second has to do."""
         for _ in range(_MARKER_ATTEMPTS):
             before = progress()
-            await asyncio.sleep(_MARKER_RETRY)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_MARKER_RETRY):
+                    await link.until(lambda: self.over)
             if not self.over:
                 await link.round_trip()
             if self.over or (progress() == before and not link.waiting):

@@ -131,10 +131,10 @@ class RouteTable:
     def _grouped(self, hits: list[tuple[str, int, bool, dict[str, str]]], conditional: bool) -> tuple[TopicRoute, ...]:
         groups: dict[Any, tuple[list[int], dict[str, str], EntityTemplate]] = {}
         for name, position, availability, captures in hits:
-            source = self._selectors[name][position].source
-            template = EntityTemplate(source.entity_template(), captures)
+            selector = self._selectors[name][position]
+            source, template = selector.source, EntityTemplate(selector.entity, captures)
             decoder = None if availability else self._decoders.get((source.format, source.records))
-            key = name, availability, decoder, source.time_paths(), source.time_format, source.id, template.key
+            key = name, availability, decoder, selector.time_paths, source.time_format, source.id, template.key
             positions, merged, _ = groups.setdefault(key, ([], {}, template))
             positions.append(position)
             merged.update(captures)

@@ -35,7 +35,8 @@ class Selector:
         self.name = name
         self.source = source
         self.where = [Condition(path, wanted) for path, wanted in source.conditions().items()]
-        self.times = [Field(path) for path in source.time_paths()]
+        self.entity, self.time_paths = source.entity_template(), source.time_paths()
+        self.times = [Field(path) for path in self.time_paths]
         self.id = Field(source.id) if source.id else None
         self.values = [Field(path) for path in source.value_paths(name)]
 
@@ -75,6 +76,12 @@ class EntityTemplate:
 
     def __init__(self, template: str, captures: Mapping[str, str]) -> None:
         self._parts: list[str | tuple[Field, str | None]] = []
+        self.key: tuple[Any, ...]
+        self.constant: str | None
+        if template == "{entity}" and "entity" in captures:  # The usual case, met once for each device of a fleet.
+            self._parts.append(captures["entity"])
+            self.key, self.constant = tuple(self._parts), captures["entity"]
+            return
         for position, part in enumerate(PLACEHOLDER.split(template)):
             name, has_default, default = part.partition(DEFAULT)
             if position % 2 and name not in captures:

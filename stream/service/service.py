@@ -100,7 +100,7 @@ class Service:
         """The filters and topics that the broker is known not to let us read or write."""
         publisher = self._publisher
         written = [*publisher.denied.values(), *publisher.link.refused.barred] if publisher else []
-        return [*self._subscriber.refused, *written]
+        return [each for each in (*self._subscriber.refused, *written) if "/_sync/" not in each]  # It can do without.
 
     @property
     def busy(self) -> bool:
