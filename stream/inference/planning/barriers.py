@@ -93,31 +93,24 @@ class Barriers:
 
     def on(self, raster: Raster) -> Bools:
         """For each corner of a pixel, whether it is so near a barrier that a step from it might cross."""
-        grown = self._simplified(raster.pixel / 8).buffer(0.8 * raster.pixel, quad_segs=2)
-        return shares_of(grown, raster, offset=0.5) > 0.5
-
-    def _simplified(self, tolerance: float) -> Any:
-        return shapely.make_valid(self.shape.simplify(tolerance, preserve_topology=False)) | self._slivers(tolerance)
-
-    def _slivers(self, tolerance: float) -> Any:
-        """Simplifying drops what is narrower than the tolerance, such as a fence, but its outline is kept."""
-        rings = shapely.get_exterior_ring(shapely.get_parts(self.shape))
-        lines = [shapely.LineString(ring) for ring in rings if ring is not None]
-        return shapely.MultiLineString(list(shapely.simplify(lines, tolerance, preserve_topology=False)))
+        return shares_of(self.shape, raster, offset=0.5) > 0
 
     @cached_property
     def _corners(self) -> tuple[Floats, Floats, Floats]:
         """The outer corners, and the steps from each to the vertices before and after it."""
-        tolerance = self._clearance
+        # As lines, since simplifying drops a polygon that is narrower than the tolerance, such as a fence.
+        points, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(self.shape)), return_index=True)
+        edges, tolerance = shapely.linestrings(points, indices=ring), self._clearance
         while True:
-            simple = self._simplified(tolerance)
-            if shapely.get_num_coordinates(simple) <= 20 * _MOST_CORNERS or tolerance > 64 * self._clearance:
-                outline = simple.buffer(2.5 * tolerance, cap_style="square", join_style="mitre", mitre_limit=2)
-                rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(outline)))
-                points = [shapely.get_coordinates(ring)[:-1] for ring in rings]
-                at = np.vstack(points)
-                before, after = (np.vstack([np.roll(ring, way, 0) for ring in points]) - at for way in (1, -1))
-                if (outer := _cross(after, before) > 0).sum() <= _MOST_CORNERS:
+            simple = shapely.simplify(edges, tolerance, preserve_topology=False)
+            if shapely.get_num_coordinates(simple).sum() <= 10 * _MOST_CORNERS + 5 * len(edges):
+                bands = shapely.buffer(simple, 2 * tolerance, cap_style="square", join_style="mitre", mitre_limit=2)
+                rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(shapely.union_all(bands))))
+                outlines = [shapely.get_coordinates(ring)[:-1] for ring in rings]
+                at = np.vstack(outlines)
+                before, after = (np.vstack([np.roll(each, way, 0) for each in outlines]) - at for way in (1, -1))
+                outer = (_cross(after, before) > 0) & ~shapely.intersects_xy(self.shape, *at.T)
+                if outer.sum() <= _MOST_CORNERS:
                     return at[outer], before[outer], after[outer]
             tolerance *= 2
 

@@ -21,6 +21,8 @@ from stream.inference.arrays import Floats
 
 _COLOURS = ("#084594", "#007a5e", "#6a3d9a", "#222222", "#0087b8", "#a3166f", "#5c6b00", "#7a4a12")
 _MOST_CORNERS, _MOST_WAYPOINTS = 10, 60
+_MOST_TRACED = 3000
+"""The corners of an area with more vertices are those of its convex hull."""
 _MAP_HEIGHT, _LEAST_MAP_HEIGHT, _ROW_HEIGHT = 600, 300, 21
 """In the map's units. An assignment's map gives way to its text, so that both fit a page of A4 or Letter."""
 _DEBRIEF = ("Began", "Ended", "People", "Ground not covered", "Estimated POD", "Track file handed in", "Clues, hazards")
@@ -220,6 +222,7 @@ class _Briefing:
     def _corners(self, shapes: list[Any]) -> Floats:
         """Enough of those of the outline round all of a team's areas to find it by."""
         tolerance = self._snapshot.cell / 4
+        shapes = [shape.convex_hull if shapely.get_num_coordinates(shape) > _MOST_TRACED else shape for shape in shapes]
         joined = shapely.union_all(shapely.buffer(shapes, tolerance / 10, join_style="mitre"))
         outline = max(shapely.get_parts(joined), key=shapely.area).exterior
         while len(corners := shapely.get_coordinates(outline.simplify(tolerance))[:-1]) > _MOST_CORNERS:
