@@ -111,7 +111,6 @@ class DurableEngine:
 
     def install(self, config: Config, keeping: PackedConfig, recovered: Recovered) -> None:
         self.keeping, self.jobs = keeping, recovered.jobs()
-        self.configure(config)
         self.partitions: dict[str, Partition] = {}
         for name, each in recovered.partitions.items():
             again = partial(rebuild, self.store.path, each.engine.config, name)
@@ -121,6 +120,7 @@ class DurableEngine:
                 partition.applied, partition.replay_seconds = self._applied.get(name, 0), each.seconds
                 partition.journal_bytes = sum(row.size for row in recovered.stored[name].rows if row.applied)
         self._splitter = Splitter(config, self.partitions.keys() - {MAIN})
+        self.configure(config)
         _report_unfit(recovered)
 
     def _clearings(self, config: Config, keys: Iterable[Key], now: float) -> Iterator[Publication]:
@@ -152,6 +152,7 @@ class DurableEngine:
         """Goes over to a config whose estimators are the same."""
         self.config = config
         self.history.configure(config)
+        self.history.catch_up(self.partitions[MAIN].engine.estimators)
 
     def partition_of(self, estimator: str) -> Partition:
         return self.partitions.get(estimator) or self.partitions[MAIN]

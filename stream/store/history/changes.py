@@ -8,6 +8,9 @@ from itertools import compress, count
 from operator import ne
 from typing import Any, Literal
 
+from msgspec.structs import astuple
+
+from stream.estimators.base import Overview
 from stream.estimators.columns import EstimateColumns
 from stream.estimators.output import Output
 from stream.store.history.buffer import Piece
@@ -17,6 +20,10 @@ Row = tuple[Any, ...]
 Model = Literal["posterior", "stepped", "unstepped"]
 _Shown = tuple[str, bool, int]
 """An estimate's state, whether it is stale, and its epoch."""
+
+_FLOOD, _NOTED_EVERY = 64, 2.0
+"""In estimates from one call of the engine, and in seconds."""
+_UNKNOWN_EPOCH = 0
 
 
 @dataclass(slots=True)
@@ -46,7 +53,8 @@ class ChangeFinder:
         self._shown: defaultdict[str, dict[str, _Shown]] = defaultdict(dict)
         self._since: defaultdict[str, dict[str, Row]] = defaultdict(dict)
         """When the state began and when the staleness did, and the state before with its beginning."""
-        self._labels = 0
+        self._moved: defaultdict[str, set[str]] = defaultdict(set)
+        self._noted_at, self._labels = 0.0, 0
         rows = database.execute("SELECT * FROM history_entities WHERE state IS NOT NULL")
         for estimator, entity, state, since, stale_since, epoch, *earlier in rows:
             self._shown[estimator][entity] = state, stale_since is not None, epoch
@@ -54,11 +62,22 @@ class ChangeFinder:
 
     def find(self, out: Output, models: Mapping[str, Model]) -> Changes:
         changes = Changes(detail_of(out))
-        spans = changes.spans
-        for each in out.segments:
-            start, end = round(each.start * 1e6), round(each.end * 1e6)
-            key = each.estimator, each.entity, SEGMENT, start, each.epoch, each.first
-            spans.append((*key, end, each.state, each.last, int(each.exact), each.unobserved))
+        spans = changes.spans = [
+            (
+                estimator,
+                entity,
+                SEGMENT,
+                round(start * 1e6),
+                epoch,
+                first,
+                round(end * 1e6),
+                state,
+                last,
+                +exact,
+                unseen,
+            )
+            for estimator, entity, epoch, state, first, last, start, end, exact, unseen in map(astuple, out.segments)
+        ]
         for gap in out.stale:
             if (start := microseconds(gap.start)) < (end := microseconds(gap.end)):
                 spans.append((gap.estimator, gap.entity, GAP, start, 0, 0, end, None, 0, None, None))
@@ -86,35 +105,73 @@ class ChangeFinder:
             for entity, times in gone.items():
                 if times:
                     self._remove(estimator, entity, times[-1], models.get(estimator), changes)
+        self._note_moves(out, changes)
         return changes
+
+    def catch_up(self, estimator: str, overview: Overview) -> None:
+        """Takes in live states that the store lacks, after a crash or a time without history."""
+        if overview.state is None or overview.since is None:
+            return
+        shown, sinces = self._shown[estimator], self._since[estimator]
+        for entity, code, since in zip(
+            overview.entities, overview.state.tolist(), overview.since.tolist(), strict=True
+        ):
+            before, stale, epoch = shown.get(entity, ("", False, _UNKNOWN_EPOCH))
+            if (state := overview.state_names[code]) != before:
+                shown[entity] = state, stale, epoch
+                sinces[entity] = microseconds(since), sinces[entity][1] if before else None, None, None
+                self._moved[estimator].add(entity)
 
     def _follow(
         self, piece: EstimateColumns, model: Model | None, gone: dict[str, list[int]], changes: Changes
     ) -> None:
-        estimator, shown, sinces = piece.estimator, self._shown[piece.estimator], self._since[piece.estimator]
-        states, entities = list(map(piece.states.__getitem__, piece.state.tolist())), piece.entities
-        stales, epochs = piece.stale.tolist(), piece.epoch.tolist()
+        estimator, entities = piece.estimator, piece.entities
+        shown, sinces, moved = self._shown[estimator], self._since[estimator], self._moved[estimator]
+        states = list(map(piece.states.__getitem__, piece.state.tolist()))
+        stales, epochs, times = piece.stale.tolist(), piece.epoch.tolist(), piece.time
         # This is lazy, so each row is compared with what the rows before it have left. Few rows differ.
         differs = map(ne, map(shown.get, entities), zip(states, stales, epochs, strict=True))
         for row in compress(count(), differs):
-            entity, time = entities[row], round(piece.time.item(row) * 1e6)
+            entity, time = entities[row], round(times.item(row) * 1e6)
             state, stale, epoch = now = states[row], stales[row], epochs[row]
             before = shown.get(entity)
-            if before and epoch != before[2]:
-                # Within one batch it may have expired and come back. An epoch is the clock in whole milliseconds.
-                if (removed := gone.get(entity)) and removed[0] < (epoch + 1) * 1000:
-                    self._remove(estimator, entity, removed.pop(0), model, changes)
-                    before = None
-                else:
-                    changes.spans.append((estimator, entity, RESET, time, epoch, 0, time, None, 0, None, None))
+            if before and model != "posterior" and stale == before[1] and epoch == before[2]:
+                since, stale_since, _, _ = sinces[entity]
+                shown[entity], sinces[entity] = now, (time if time > since else since, stale_since, before[0], since)
+                moved.add(entity)
+                continue
+            renewed = before and before[2] not in (epoch, _UNKNOWN_EPOCH)
+            # Within one batch it may have expired and come back. An epoch is the clock in whole milliseconds.
+            if renewed and (removed := gone.get(entity)) and removed[0] < (epoch + 1) * 1000:
+                self._remove(estimator, entity, removed.pop(0), model, changes)
+                before = None
+            elif renewed:
+                changes.spans.append((estimator, entity, RESET, time, epoch, 0, time, None, 0, None, None))
             since, stale_since, *earlier = sinces[entity] if before else (time, None, None, None)
-            if before and (state != before[0] or epoch != before[2]):
-                if model == "posterior" or epoch != before[2]:
+            if before and (renewed or state != before[0]):
+                if renewed or model == "posterior":
                     self._end_stay(estimator, entity, time, model, changes)
                 earlier, since = [before[0], since], max(since, time)
-            stale_since = (stale_since or time) if stale else None
-            shown[entity], sinces[entity] = now, (since, stale_since, *earlier)
-            changes.entities[estimator, entity] = estimator, entity, state, since, stale_since, epoch, *earlier
+            shown[entity], sinces[entity] = now, (since, (stale_since or time) if stale else None, *earlier)
+            self._note(estimator, entity, changes)
+
+    def _note(self, estimator: str, entity: str, changes: Changes) -> None:
+        (state, _, epoch), (since, stale_since, *earlier) = (
+            self._shown[estimator][entity],
+            self._since[estimator][entity],
+        )
+        changes.entities[estimator, entity] = estimator, entity, state, since, stale_since, epoch, *earlier
+
+    def _note_moves(self, out: Output, changes: Changes) -> None:
+        """An HMM's live state is no part of its record, so in a flood it is written only now and then."""
+        if sum(len(piece.entities) for piece in out.estimates) >= _FLOOD:
+            if abs((now := out.estimates[-1].time.item(-1)) - self._noted_at) < _NOTED_EVERY:
+                return
+            self._noted_at = now
+        for estimator, moved in self._moved.items():
+            for entity in filter(self._shown[estimator].__contains__, moved):
+                self._note(estimator, entity, changes)
+        self._moved.clear()
 
     def _end_stay(self, estimator: str, entity: str, end: int, model: Model | None, changes: Changes) -> None:
         (state, _, epoch), (start, *_) = self._shown[estimator][entity], self._since[estimator][entity]

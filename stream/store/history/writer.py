@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain, count
@@ -16,6 +16,7 @@ from itertools import chain, count
 import msgspec
 
 from stream.config.root import Config
+from stream.estimators.base import Estimator
 from stream.estimators.output import Output
 from stream.store.history.buffer import DetailBuffer, Piece, Series, Unflushed
 from stream.store.history.changes import ChangeFinder, Changes, Model, Row
@@ -79,6 +80,11 @@ class HistoryWriter:
         """Takes back the detail of the journal's entries. The rest of their history was committed with them."""
         if self._settings:
             self._buffer.add(detail)
+
+    def catch_up(self, estimators: Mapping[str, Estimator]) -> None:
+        """After a recovery or a reload. What it finds is written with the next call of the engine."""
+        for name, estimator in estimators.items() if self._settings else ():
+            self._finder.catch_up(name, estimator.overview())
 
     def prepare(self, out: Output) -> Changes | None:
         """What to keep of one call of the engine."""
