@@ -34,6 +34,13 @@ def describe(config: DiscreteConfig) -> Iterator[str]:
         yield f"The state changes only when another reaches {percent(config.threshold)}."
     if isinstance(config, PosteriorConfig) and config.decide_at:
         yield f"It decides when a state reaches {percent(config.decide_at)}."
+    if rest := config.rest_states():
+        yield f"A cycle is a stay away from {listed(rest)}."
+    for name, alert in config.alerts.items():
+        condition = "it is stale" if alert.stale else f"the state is {listed(alert.state or (), 'or')}"
+        wait = f" for {format_duration(alert.wait)}" if alert.wait else ""
+        rate = f", by chance less than once in {format_duration(alert.false_alarm_every)}" if alert.abnormal else ""
+        yield f"The alert {name} is raised when {'readings are abnormal' if alert.abnormal else condition}{wait}{rate}."
 
 
 def _moves(config: HmmConfig) -> Iterator[str]:

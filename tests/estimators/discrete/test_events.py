@@ -1,6 +1,7 @@
 """Cycles, the time that they have left, and alerts."""
 
 import math
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -82,10 +83,12 @@ def test_a_state_alert_is_raised_on_a_timer_and_cleared_once():
     assert alerts(replay(press(**STOPPED), feed)) == [("stopped", True, 2400), ("stopped", False, 3000)]
 
 
-def test_a_stop_inside_a_batch_raises_its_alert_at_its_own_time():
+@pytest.mark.parametrize("keys", [{}, CYCLE])
+def test_a_stop_inside_a_batch_raises_its_alert_at_its_own_time(keys):
     records = [{"current": value, "t": START + time} for _, value, time in feed_of(1800, [(300, 1200)])]
-    found = alerts(replay(press(time="t", **STOPPED), [("in/a", records, 1800)]))
-    assert found == [("stopped", True, 900), ("stopped", False, 1200)]
+    result = replay(press(time="t", **STOPPED, **keys), [("in/a", records[:5], 50), ("in/a", records[5:], 1800)])
+    assert alerts(result) == [("stopped", True, 900), ("stopped", False, 1200)]
+    assert [state for state, _ in groupby(each["state"] for each in result.on("e/a"))] == ["running", "down", "running"]
 
 
 def test_the_drift_of_a_stale_belief_neither_clears_an_alert_nor_starts_a_cycle():
@@ -122,7 +125,7 @@ def test_a_fault_is_raised_once_through_stops_and_cleared_when_it_is_mended(faul
     values[np.arange(1500) % 100 >= 70] = 0
     found = alerts(replay(press(**ODD), [("in/a", value, 10 * n) for n, value in enumerate(values.tolist())]))
     assert [active for _, active, _ in found] == [True, False]
-    assert 5000 < found[0][2] < 5200 and 10_000 < found[1][2] < 11_000
+    assert 5000 < found[0][2] < 5200 and 10_000 < found[1][2] < 12_000
 
 
 def test_open_alerts_are_in_the_overview_and_the_detail():

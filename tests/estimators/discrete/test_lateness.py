@@ -107,3 +107,10 @@ def test_restores_and_ticks_change_nothing(seed):
         assert result.on(topic) == whole.on(topic)
     steps = [(each["first"], each["last"]) for each in whole.on("e/a/segments")]
     assert [first for first, _ in steps] == [1, *(last + 1 for _, last in steps[:-1])]
+
+
+def test_a_backlog_that_drains_slowly_does_not_hold_up_the_end_of_its_cycle():
+    feed = feed_of(lambda t: t if t < 100 else 9000 + t / 50, 2000, stops=[(1990, 2000)])
+    result = replay(press(time="t", cycle={"rest": "down"}), feed, finish=False)
+    result.add(result.engine.process([], tick=START + 9060))
+    assert spans(result.on("e/a/segments")) == [(0, 1990)] and result.last("e/a/events")["event"] == "finished"

@@ -7,6 +7,7 @@ from pytest import approx
 from stream import Engine, parse_config
 from tests.estimators.discrete.oracles import press, seconds
 from tests.estimators.discrete.test_posterior import berries, room
+from tests.estimators.discrete.test_stepping import restarted
 from tests.support import START, as_messages, replay
 
 HOUR = 3600
@@ -91,6 +92,13 @@ def test_one_input_that_informs_is_enough_until_a_steady_entity_stops():
     assert intervals(config, [("door/a", "shut", 0), *steady(0, 30)], HOUR) == []
     feed = [("door/a", "shut", 0), *steady(0, 600), ("door/a", "open", 2000)]
     assert intervals(config, feed, HOUR) == [(710, 2000)]
+
+
+@pytest.mark.parametrize("downtime, unobserved", [(20, 0), (HOUR, HOUR)])
+def test_a_long_downtime_without_own_times_is_unobserved(downtime, unobserved):
+    result = restarted(press(), [("in/a", 10, 0), ("in/a", 10.1, 100)], [], 100 + downtime)
+    assert sum(each.get("unobserved", 0) for each in result.on("e/a/segments")) == unobserved
+    assert "stale" not in result.last("e/a")
 
 
 def test_offline_is_stale_until_a_value_comes():

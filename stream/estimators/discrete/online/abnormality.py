@@ -16,7 +16,7 @@ from stream.inference.jit.compiled import inlined
 _WARM_UP, _SPAN = 30, 2000
 """How many values a baseline needs, and over how many it follows a drift."""
 _DEVIATIONS, _LEAST_EXCESS, _MOST_EXCESS = 2.5, 1.5, 15.0
-_USUAL_SHARE, _FAULTY_SHARE = 0.05, 0.6
+_USUAL_SHARE, _FAULTY_SHARE = 0.03, 0.45
 _SUSPECT = 6.0
 """Above this score a baseline learns nothing, or it would absorb the fault."""
 _MOST_SCORE = 40.0

@@ -3,7 +3,7 @@
 import math
 
 from stream.estimators.discrete.online.abnormality import forget_baselines, is_abnormal
-from stream.estimators.discrete.online.memory import Memory, add_event, optional
+from stream.estimators.discrete.online.memory import Memory, add_event, closed_track, optional
 from stream.estimators.discrete.online.records import CLEARED, ON_STALE, ON_STATE, RAISED
 from stream.inference.jit.compiled import inlined
 
@@ -40,5 +40,13 @@ def _holds(m: Memory, slot: int, number: int) -> bool:
         return bool(estimate.stale)
     if rule.subject == ON_STATE:
         # A stale belief drifts, and that is no news. The last state that was known stands.
-        return bool(held if estimate.stale or not estimate.readings else m.alert_states[number, estimate.state])
+        return bool(held if estimate.stale or not estimate.readings else m.alert_states[number, _state(m, slot)])
     return is_abnormal(m, slot, rule.log_period, held)
+
+
+@inlined
+def _state(m: Memory, slot: int) -> int:
+    """The state that is shown waits for a cycle's events. While a batch is coming in, they are far behind."""
+    rules, estimate = m.rules[0], m.estimates[slot]
+    behind = estimate.as_of - m.tracks[closed_track(m, slot)].ended > rules.lateness + 2 * rules.step
+    return int(estimate.decoded if rules.cycling and behind and m.entities[slot].burst_age > 0 else estimate.state)

@@ -30,11 +30,13 @@ def follow_delay(m: Memory, slot: int) -> None:
         entity.burst_start, entity.burst_age = reading.arrival, max(entity.burst_age, patience)
     if not newest:
         return
+    # A backlog may take long to come, and is one burst for as long as it is catching up.
+    draining = reading.arrival < entity.paused_until + patience and age < entity.burst_age - patience
     if age <= patience:
         age = 0.0
     elif rules.step:
         entity.paused_until = reading.arrival + _PAUSE
-    if reading.arrival >= entity.burst_start + patience:
+    if reading.arrival >= entity.burst_start + patience and not draining:
         entity.earlier_age = entity.burst_age if entity.burst_age >= 0 else age * (age <= _LONGEST_FIRST_DELAY)
         entity.burst_start, entity.burst_age = reading.arrival, 0.0
     entity.burst_age, entity.newest = max(entity.burst_age, age), max(entity.newest, reading.stamp)

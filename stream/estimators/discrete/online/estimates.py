@@ -97,7 +97,7 @@ def _shows_open_step(m: Memory, track: int) -> bool:
     return bool(not rules.moving or (rules.step > 0 and state.started and (state.touched or state.offset > 0)))
 
 
-@internal
+@inlined
 def merge_due(m: Memory, slot: int) -> float:
     """When movement that has not been sent must be.
 

@@ -85,7 +85,12 @@ def _informed_until(m: Memory, track: int) -> float:
 def update_staleness(m: Memory, track: int, time: float) -> None:
     """Follows any change, at this time, in how the inputs stand."""
     state, until = m.tracks[track], _informed_until(m, track)
-    time = max(time, state.ended)
+    time, rules = max(time, state.ended), m.rules[0]
+    unheard_for = (
+        rules.downtime_end - rules.downtime_start if rules.downtime_start <= time < rules.downtime_end else 0.0
+    )
+    if unheard_for > _LEAST_WAIT and rules.tracks == 1:
+        until = time  # without own times, the backlog will not say what happened when
     if state.started and (state.stale_from >= time or until > time):
         end_stale_interval(m, track, time)
         state.stale_from = max(until, time)

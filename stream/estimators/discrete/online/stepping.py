@@ -24,7 +24,7 @@ from stream.estimators.discrete.online.learning import KEEP, learn
 from stream.estimators.discrete.online.memory import Memory, copy, role_of
 from stream.estimators.discrete.online.records import HEAD, NEVER, NO_STATE, UNHEARD
 from stream.estimators.discrete.online.recursion import is_moving, step_scores, weigh_open_step
-from stream.estimators.discrete.online.staleness import unobserved_by
+from stream.estimators.discrete.online.staleness import unobserved_by, update_staleness
 from stream.estimators.discrete.online.survivors import decode, narrow, same, slide
 from stream.inference.chains.filtering import log_of
 from stream.inference.chains.viterbi import best_of
@@ -65,7 +65,7 @@ def mark_evidence_changed(m: Memory, track: int) -> None:
     state.idle, state.steady_steps, state.stride, state.belief_steady, state.path_steady = 0, 0, 1, False, False
 
 
-@internal
+@inlined
 def next_timer(m: Memory, track: int) -> float:
     state, rules, due = m.tracks[track], m.rules[0], math.inf
     if state.started:
@@ -84,6 +84,9 @@ def move_to(m: Memory, track: int, time: float) -> None:
     """Brings the track to this time, which is no later than its next timer."""
     state, step = m.tracks[track], m.rules[0].step
     was_in_downtime = in_downtime(m, track)
+    unwatched = was_in_downtime and m.rules[0].tracks == 1
+    if unwatched:
+        update_staleness(m, track, state.cursor)
     if step and time > state.cursor:
         steps = step_index(time, step) - state.index
         if steps > 1:
@@ -96,6 +99,8 @@ def move_to(m: Memory, track: int, time: float) -> None:
         state.offset, state.cursor = offset, time
     if expire(m, track, time) or was_in_downtime != in_downtime(m, track):
         mark_evidence_changed(m, track)
+    if unwatched:
+        update_staleness(m, track, time)
 
 
 @internal

@@ -138,7 +138,7 @@ def _free_run(m: Memory, track: int, number: int) -> None:
     m.tracks[track].runs -= 1
 
 
-@internal
+@inlined
 def _release(m: Memory, track: int, leaf: int) -> None:
     number = leaf
     while number:

@@ -35,8 +35,8 @@ def has_room(m: Memory, slot: int) -> bool:
 @inlined
 def next_due(m: Memory, slot: int) -> float:
     stepping = due_by_clock(m, slot, next_timer(m, slot * m.rules[0].tracks))
-    closing = max(_closing_due(m, slot, -math.inf), float(m.entities[slot].clock))
-    return min(stepping, closing, _next_notice(m, slot)[1], merge_due(m, slot))
+    others = min(_closing_due(m, slot, -math.inf), _next_notice(m, slot)[1])
+    return min(stepping, max(others, float(m.entities[slot].clock)), merge_due(m, slot))
 
 
 @inlined
@@ -59,7 +59,7 @@ def _next_notice(m: Memory, slot: int) -> tuple[float, float]:
     """The next change that moves no track: its time, and when it is due by the clock."""
     entity, estimate = m.entities[slot], m.estimates[slot]
     if entity.unshown:
-        return estimate.as_of, entity.clock
+        return estimate.as_of, -math.inf
     stale_from = math.inf if estimate.stale else m.tracks[slot * m.rules[0].tracks].stale_from
     if stale_from <= entity.alert_due:
         return stale_from, due_by_clock(m, slot, stale_from)
@@ -88,7 +88,7 @@ def run_timers(m: Memory, slot: int, clock: float, ahead: float, ending_at: floa
         if not has_room(m, slot):
             return False
         entity.clock, entity.changed = max(entity.clock, due), True
-        if closing == due:
+        if closing == due and not entity.unshown:
             advance_closed_track(m, slot)
         elif stepping == due and (timer <= notice or noticing > due):
             move_to(m, head, timer)
