@@ -11,6 +11,7 @@ class Proxy(Running):
         self.target_port, self.tls, self.port = target_port, tls, None
         self.swallow_upstream = False  # The broker hears nothing, as when a link fails in one direction first.
         self.stall_upstream = False  # The client's writes back up, as with a slow broker.
+        self.stall_downstream = False
         self.writers = set()
         self.thread = threading.Thread(target=asyncio.run, args=[self._serve()], daemon=True)
         self.thread.start()
@@ -37,7 +38,7 @@ class Proxy(Running):
     async def _copy(self, reader, writer, upstream):
         try:
             while data := await reader.read(65536):
-                while upstream and self.stall_upstream:  # noqa: ASYNC110
+                while self.stall_upstream if upstream else self.stall_downstream:  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
                 if not (upstream and self.swallow_upstream):
                     writer.write(data)
@@ -50,7 +51,7 @@ class Proxy(Running):
         for writer in list(self.writers):
             writer.transport.abort()
         await asyncio.sleep(0.01)
-        self.swallow_upstream = self.stall_upstream = False
+        self.swallow_upstream = self.stall_upstream = self.stall_downstream = False
 
     def cut(self):
         asyncio.run_coroutine_threadsafe(self._cut(), self.loop).result()

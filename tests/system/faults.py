@@ -1,11 +1,12 @@
-"""Kills the service, cuts its connection and restarts the broker under load, and compares the end with a replay.
+"""Does all that can happen to a service under load, and compares the end with a replay.
+
+It kills, freezes and reloads the service, steps its clock, cuts its connection and restarts the broker.
 
 python -m tests.system.faults --kills 200 --protocol 5 --mosquitto /usr/sbin/mosquitto
 """
 
 import argparse
 import json
-import math
 import os
 import random
 import signal
@@ -19,23 +20,43 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
+from stream import parse_config
 from stream.cli.main import main as beliefstream
+from stream.engine import engine
+from stream.estimators.kinds import kind_of
+from stream.service import clock, consumer, service
 from stream.store import partition
-from stream.store.recovery import read_engine
 from tests.brokers import Client, Mosquitto, Running, wait_for
-from tests.service.examples import ALL_KINDS, mixed_feed
+from tests.service.examples import ALL_KINDS, PUMPS, mixed_feed
 from tests.service.proxy import Proxy
 from tests.support import replay
+from tests.system import oracle
 
 ROOT = Path(__file__).parents[2]
+UNTIMED = ALL_KINDS | {"pumps": PUMPS | {"cycle": {"rest": "quiet"}}}
+TIMED = {"step": "125ms", "hold": "250ms", "expire": "30d", "alerts": {"noisy": {"state": "loud", "for": "250ms"}}}
+ESTIMATORS = UNTIMED | {"stepped": UNTIMED["pumps"] | TIMED}
+CLOCK_ERRORS = [0, 0, -7200, -3, 3, 7200, 31 * 86_400]
+
+
+def _hurry(clock_file):
+    """Shortens every wait, so that faults fall on snapshots, and that short freezes and steps count."""
+    partition._LONGEST_REPLAY, engine._SAVING_CHUNK = 0.02, 2
+    consumer._STALL, consumer._PULSE, consumer._PING_LASTS = 0.2, 0.05, 0.05
+    clock._LASTING, clock._SETTING, service._CLOCK_CHECKS_APART = 0.1, 0.3, 0.03
+    clock.system_time = lambda: time.time() + float(clock_file.read_text())
 
 
 def fork_services(config):
     """Runs the service once for each line read. Forking from a warm process puts the time into faults, not imports."""
     import stream.cli.run  # noqa: F401
 
-    partition._LONGEST_REPLAY = 0.02  # So that kills fall on snapshots too.
-    replay({"estimators": ALL_KINDS}, list(islice(mixed_feed(0), 300))).engine.take_changes()
+    _hurry(Path(config).with_name("clock"))
+    warm = replay({"estimators": ESTIMATORS}, list(islice(mixed_feed(0), 300))).engine
+    warm.take_changes()
+    for estimator in warm.config.estimators.values():
+        kind_of(estimator).warm_up()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     for _ in sys.stdin:
         if not (child := os.fork()):
             try:
@@ -51,12 +72,32 @@ def fork_services(config):
 
 class Victim(Running):
     def __init__(self, folder, config):
-        (folder / "config.yaml").write_text(json.dumps(config))
-        self.log, self.pid = folder / "service.log", None
+        self.folder, self.log, self.pid = folder, folder / "service.log", None
+        self.write("config.yaml", config)
+        self.write("clock", 0)
         code = f"from tests.system.faults import fork_services; fork_services({str(folder / 'config.yaml')!r})"
         with self.log.open("w") as log:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
             self.parent = subprocess.Popen([sys.executable, "-c", code], cwd=ROOT, text=True, bufsize=1, **pipes)
+
+    def write(self, name, value):
+        (self.folder / "draft").write_text(json.dumps(value))
+        (self.folder / "draft").replace(self.folder / name)
+
+    def disturb(self, rng, config, done):
+        for what in rng.sample(["freezes", "reloads", "clock steps"] * 2, 3):
+            if what == "freezes":
+                os.kill(self.pid, signal.SIGSTOP)
+                time.sleep(rng.uniform(0, 0.5))
+                os.kill(self.pid, signal.SIGCONT)
+            elif what == "reloads":
+                passing = {name: ALL_KINDS[name[6:]] for name in rng.sample(["extra_dice", "extra_pumps"], 1)}
+                self.write("config.yaml", config | {"estimators": ESTIMATORS | passing})
+                os.kill(self.pid, signal.SIGHUP)
+            else:
+                self.write("clock", rng.choice(CLOCK_ERRORS))
+            done[what] += 1
+            time.sleep(rng.uniform(0, 0.25))
 
     def ask(self):
         self.parent.stdin.write("\n")
@@ -101,8 +142,11 @@ def torment(folder, kills, protocol="5", program=None, seed=0):
     """Returns what was done. Raises AssertionError if anything was lost or counted twice."""
     rng, done = random.Random(seed), Counter()
     with Mosquitto(folder, program) as broker, Proxy(broker.port) as proxy, Client(broker.port) as client:
-        config = {"broker": {"url": proxy.url, "protocol": protocol}, "dashboard": False, "estimators": ALL_KINDS}
-        client.watch("beliefs/_status", "beliefs/+/+", "beliefs/+/+/segments")
+        config = {"broker": {"url": proxy.url, "protocol": protocol}, "dashboard": False, "estimators": ESTIMATORS}
+        config["history"] = {"readings": "100d"}  # longer than the clock is ever wrong
+        client.watch("beliefs/_status", "beliefs/+/+", "beliefs/+/+/segments", "beliefs/+/+/events")
+        parsed = parse_config(config, folder)
+        oracle.keep_every_entry(parsed.store)
 
         def onlines():
             return client.seen["beliefs/_status"].count(b"online")
@@ -112,7 +156,7 @@ def torment(folder, kills, protocol="5", program=None, seed=0):
             wait_for(onlines, what="the first start")
             with Load(client, seed) as load:
                 for kill in range(kills):
-                    time.sleep(rng.uniform(0, 0.3))
+                    victim.disturb(rng, config, done)
                     if kill % 2 == 0:
                         proxy.swallow_upstream = rng.random() < 0.7
                         time.sleep(rng.uniform(0, 0.1))
@@ -136,38 +180,26 @@ def torment(folder, kills, protocol="5", program=None, seed=0):
                     victim.start()
                     if rng.random() < 0.8:  # The rest may be killed while they recover.
                         wait_for(lambda before=before: onlines() > before, what="a restart")
-            expected = replay({"estimators": ALL_KINDS}, load.sent, finish=False)
-            _compare_publications(expected, client, done)
+            _await_the_end(client, load.sent)
             assert victim.end(signal.SIGTERM) == 0
-    _compare_states(expected.engine, read_engine(folder / "beliefstream.db"))
+            entries = oracle.entries_of(parsed.store)
+            oracle.compare_messages(entries, load.sent)
+            oracle.compare_beliefs(parsed.store, UNTIMED, load.sent)
+            undisturbed = parse_config(config | {"store": "undisturbed.db"}, folder)
+            oracle.compare_publications(oracle.run_undisturbed(undisturbed, entries), client, done)
+    oracle.compare_stores(parsed, undisturbed)
+    done["steps followed"] = victim.log.read_text().count("following the system clock")
+    done["stalls noticed"] = victim.log.read_text().count("nothing was read for a while")
     errors = [line for line in victim.log.read_text().splitlines() if '"error"' in line and "no connection" not in line]
     assert not errors, errors[:3]
     return done + Counter(messages=len(load.sent))
 
 
-def _compare_publications(expected, client, done):
-    for name, estimator in expected.engine.estimators.items():
-        for entity in estimator.entities:
-            topic = f"beliefs/{name}/{entity}"
-            client.estimate(topic, expected.engine.estimate(name, entity)["readings"])
-            revisions = [estimate["revision"] for estimate in client.on(topic)]
-            assert revisions == sorted(revisions), topic
-            if runs := [(s["first"], s["last"], s["state"]) for s in expected.on(f"{name}/{entity}/segments")]:
-                seen = client.seen[f"{topic}/segments"]
-                wait_for(lambda seen=seen, runs=runs: len(set(seen)) >= len(runs), what=f"the segments of {topic}")
-                distinct = [json.loads(payload) for payload in dict.fromkeys(seen)]
-                assert [(s["first"], s["last"], s["state"]) for s in distinct] == runs, topic
-                done.update({"segments": len(runs), "segments repeated": len(seen) - len(runs)})
-
-
-def _compare_states(expected, found):
+def _await_the_end(client, sent):
+    expected = replay({"estimators": UNTIMED}, sent, finish=False).engine
     for name, estimator in expected.estimators.items():
-        assert set(found.estimators[name].entities) == set(estimator.entities)
         for entity in estimator.entities:
-            ours, theirs = found.estimate(name, entity), expected.estimate(name, entity)
-            assert (ours["readings"], ours["revision"]) == (theirs["readings"], theirs["revision"]), (ours, theirs)
-            for key in ("probability", "success"):
-                assert math.isclose(ours.get(key, 0), theirs.get(key, 0), rel_tol=1e-9), (ours, theirs)
+            client.estimate(f"beliefs/{name}/{entity}", expected.estimate(name, entity)["readings"])
 
 
 if __name__ == "__main__":
