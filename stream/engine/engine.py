@@ -128,7 +128,8 @@ class Engine:
         """The clock was wrong by this much, and has been set right. See `Estimator.shift`."""
         self.clock += seconds
         for name, registry in self._registries.items():
-            registry.shift(seconds)
+            with _blaming(name):
+                registry.shift(seconds)
             self._note_due(name)
 
     def postpone_expiry(self, seconds: float) -> None:

@@ -266,7 +266,7 @@ class Service:
         await together(self._publish_current(self.engine.workers.values()), self._sweep())
 
     async def _sweep(self) -> None:
-        if not self._swept and await clear_leftovers(self.config, self.engine, self.publish):
+        if self.connected and not self._swept and await clear_leftovers(self.config, self.engine, self.publish):
             self._swept = True
             await self._committer.commit(Change(write=partial(self._durable.store.set_fact, "swept", True)))
 
@@ -275,6 +275,9 @@ class Service:
 
     def _publish_afresh(self, workers: Collection[Worker]) -> None:
         self._tasks.start(self._publish_current(list(workers)))
+        if any(worker.partition.stopped for worker in workers):  # It may have lost sight of its newest entities.
+            self._swept = False
+            self._tasks.start(self._sweep())
 
     def _send(self, out: Output) -> None:
         if self._publisher:

@@ -25,6 +25,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
     skipped: float = 0.0
     """So many seconds before `resume` are a step of the clock, for which no entity may expire."""
     receipts: Receipts | None = None
+    repeated: bool = False
+    """Its output was committed once, but it must be applied again, since it could not be replayed."""
 
     @property
     def idle(self) -> bool:
@@ -35,6 +37,10 @@ class Entry(msgspec.Struct, omit_defaults=True):
         return msgspec.structs.replace(self, messages=messages)
 
     def apply(self, engine: Engine) -> Output:
+        out = self._call(engine)
+        return Output() if self.repeated else out
+
+    def _call(self, engine: Engine) -> Output:
         if self.shift:
             engine.shift(self.shift)
         if self.skipped:

@@ -69,9 +69,13 @@ def test_an_estimator_whose_timers_fail_is_stopped_alone(tmp_path, mosquitto, cl
     client.send([SIX, ("pumps/a", "3")])
     client.estimate("beliefs/pumps/a")
     kind = type(running.service.engine.estimators["pumps"])
-    sound = kind.advance
+    sound, fails_from = kind.advance, time.time() + 0.2
+
+    def advance(estimator, now, out):
+        return 1 / 0 if estimator.context.name == "pumps" and now > fails_from else sound(estimator, now, out)
+
     with monkeypatch.context() as patch:
-        patch.setattr(kind, "advance", lambda of, *rest: 1 / 0 if of.context.name == "pumps" else sound(of, *rest))
+        patch.setattr(kind, "advance", advance)
         wait_for(lambda: client.estimate("beliefs/pumps/a").get("stale") and running.service.engine.stopped)
         client.send([("pumps/a", "3"), SIX, ("pumps/a", "3"), SIX])
         assert client.estimate("beliefs/dice/a", 3)["readings"] == 3
@@ -89,7 +93,8 @@ def test_an_estimator_whose_timers_fail_is_stopped_alone(tmp_path, mosquitto, cl
 def test_readings_that_waited_take_their_right_place(mosquitto, client, start, monkeypatch, gate, cause):
     for name, value in ("_STALL", 0.4), ("_PULSE", 0.05), ("_PING_LASTS", 0.05):
         monkeypatch.setattr(f"stream.service.consumer.{name}", value)
-    pumps = PUMPS | {"step": "125ms", "time": "t", "lateness": "250ms", "hold": "1min", "independent_after": "125ms"}
+    pumps = PUMPS | {"step": "125ms", "time": "t", "lateness": "250ms", "hold": "1min"}
+    pumps["inputs"] = {"noise": PUMPS["inputs"]["noise"] | {"independent_after": "125ms"}}
     client.watch("beliefs/pumps/a", "beliefs/pumps/a/segments")
     with Proxy(mosquitto.port) as proxy:
         running = start(proxy, {"pumps": pumps})

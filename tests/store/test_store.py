@@ -152,7 +152,7 @@ def test_timers_that_fail_after_an_upgrade_hold_back_only_their_estimator(opened
     both = {"dice": DICE, "pumps": PUMPS | {"step": "1s"}}
     with opened([SIX, ("pumps/a", "3")] * 3, **both) as durable:
         durable.run(Entry(tick=durable.partitions[MAIN].engine.clock + 5))
-        kind = type(durable.estimators["pumps"])
+        kind, published = type(durable.estimators["pumps"]), durable.outbox.waiting
     sound = kind.advance
     with monkeypatch.context() as patch:
         patch.setattr(kind, "advance", lambda of, *rest: 1 / 0 if of.context.name == "pumps" else sound(of, *rest))
@@ -162,6 +162,7 @@ def test_timers_that_fail_after_an_upgrade_hold_back_only_their_estimator(opened
     for _ in range(2):
         with opened(**both) as durable:
             assert [estimate(durable, name, "a")["readings"] for name in both] == [3, 3]
+            assert durable.outbox.waiting == published
     assert list(durable.partitions) == [MAIN]
 
 
