@@ -77,7 +77,10 @@ class Tasks:
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._running.remove(task)
         if not task.cancelled() and (error := task.exception()):
-            self._errors.put_nowait(error)
+            self.fail(error)
+
+    def fail(self, error: BaseException) -> None:
+        self._errors.put_nowait(error)
 
     async def failure(self) -> NoReturn:
         raise await self._errors.get()

@@ -54,6 +54,8 @@ class LiveEngine:
         self.open.set()
         self._replacing, self._thread = asyncio.Lock(), SerialThread("reload")
         self.in_backlog = False
+        self._backlogs = 0
+        """Those that have begun, and whose end is not yet committed."""
         self.workers = self._hire()
 
     def _hire(self) -> dict[str, Worker]:
@@ -80,7 +82,7 @@ class LiveEngine:
 
     @property
     def catching_up(self) -> bool:
-        return self.in_backlog or any(worker.partition.engine.catching_up for worker in self._running())
+        return self._backlogs > 0 or any(worker.partition.engine.catching_up for worker in self._running())
 
     @property
     def stopped(self) -> list[str]:
@@ -138,13 +140,19 @@ class LiveEngine:
     def feed(self, entry: Entry, then: Callable[[], None] | None = None, only: Collection[str] | None = None) -> None:
         """`then` is called once the entry is in the store. Call this only while `open` is set."""
         change = self._durable.accept(entry, only)
-        if entry.resume is not None or (entry.tick is not None and only is None):
-            self.in_backlog = entry.resume is not None
         # The workers' tasks start before the committer's, so that the main engine's output shares the transaction.
         for row in change.rows:
             self.workers[row.partition].wake()
         change.then, change.urgent = then, change.urgent or then is not None
         self._committer.add(change)
+        if entry.resume is not None and not self.in_backlog:
+            self.in_backlog, self._backlogs = True, self._backlogs + 1
+        elif entry.tick is not None and only is None and self.in_backlog:
+            self.in_backlog = False
+            self._committer.add(Change(then=self._backlog_committed))
+
+    def _backlog_committed(self) -> None:
+        self._backlogs -= 1
 
     async def process(self, entry: Entry) -> Output:
         """Feeds it, and gives the output once that is committed."""
@@ -250,7 +258,10 @@ class LiveEngine:
             try:
                 await self._recover(config, keeping, isolate)
             except Exception:
-                await self._recover(self.config, self._durable.keeping, isolate)
+                try:
+                    await self._recover(self.config, self._durable.keeping, isolate)
+                except Exception as error:  # There is no engine left, so the service must end.
+                    self._tasks.fail(error)
                 raise
 
     async def _recover(self, config: Config, keeping: PackedConfig, isolate: Collection[str]) -> None:

@@ -218,7 +218,7 @@ def _move(recovered: Recovered, config: Config, separate: set[str], failing: set
                 messages = row.entry.messages
                 entry = row.entry.with_messages(splitter.split(messages).get(name, []) if source == MAIN else messages)
                 entry.receipts = None  # They go into the new snapshot.
-                entry.repeated |= row.applied
+                entry.repeated |= bool(row.applied)
                 number = row.id if name == source else next(recovered.ids)
                 recovered.waiting.append(JournalRow(number, entry, entry.size(), name, applied=False))
     for name in stored.keys() - recovered.partitions.keys():
