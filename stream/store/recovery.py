@@ -186,6 +186,7 @@ def _replay_the_sound(
         try:
             return replay_only([name for name in estimators if name not in failing], failing)
         except TimerError as error:
+            log.error("an estimator fails on the journal, and is held back", estimator=error.estimator, exc_info=error)
             failing.add(error.estimator)
 
 
