@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         from stream.learning.plots import page
 
-        args.plot.write_text(page(evaluations), encoding="utf-8")
+        args.plot.write_text(page(evaluations, config.timezone), encoding="utf-8")
 
 
 def _counts(evaluation: Evaluation) -> dict[str, int]:

@@ -20,7 +20,7 @@ from stream.learning.collecting import Collected, choose_estimators, collect, us
 from stream.learning.editing import Keys, as_written, renamed, rewritten, variables
 from stream.learning.features import levels
 from stream.learning.fitting import STARTS, fit_estimator, usable_history
-from stream.learning.supervised import Progress
+from stream.learning.model import Progress
 from stream.learning.unsupervised import compare_state_counts
 from stream.recordings.replay_output import Summary
 
@@ -28,6 +28,11 @@ from stream.recordings.replay_output import Summary
 def configure(parser: argparse.ArgumentParser) -> None:
     add_history_options(parser)
     parser.add_argument("--output", "-o", type=Path, metavar="FILE", help="write it there, once the fit has succeeded")
+    parser.add_argument(
+        "--per-entity",
+        action=argparse.BooleanOptionalAction,
+        help="give each entity of an hmm its own likelihoods (default: if one model does not suit them all)",
+    )
     add = parser.add_argument_group("without labels").add_argument
     add("--starts", type=int, default=STARTS, metavar="N", help="how many first guesses to try (default: %(default)s)")
     add("--seed", type=int, default=0, metavar="N")
@@ -55,7 +60,9 @@ def run(args: argparse.Namespace) -> None:
         name = written_names[collected.name]
         read_as = variables(written := wanted["estimators"][name])
         with _progress(collected.name) as progress:
-            fitted = fit_estimator(collected, renamed(written, read_as), progress, args.starts, args.seed)
+            fitted = fit_estimator(
+                collected, renamed(written, read_as), progress, args.starts, args.seed, args.per_entity
+            )
         learned = renamed(fitted.estimator, {read: variable for variable, read in read_as.items()})
         wanted["estimators"] = wanted["estimators"] | {name: learned}
         comments |= {("estimators", name, *keys): comment for keys, comment in fitted.comments.items()}

@@ -16,6 +16,7 @@ from stream.inference.likelihoods.densities import DENSITIES
 from stream.inference.likelihoods.tables import Table
 
 FAMILIES = ("categorical", "bins", *DENSITIES, "mixture", "logistic", "joint_gaussian")
+MOST_WEIGHT = 1000
 
 _SMOOTHED_TWICE = "a rate is already smoothed, by its `over`"
 
@@ -64,7 +65,7 @@ class Input(Source, DensityByState):
     rate: Rate | None = None
     smooth: Duration | None = None
     clock: Literal["hour", "weekday"] | None = None
-    weight: Annotated[float, Field(ge=0, le=1000)] = 1.0
+    weight: Annotated[float, Field(ge=0, le=MOST_WEIGHT)] = 1.0
     independent_after: Duration | None = None
     silence: dict[Name, Probability] | None = None
     unreadable: Literal["reject", "missing"] = "reject"

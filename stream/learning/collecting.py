@@ -1,7 +1,7 @@
 """Gathers an estimator's values from a feed, through the router and the inputs that the service uses."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 from stream.config.discrete import DiscreteConfig
 from stream.config.inputs import Input
 from stream.config.root import Config
+from stream.config.shared_inputs import shared_inputs
+from stream.engine.standing import EVERY_ENTITY, StandingReadings
 from stream.errors import BeliefstreamError, UnreadableError, suggestion
 from stream.estimators.discrete.inputs import Inputs
 from stream.estimators.output import Output
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.learning.labels import Labels, LabelSource
 from stream.readings.fields import ABSENT, Field, is_missing, number
-from stream.readings.messages import Message, Readings
+from stream.readings.messages import Message, Readings, Row
 from stream.readings.repeats import Repeats
 from stream.readings.router import Router, latest_arrival
+from stream.readings.sources import Selector
 
 NOT_CARRIED = -2
 
@@ -43,6 +46,8 @@ class Collected:
     own_labels: Ints
     status: NDArray[np.int8]
     values: Floats
+    fixed: frozenset[str] = frozenset()
+    """The inputs of which no rate can be added, since it is not known how their messages held them."""
 
 
 def choose_estimators(config: Config, names: Sequence[str] = ()) -> dict[str, DiscreteConfig]:
@@ -65,12 +70,21 @@ class Collector:
         self._inputs = Inputs.of(self.config, name, config.timezone) if weighs else None
         self._waiting: list[Readings] = []
         self._kinds = {key: Counter[bool]() for key, one in self._sources.items() if _is_untyped(one)}
+        shared = shared_inputs(self.config)
+        self._shared = {position for position, key in enumerate(self._sources) if key in shared}
+        self._standing = StandingReadings([Selector(*named) for named in self._sources.items()], shared)
+        self._weighs = weighs
+        self._begun: dict[str, None] = {}
         self._bare: set[str] = set()
         self._entities: list[str] = []
         self._columns: list[tuple[NDArray[np.generic], ...]] = []
 
     def add(self, readings: Readings, out: Output) -> None:
         """Holds readings back until it has seen whether each untyped input sends numbers or symbols."""
+        if self._shared:
+            if not (rows := list(self._shared_out(readings))):
+                return
+            readings = Readings.of(rows)
         self._waiting.append(readings)
         if self._inputs is None:
             self._sample(readings)
@@ -88,6 +102,21 @@ class Collector:
         symbolic = frozenset(name for name, one in self._sources.items() if one.is_symbolic)
         known = self.name, self.config, inputs, symbolic, frozenset(self._bare), self.labels, self._entities
         return Collected(*known, *columns)
+
+    def _shared_out(self, readings: Readings) -> Iterator[Row]:
+        """As the engine does, gives a shared input's readings to every entity, and its latest to each new one."""
+        for row in readings.rows():
+            if self._weighs:  # the engine has done it
+                yield from [row] * (row.entity != EVERY_ENTITY)
+                continue
+            if row.match.sources[0] in self._shared:
+                self._standing.note(row._replace(entity=EVERY_ENTITY))
+                yield from (row._replace(entity=name) for name in self._begun)
+                continue
+            if row.entity not in self._begun and not row.match.availability:
+                self._begun[row.entity] = None
+                yield from self._standing.hand_over(row.entity, row.clock)
+            yield row
 
     def _sample(self, readings: Readings) -> None:
         for position, (name, source) in enumerate(self._sources.items()):

@@ -33,9 +33,14 @@ def _scalar(value: Any) -> str:
     return re.sub(r"^(-?\d+)e", r"\1.0e", orjson.dumps(value).decode())
 
 
+def _key(name: Any) -> str:
+    """A key is read as the text that it is, so a number needs no quotes."""
+    return name if isinstance(name, str) and re.fullmatch(r"-?[1-9]\d*(\.\d+)?|-?0\.\d+", name) else _scalar(name)
+
+
 def _flow(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_scalar(key)}: {_flow(child)}" for key, child in value.items()) + "}"
+        return "{" + ", ".join(f"{_key(key)}: {_flow(child)}" for key, child in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_flow, value)) + "]"
     return f'"{value}"' if isinstance(value, str) and value.isdecimal() else _scalar(value)
@@ -53,7 +58,7 @@ def block(value: Any, indent: int = 0, notes: Mapping[Keys, str] | None = None, 
         return "".join(f"{' ' * indent}- {_flow(child)}\n" for child in value)
     lines = []
     for key, child in value.items():
-        start, note = f"{' ' * indent}{_scalar(key)}:", (notes or {}).get((*keys, key))
+        start, note = f"{' ' * indent}{_key(key)}:", (notes or {}).get((*keys, key))
         end = f"  # {note}\n" if note else "\n"
         if _fits_a_line(child, len(start)):
             lines.append(f"{start} {_flow(child)}{end}")

@@ -15,7 +15,9 @@ from stream.inference.likelihoods.base import Likelihood
 from stream.inference.likelihoods.binning import telling_edges
 from stream.inference.likelihoods.densities import DENSITIES, Density, Gaussian
 from stream.inference.likelihoods.joint import JointGaussian
+from stream.inference.likelihoods.logistic import Logistic
 from stream.inference.likelihoods.mixture import Mixture
+from stream.inference.likelihoods.regression import choose_knots
 from stream.inference.likelihoods.tables import Table
 from stream.learning.rounding import figures, shares, to_places
 
@@ -207,6 +209,30 @@ class ChosenBins(Family):
         inner = [f"[{low}, {high})" for low, high in pairwise(edges)]
         names = [f"< {edges[0]}", *inner, f">= {edges[-1]}"] if edges else [OTHERS]
         return [shares(names, column) for column in learned.probabilities[:-1].T]
+
+
+@dataclass
+class LogisticFamily(Family):
+    """Log odds at a few values. Alone, an input has them from its own counts; see `logistic.py` for all together."""
+
+    name: str = "logistic"
+
+    def _learn(self, values: Floats, weights: Floats, least_sd: float) -> Likelihood:
+        knots = choose_knots(values, weights, 3 * weights.shape[1])
+        counts = np.array([np.interp(values, knots, peak) for peak in np.eye(len(knots))]) @ weights + 0.5
+        chances = counts / counts.sum(axis=0)
+        return Logistic(knots, np.log(chances + _DOUBT * chances.mean(axis=1, keepdims=True)))
+
+    def write(self, learned: Logistic) -> list[Any]:
+        """With two states, the first is the zero that the second is measured from."""
+        odds, knots = learned.log_odds, [str(to_places(knot, 300)) for knot in learned.knots]
+        odds = odds - (odds[:, :1] if odds.shape[1] == 2 else odds.mean(axis=1, keepdims=True))
+        size = np.abs(odds).max()
+        return [
+            {knot: figures(value, of=size) for knot, value in zip(knots, own, strict=True) if own.any()}
+            or {knots[0]: 0}
+            for own in odds.T
+        ]
 
 
 @dataclass

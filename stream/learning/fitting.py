@@ -1,20 +1,26 @@
 """From an estimator's history to its config with the numbers learned."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from stream.config.discrete import HmmConfig
+from stream.config.inputs import FAMILIES
 from stream.errors import BeliefstreamError
+from stream.estimators.discrete.inputs import VALUE
+from stream.inference.arrays import Floats
 from stream.learning.collecting import Collected
+from stream.learning.coverage import covering, refused
 from stream.learning.editing import Keys
-from stream.learning.features import Learned, copied_keys, derived, levels
+from stream.learning.entities import fit_entities
+from stream.learning.features import Learned, copied_keys, levels, rates_of
 from stream.learning.history import TrainingHistory, build_history
+from stream.learning.model import FittedModel, Progress
 from stream.learning.rounding import figures, shares
-from stream.learning.supervised import FittedModel, Progress, fit_labelled
+from stream.learning.supervised import fit_labelled
 from stream.learning.transitions import written_moves
 from stream.learning.unsupervised import fit_unlabelled
 
@@ -49,17 +55,24 @@ def usable_history(collected: Collected) -> tuple[TrainingHistory, list[str]]:
 
 
 def fit_estimator(
-    collected: Collected, written: Mapping[str, Any], progress: Progress, starts: int = STARTS, seed: int = 0
+    collected: Collected,
+    written: Mapping[str, Any],
+    progress: Progress,
+    starts: int = STARTS,
+    seed: int = 0,
+    per_entity: bool | None = None,
 ) -> Fitted:
-    """`written` is the estimator as its config has it."""
+    """`written` is the estimator as its config has it. `per_entity` is None to leave that to the data."""
     history, notes = usable_history(collected)
     features = levels(history, notes)
     # The products are small, and threads only fight over them: ten times slower on a busy machine.
     with threadpool_limits(1):
         if collected.labels:
-            model = fit_labelled(history, [*features, *derived(history, features, written["inputs"])], progress)
+            model = fit_labelled(history, [*features, *rates_of(history, features, written["inputs"])], progress)
         else:
             model = fit_unlabelled(history, features, starts, seed, progress)
+        if history.moving and per_entity is not False:
+            model = fit_entities(history, features, model, bool(per_entity), seed, progress)
     estimator, comments = _written(history, model, written)
     return Fitted(estimator, comments, notes + [f"{collected.name}: {note}" for note in model.notes])
 
@@ -74,11 +87,17 @@ def _written(
     if model.weights is not None:
         estimator["confidence"] = _unless_one(model.confidence, "confidence" in written)
         comments["confidence",] = "below 1 if its mistakes come in runs"
-    estimator["inputs"] = {}
+    estimator["inputs"], estimator["entities"] = {}, _own_numbers(history, model) or None
     for one in model.inputs:
         name, source = one.feature.name, one.feature.source
         keys = dict(written["inputs"][name] or {}) if source is None else copied_keys(written["inputs"][source])
         keys.update(one.feature.keys)
+        if source is None and not one.feature.clock:
+            values = _real_values(history, one)
+            one = covering(one, values, len(config.names))
+            keys = {key: value for key, value in keys.items() if key not in FAMILIES or key == one.family.name}
+            if one.family.name in ("poisson", "mixture", "joint_gaussian") and refused(one.likelihood, values).any():
+                keys["unreadable"] = "missing"
         if source is None and one.feature.series.sound:
             keys["range"], comments["inputs", name, "range"] = one.feature.series.sound, "keeps out its error codes"
         if source is not None:
@@ -87,11 +106,35 @@ def _written(
             keys["weight"] = _unless_one(model.weights.get(name, 0), "weight" in keys)
             if name not in model.weights:
                 comments["inputs", name, "weight"] = "0 if it added nothing to the others"
-        if source is not None or keys.get("weight") == 0:
+        if source is not None or (keys.get("weight") == 0 and not one.feature.clock):
             # What the user did not ask for, or what counts for nothing, must not get a reading rejected.
             keys["unreadable"] = "missing"
         estimator["inputs"][name] = _without_blanks(keys | _likelihood(one, config.names))
     return _without_blanks(estimator), comments
+
+
+def _real_values(history: TrainingHistory, one: Learned) -> Floats:
+    """All that an input sent but its error codes, also the values that no step weighed."""
+    collected = history.collected
+    index = collected.inputs.names.index(one.feature.name)
+    values = collected.values[collected.status[:, index] == VALUE, collected.inputs.columns[index]]
+    if one.likelihood.joint:
+        return values
+    low, high = one.feature.series.sound or (-np.inf, np.inf)
+    return np.extract((low <= values) & (values <= high), values)
+
+
+def _own_numbers(history: TrainingHistory, model: FittedModel) -> dict[str, Any]:
+    """An entity's name comes from a message, and must not put a reference to the environment into the config."""
+    states, entities = history.config.names, {}
+    for entity, inputs in model.entities.items():
+        own = [one for one in inputs if one.family.name and not one.feature.clock]
+        own = [covering(one, one.feature.series.values, len(states)) for one in own]
+        if "${" not in entity:
+            entities[entity] = {
+                "inputs": {one.feature.name: _likelihood(replace(one, silence=None), states) for one in own}
+            }
+    return entities
 
 
 def _likelihood(one: Learned, states: tuple[str, ...]) -> dict[str, Any]:

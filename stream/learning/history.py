@@ -1,14 +1,17 @@
 """An estimator's past as arrays: its steps, their labels, and how long each value was weighed in each."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from stream.config.discrete import DiscreteConfig, HmmConfig
+from stream.config.inputs import Input
+from stream.estimators.discrete.clock import QUARTER, clock_values, quarters_of_week
 from stream.estimators.discrete.inputs import MISSING, VALUE
 from stream.estimators.discrete.weighings import Weighings, weighings
 from stream.inference.arrays import Bools, Floats, Ints
@@ -163,6 +166,21 @@ class TrainingHistory:
             return self
         return replace(self, steps=steps.take(kept), series={name: one.take(kept) for name, one in self.series.items()})
 
+    def with_inputs(self, changes: Mapping[str, Mapping[str, Any]]) -> dict[str, Series]:
+        """Inputs over the same steps, as they would be weighed if they had these keys."""
+        inputs = dict(self.config.inputs)
+        for name, keys in changes.items():
+            inputs[name] = Input.model_validate(inputs[name].model_dump(exclude_unset=True) | dict(keys))
+        other = build_history(replace(self.collected, config=self.config.model_copy(update={"inputs": inputs})))
+        # Complex numbers sort by their real part first. Only a long silence may be cut into other steps.
+        theirs, ours = (one.entity + 1j * one.end for one in (other.steps, self.steps))
+        same = np.minimum(theirs.searchsorted(ours), len(theirs) - 1)
+        return {
+            name: replace(one, exposure=one.exposure[same], quiet=one.quiet[same])
+            for name, one in other.series.items()
+            if name in changes
+        }
+
     def symbols(self, name: str) -> list[str]:
         """Those that an input sent, commonest first."""
         inputs = self.collected.inputs
@@ -203,6 +221,13 @@ def build_history(collected: Collected) -> TrainingHistory:
             np.bincount(found.step[silent], found.weight[silent], size).astype(float),
             source.evidence == "each" and not isinstance(config, HmmConfig),
         )
+        if source.clock and (timed or getattr(config, "step", None)):
+            # Time moves on between readings, so each step has its own value.
+            now = clock_values(
+                source.clock, quarters_of_week(found.end if timed else found.start, collected.inputs.zone)
+            )
+            exposure = csr_array((series[name].exposure.sum(axis=1), np.arange(size), np.arange(size + 1)))
+            series[name] = replace(series[name], rows=np.full(size, -1), values=now, exposure=exposure)
     return TrainingHistory(collected, found.entities, _steps(collected, found, timed), series)
 
 
@@ -233,7 +258,7 @@ def _steps(collected: Collected, found: Weighings, timed: bool) -> Steps:
 
 
 def _with_markers(collected: Collected) -> Weighings:
-    """Gives a posterior a step whenever a label changes or a held value ends."""
+    """Gives a posterior a step whenever a label changes, a held value ends or a clock moves on."""
     config, last = collected.config, collected.clock.max()
     sources = list(config.sources().values())
     names, entity = np.unique(np.array(collected.entities, object), return_inverse=True)
@@ -245,6 +270,8 @@ def _with_markers(collected: Collected) -> Weighings:
             heard = collected.time[rows[np.isin(collected.status[rows, index], (VALUE, MISSING))]]
             ends = heard + (source.hold or np.inf)
             moments.append(ends[ends < np.append(heard[1:], np.inf)])
+        if any(source.clock for source in sources):
+            moments.append(np.arange(collected.clock[rows[0]] // QUARTER * QUARTER, last, QUARTER))
         new = np.setdiff1d(np.concatenate(moments), collected.time[rows])
         times += (new := new[(collected.clock[rows[0]] < new) & (new <= last)]).tolist()
         marked += [name] * len(new)

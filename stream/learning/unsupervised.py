@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream.config.inputs import Input
+from stream.errors import BeliefstreamError
 from stream.estimators.discrete.inputs import Inputs
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.chains.baum_welch import Iteration, baum_welch, converged, likeliest_matrix
@@ -13,7 +14,7 @@ from stream.inference.chains.smoothing import filter_sequences
 from stream.learning.families import Family, MixtureFamily
 from stream.learning.features import Feature, Learned, learn
 from stream.learning.history import Steps, TrainingHistory, follows_the_present
-from stream.learning.supervised import FittedModel, Progress
+from stream.learning.model import FittedModel, Progress
 from stream.learning.transitions import allowed_moves, likeliest_prior
 from stream.learning.validation import Validation, excerpt
 from stream.readings.columns import code_of
@@ -157,7 +158,7 @@ class _Learner:
     def _points(self, problem: _Problem) -> Floats:
         """Standardised, with the first numeric input first."""
         symbolic = self._history.collected.symbolic
-        features = sorted(problem.features, key=lambda one: one.name in symbolic)
+        features = sorted(problem.features, key=lambda one: (bool(one.clock), one.name in symbolic))
         points = np.ma.masked_invalid(np.hstack([_step_means(self._history, one) for one in features]))
         filled: Floats = ((points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)).filled(0)
         return filled
@@ -215,7 +216,7 @@ def _rising(smoothed: Floats, points: Floats) -> Ints:
 def _ranks(history: TrainingHistory) -> Ints:
     """Each state's place in rising order: as the config's own numbers have it, or else as the states are listed."""
     config, symbolic = history.config, history.collected.symbolic
-    name, source = min(config.sources().items(), key=lambda pair: pair[0] in symbolic)
+    name, source = min(config.sources().items(), key=lambda pair: (bool(pair[1].clock), pair[0] in symbolic))
     means = np.zeros(len(config.names))
     if source.family and not source.is_outline:
         series, inputs = history.series[name], Inputs({name: source}, config.names, history.collected.name)
@@ -231,6 +232,9 @@ def fit_unlabelled(
     history: TrainingHistory, features: Sequence[Feature], starts: int, seed: int, progress: Progress
 ) -> FittedModel:
     config = history.config
+    for name in (name for name, source in config.sources().items() if source.family == "logistic"):
+        cause = "a logistic likelihood is learned from labels; give some, or write the input as {}"
+        raise BeliefstreamError(f"{history.collected.name}: {name}: {cause}")
     whole = _problem(history, features, config.prior() > 0, allowed_moves(config))
     chosen = excerpt(np.ones((len(whole.steps), len(config.names))))
     run, in_order = _Learner(history, starts, seed).best_run(whole.take(chosen), _ranks(history), progress)

@@ -71,7 +71,7 @@ def plug_feed():
 @pytest.mark.parametrize("source", ["field", "topic", "file"])
 def test_labels_from_anywhere_give_dwell_times(source):
     runs, messages = plug_feed()
-    write(PLUG, messages + [("truth/a", payload["truth"].upper(), time) for _, payload, time in messages])
+    write(PLUG.replace("{}", "{gaussian: {}}"), messages + [("truth/a", payload["truth"].upper(), time) for _, payload, time in messages])
     with open("labels.csv", "w") as file:
         file.write("Start;End;State\n" + "".join(f"{iso_time(START + a)};{iso_time(START + b)};on\n" for a, b in runs))
     labels = {
@@ -146,7 +146,7 @@ def test_scores_are_those_worked_out_by_hand():
         assert [track[key] for key in ("changes", "missed_changes", "false_switches", "mean_delay")] == [2, 1, 2, 20]
     assert "50.00%" in run_command("evaluate", "config.yaml", "feed.jsonl", "--label", "truth").stdout
     with open("plots.html") as file:
-        assert file.read().count("Plotly.newPlot(") >= 2
+        assert (page := file.read()).count("<svg") == 2 and "<script" not in page
 
 
 def test_the_number_of_states_is_suggested():

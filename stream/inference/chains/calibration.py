@@ -43,14 +43,19 @@ class Trial:
     """States by steps, summing to 1: how much each step counts, in the row of its label."""
     tempers: bool
     """Whether the confidence may fall below 1."""
+    copies: int = 1
+    """How many times the steps go through the same history. A step's loss is summed over them."""
 
     def score(self, evidence: Floats, weights: Floats, confidence: float = 1.0) -> Calibration:
         """`evidence` is log likelihoods: sources by steps by states."""
         _, logs = self._filter(evidence, weights)
-        return Calibration(weights, confidence, -(self.truth * tempered(logs, confidence)).sum(axis=0))
+        losses = -(self.truth * tempered(logs, confidence)).sum(axis=0)
+        return Calibration(weights, confidence, losses.reshape(self.copies, -1).sum(axis=0))
 
-    def calibrate(self, evidence: Floats, weights: Floats, most: Floats, confidence: float = 1.0) -> Calibration:
-        """Minimises the log loss from these first guesses, with no weight above its `most`."""
+    def calibrate(
+        self, evidence: Floats, weights: Floats, most: Floats, confidence: float = 1.0, least: Floats | None = None
+    ) -> Calibration:
+        """Minimises the log loss from these first guesses, with each weight between its `least` and its `most`."""
         importance, flat = self.truth.sum(axis=0), evidence.reshape(len(evidence), -1)
 
         def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
@@ -63,7 +68,11 @@ class Trial:
             gradient = np.r_[np.vdot(slopes, logs), weights * (flat @ carried.ravel())]
             return -float(np.vdot(self.truth, shown)), gradient
 
-        lows = np.log(np.r_[_LEAST_CONFIDENCE if self.tempers else 1, np.full(len(most), _LEAST_WEIGHT)])
+        lows = np.log(
+            np.r_[
+                _LEAST_CONFIDENCE if self.tempers else 1, np.full(len(most), _LEAST_WEIGHT) if least is None else least
+            ]
+        )
         highs = np.log(np.r_[1, most])
         start = np.clip(np.log(np.r_[confidence, weights]), lows, highs)
         options = {"maxiter": 15, "maxfun": 30, "ftol": 1e-5}
