@@ -106,6 +106,7 @@ def levels(history: TrainingHistory, notes: list[str]) -> list[Feature]:
                 separating = [] if source.clock else _separating(states)
         is_number = not (name in collected.symbolic or source.fields or describing[-1].name == "categorical")
         is_open = is_number and source.family in (None, "logistic") and source.silence is None
+        is_open &= name not in history.config.learned_inputs()  # the learner starts from levels and spreads
         sensor = "" if source.clock else repr((source.topic, source.where, source.value_paths(name)))
         feature = Feature(name, series, describing, separating, source.silence is not None, sensor=sensor)
         features.append(replace(feature, clock=source.clock, is_open=is_open and source.clock != "weekday"))

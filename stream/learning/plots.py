@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
 from html import escape
+from itertools import pairwise
 
 import numpy as np
 
@@ -89,7 +90,7 @@ def _timeline(evaluation: Evaluation, entity: int, zone: tzinfo) -> Iterator[str
 
 def _runs(values: Ints) -> Iterator[tuple[int, int]]:
     edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
-    return zip(edges, edges[1:], strict=False)
+    return pairwise(edges)
 
 
 def _box(first: int, end: int, top: int, height: int, colour: str, name: str) -> str:

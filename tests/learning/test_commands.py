@@ -71,7 +71,8 @@ def plug_feed():
 @pytest.mark.parametrize("source", ["field", "topic", "file"])
 def test_labels_from_anywhere_give_dwell_times(source):
     runs, messages = plug_feed()
-    write(PLUG.replace("{}", "{gaussian: {}}"), messages + [("truth/a", payload["truth"].upper(), time) for _, payload, time in messages])
+    outline = PLUG.replace("{}", "{gaussian: {}}")
+    write(outline, messages + [("truth/a", payload["truth"].upper(), time) for _, payload, time in messages])
     with open("labels.csv", "w") as file:
         file.write("Start;End;State\n" + "".join(f"{iso_time(START + a)};{iso_time(START + b)};on\n" for a, b in runs))
     labels = {
