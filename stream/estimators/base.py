@@ -6,7 +6,7 @@ Every kind keeps one contract:
   into batches, on other entities, or on how often `advance` was called. So timers are lazy: `update` first runs
   whatever fell due for that entity up to the reading's `clock`, exactly as `advance` would have.
 - A restored entity continues as the saved one would have.
-- A reading that is rejected changes nothing, and no input raises.
+- A reading that is rejected changes no belief, and no input raises.
 - `epoch` is the clock in whole milliseconds when the entity began or was reset, and at least one more than before.
   `revision` counts changes within the epoch, whether they were published or not.
 """
@@ -111,12 +111,12 @@ class Estimator(ABC):
     def resume(self, since: float, now: float, out: Output) -> None:
         """Nobody was listening between these times, and the backlog comes next."""
 
+    @abstractmethod
     def shift(self, seconds: float) -> None:
         """The clock was wrong, and has been set right: every remembered moment moves by `seconds`, of either sign.
 
         It goes on as if the feed had always had the shifted times. Beliefs, counts, epochs and revisions stay.
         """
-        raise NotImplementedError
 
     @abstractmethod
     def finish(self, now: float, out: Output) -> None:
@@ -128,7 +128,7 @@ class Estimator(ABC):
 
     @abstractmethod
     def remove(self, entity: str, now: float, out: Output) -> None:
-        """Settles and forgets an entity, and clears its retained topics."""
+        """Settles and forgets an entity, and clears its retained topics. It must leave nothing behind."""
 
     @abstractmethod
     def current(self, entities: Iterable[str], now: float) -> list[Publication]:

@@ -27,7 +27,7 @@ def _search_command(rng):
 
 
 def _with_every_feature(estimator):
-    """Ids, availability, expiry, a rate where there is a number, and an input that serves every entity."""
+    """Ids, availability, expiry, a rate where there is a number, events, and an input that serves every entity."""
     estimator = copy.deepcopy(estimator) | {"expire": "45s"}
     for source in (estimator.get("inputs") or estimator["sensors"]).values():
         source["id"] = "n"
@@ -42,6 +42,9 @@ def _with_every_feature(estimator):
     for source in inputs.values():
         source["availability"] = "status/{entity}"
     table = {state: {"up": 0.2 + 0.2 * position, "down": 0.8 - 0.2 * position} for position, state in enumerate(states)}
+    estimator["alerts"] = {"long": {"state": states[1], "for": "5s"}, "silent": {"stale": True, "for": "2s"}}
+    if estimator["kind"] == "hmm":
+        estimator["cycle"] = {"rest": states[0]}
     inputs["sun"] = _SUN | {"categorical": table}
     return estimator
 

@@ -1,13 +1,14 @@
 """What every kind of estimator promises. Set CONTRACT_SEEDS to try more feeds than one for each."""
 
 import os
+import re
 from collections import defaultdict
 
 import orjson
 import pytest
 from pytest import approx
 
-from stream import Engine
+from stream import Engine, Message
 from tests.contract.feeds import BROKEN, ENTITIES, generate, unacceptable
 from tests.examples import EXAMPLES
 from tests.support import Result, replay
@@ -109,6 +110,30 @@ def test_rejected_messages_change_no_belief_and_postpone_no_expiry(case):
 
 def pick(estimate, *keys):
     return {key: estimate[key] for key in keys if key in estimate}
+
+
+@pytest.mark.parametrize("seconds", [7200, -86_400 * 400])
+def test_after_a_shift_it_goes_on_as_if_the_clock_had_always_been_so(case, seconds):
+    config, messages = case
+    before, after = messages[:60], messages[60:]
+    stories = []
+    for shift in 0, seconds:
+        result = Result(Engine(config))
+        result.engine.process([moved(each, -shift) for each in before] if shift < 0 else before)
+        result.engine.shift(shift)
+        later = max(shift, 0)
+        result.add(result.engine.process([moved(each, later) for each in after])).add(result.engine.finish())
+        story = defaultdict(list)
+        for each in [each for each in result.publications if each.kind != "view"]:
+            said = pick(orjson.loads(each.payload or b"{}"), "probabilities", "readings", "success", "state", "event")
+            story[each.topic].append([round(each.time - later, 2), said])
+        stories.append(dict(flatten(story)))
+    assert stories[0] == {path: approx(value, abs=1e-4) for path, value in stories[1].items()}
+
+
+def moved(message, seconds):
+    own_time = re.sub(rb'(?<="at":)[\d.]+', lambda found: b"%r" % (float(found[0]) + seconds), message.payload)
+    return Message(message.topic, own_time, message.time + seconds, message.retained)
 
 
 def test_looking_at_the_state_changes_nothing(case, whole):

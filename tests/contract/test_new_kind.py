@@ -1,11 +1,16 @@
 """One line in `KINDS` is all that the rest of the program needs to know of a kind."""
 
+import asyncio
+
+import aiohttp
 import orjson
 import pytest
 
 from stream import ConfigError, parse_config
 from stream.config.kinds import KINDS
+from stream.dashboard.server import serve_dashboard
 from stream.integrations.home_assistant.discovery import Discovery
+from stream.service.service import Service
 from tests.support import replay, run_command
 
 POLL = {"poll": {"kind": "tally", "topic": "poll/{entity}"}}
@@ -42,3 +47,20 @@ def test_the_service_runs_and_restores_it_and_watch_shows_it(mosquitto, client, 
     client.send(VOTES[2:])
     assert client.estimate("beliefs/poll/a", 3)["share"] == 0.6
     assert "poll\ta\tsay yes\t60.0%\t3" in run_command("watch", "--broker", mosquitto.url, "--seconds", 1).stdout
+
+
+def test_the_dashboard_lists_it_and_gives_its_detail(tmp_path):
+    async def ask(*paths):
+        service = Service(parse_config({"dashboard": {"address": 0}, "estimators": POLL}, tmp_path))
+        try:
+            async with serve_dashboard(service) as url, aiohttp.ClientSession(raise_for_status=True) as session:
+                for topic, vote in VOTES:
+                    await service.submit(topic, vote.encode())
+                return [await (await session.get(url + path)).json() for path in paths]
+        finally:
+            service.close()
+
+    overview, page = asyncio.run(ask("views/overview", "views/entity?estimator=poll&entity=a"))
+    assert [card["kind"] for card in overview["cards"]] == ["tally"]
+    assert overview["entities"][0]["headline"] == {"answer": "say yes", "probability": 0.6, "label": "Share"}
+    assert (page["estimate"]["share"], page["detail"]["yes"]) == (0.6, 2)
