@@ -67,6 +67,9 @@ def _chosen(name: str | None, known: Collection[str], what: str) -> str:
 
 def _replayed(args: argparse.Namespace, config: Config) -> Engine:
     engine, summary = Engine(config), Summary()
+    for estimator in engine.estimators.values():
+        if isinstance(estimator, SearchEstimator):
+            estimator.publishes = False
     for batch in with_progress(open_feed(args, config)):
         summary.add(engine.process(batch))
     summary.add(engine.finish())

@@ -16,6 +16,8 @@ from stream.recordings.source import Content, File, open_content
 _TRACK_SUFFIXES = {".gpx", ".kml", ".kmz"}
 _SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", *_TRACK_SUFFIXES}
 _KEPT_OPEN = 16
+_POINTS_A_BATCH = 1000
+"""Each may give an estimate, and those of a whole batch are held at once."""
 
 
 class Feed:
@@ -58,7 +60,10 @@ class Feed:
 
                 segments = read_track_file(content, file, config, options)
                 runs = [next(settled([segment], file)) for segment in segments]
-                yield from merged([SortedRun(points[0].time, points, iter(())) for points in runs], untimed=math.nan)
+                for batch in merged([SortedRun(run[0].time, run, iter(())) for run in runs], untimed=math.nan):
+                    yield from (
+                        batch[first : first + _POINTS_A_BATCH] for first in range(0, len(batch), _POINTS_A_BATCH)
+                    )
             elif content.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
                 raise file.error("it is a workbook or a zip archive; save the table as CSV")
             elif start in ("{", "") or suffixes & {".jsonl", ".ndjson", ".json"}:

@@ -73,6 +73,8 @@ class SearchEstimator(Estimator):
         self._entities: dict[str, _Entity] = {}
         self._queue: list[tuple[float, str]] = []
         self._changed: set[str] = set()
+        self.publishes = True
+        """A replay that wants only the final belief turns this off, since estimates are most of the work."""
 
     @property
     def entities(self) -> Collection[str]:
@@ -307,6 +309,9 @@ class SearchEstimator(Estimator):
         timers = entity.timers
         self._entities[name] = entity
         self._changed.add(name)
+        if not self.publishes:
+            self._enqueue(name, entity)
+            return
         if urgent or self.config.publish == "every" or now >= timers.published + timers.pause:
             self._publish(name, entity, now, out)
         else:

@@ -35,7 +35,7 @@ def reason_for(status: str, detector: Detector) -> str | None:
         case "withdrawn":
             return "withdrawn by a command"
         case "off_grid":
-            return "out of reach of the grid; are lat and lon swapped?"
+            return "out of reach of the grid, as when lat and lon are swapped"
     return None
 
 
