@@ -75,4 +75,6 @@ alerts    alerts          b1  active
 abnormal  entities        f8  scored_at abnormality score_gap
 abnormal  entities        i8  scored
 abnormal  baselines       f8  count mean variance unusual last correlation score
+any       holds           f8  earlier_value
+any       holds           i1  returns
 """)

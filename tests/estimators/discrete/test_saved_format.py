@@ -32,7 +32,7 @@ def estimator():
 
 
 def test_fields_keep_their_positions():
-    assert xxhash.xxh3_64_hexdigest(repr([field[:3] for field in FIELDS[:116]]).encode()) == "fdac7d459bd0ecb7"
+    assert xxhash.xxh3_64_hexdigest(repr([field[:3] for field in FIELDS[:118]]).encode()) == "5c847d00b9ec634a"
 
 
 def test_all_that_an_entity_has_is_saved():

@@ -74,6 +74,11 @@ def test_a_plug_that_reports_on_change_is_never_stale():
     assert intervals(press(), feed, 30 * 86_400) == []
 
 
+def test_a_plug_whose_standby_reading_flickers_at_every_poll_is_not_taken_for_steady():
+    feed = [("in/a", [0.1, 0.2, 0.1, 0.3][n % 4], 10 * n) for n in range(300)]
+    assert intervals(press(), feed, 86_400) == []
+
+
 def test_a_heartbeat_sets_the_pace_of_a_plug_that_also_reports_changes():
     feed = [("in/a", 0, time) for time in range(0, HOUR, 300)]
     feed += [("in/a", 10 + time % 7 / 10, time) for time in range(HOUR, 2 * HOUR, 10)]

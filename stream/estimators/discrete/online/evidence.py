@@ -56,6 +56,7 @@ def take(m: Memory, track: int, entry: int) -> bool:
             if rule.latest and not current:
                 continue
             news |= not rule.latest or hold.status != (HELD if status == VALUE else MISSING)
+            before = m.values[track, rule.first_column]
             repeated = status == VALUE and _take_value(m, track, entry, source)
             news |= status == VALUE and not (repeated or rule.derived)
             if current:
@@ -64,7 +65,7 @@ def take(m: Memory, track: int, entry: int) -> bool:
                 # A late reading is held from where it counts, but the broker's memory only from when it was true.
                 since = reading.stamp if reading.retained else reading.time
                 hold.until = since + rule.hold if status == VALUE else math.inf
-                follow_pace(m, track, entry, source, repeated)
+                follow_pace(m, track, entry, source, repeated, before)
     update_staleness(m, track, reading.time)
     return news
 

@@ -119,9 +119,9 @@ is `stride` steps on. `touched` says that the open step has a reading. `ended` i
 
 HOLD = _record(
     time="stamp=-inf arrival=-inf until=inf overdue=inf rejected_from=inf paced_at=-inf",
-    f8="gap pace",
+    f8="gap pace earlier_value",
     i8="row status",
-    i4="regularity favoured",
+    i4="regularity favoured returns",
 )
 """An input's last value. `staleness` explains the fields from `overdue` on."""
 

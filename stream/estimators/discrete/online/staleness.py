@@ -7,6 +7,7 @@ An input with no `hold` goes stale only if it is known to report at a steady pac
 missed readings. A device that reports on change also looks steady while its value keeps moving. Two things tell them
 apart, and either will do. A steady device repeats a value that has not changed, which raises its `regularity`. And it
 keeps its pace whatever it has just said, so `regularities` are counted by the state that the last value `favoured`.
+That second sign is not trusted in a device that often `returns` to its value before last and yet never repeats one.
 """
 
 import math
@@ -22,12 +23,13 @@ REJECTIONS_IN_A_ROW = 3
 _SHORTEST_GAP = 0.2
 """Readings closer than this count as one, since some devices say everything twice."""
 _JITTER = 0.35
-_STEADY, _MOST_REGULAR, _LEAST_REGULAR, _FALSE_ALARM = 20, 1000, -200, 100
+_STEADY, _MOST_REGULAR, _LEAST_REGULAR, _LONG_SILENCE = 20, 1000, -200, 100
+_REPEAT_OUTWEIGHS, _RETURNS_TOLERATED, _MOST_RETURNS = 20, 1, 100
 _LEAST_WAIT, _PACES_IF_REPEATING, _PACES = 60.0, 4.5, 8.5
 
 
 @inlined
-def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool) -> None:
+def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool, before: float) -> None:
     """Learns from the gap before a reading that has just been taken, and sets when the input is overdue."""
     hold, rule, reading, rules = m.holds[track, source], m.inputs[source], m.entries[entry], m.rules[0]
     if reading.retained:
@@ -44,22 +46,24 @@ def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool) 
             change, own_change = -2, -4
             if again or abs(gap - hold.pace) <= _JITTER * hold.pace:
                 change, own_change = 3 * repeated, 1
-            elif heard > hold.overdue and not repeated:
-                own_change = -_FALSE_ALARM
+            elif not repeated and hold.pace and gap > max(_PACES * hold.pace, _LEAST_WAIT):
+                own_change = -_LONG_SILENCE
             hold.regularity = _counted(hold.regularity, change)
             by_state[hold.favoured] = _counted(by_state[hold.favoured], own_change)
             hold.gap = gap
         hold.paced_at = reading.stamp
     hold.favoured, hold.overdue = best_of(m.entry_logs[entry, source]), math.inf
-    if hold.regularity >= _STEADY or by_state[hold.favoured] >= _STEADY:
+    returned = -_REPEAT_OUTWEIGHS if repeated else int(m.values[track, rule.first_column] == hold.earlier_value)
+    hold.returns, hold.earlier_value = max(-_MOST_RETURNS, min(hold.returns + returned, _MOST_RETURNS)), before
+    if hold.regularity >= _STEADY or (by_state[hold.favoured] >= _STEADY and hold.returns <= _RETURNS_TOLERATED):
         wait = hold.pace * (_PACES_IF_REPEATING if hold.regularity >= _STEADY else _PACES)
         hold.overdue = heard + (max(wait, _LEAST_WAIT) if rule.hold == math.inf else rule.hold)
 
 
 @inlined
 def _counted(count: int, change: int) -> int:
-    """Only a silence that was wrongly taken for a stop takes it below 0."""
-    return max(min(count + change, _MOST_REGULAR), _LEAST_REGULAR if change == -_FALSE_ALARM else min(count, 0))
+    """Only a long silence that ends in a new value takes it below 0."""
+    return max(min(count + change, _MOST_REGULAR), _LEAST_REGULAR if change == -_LONG_SILENCE else min(count, 0))
 
 
 @inlined
