@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -76,7 +77,7 @@ class _ServiceCollector(Collector):
 
         # A scrape does not wait for an estimator that has a thread of its own, so that is only counted.
         engine = self._service.engine
-        fleets = {
+        fleets: dict[str, dict[str, Any]] = {
             name: {"total": len(each.entities)} if name in engine.workers else summary(each.overview())
             for name, each in estimators.items()
         }
