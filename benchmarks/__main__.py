@@ -12,6 +12,8 @@ TIMINGS = [
     "entities",
     "growth",
     "startup",
+    "pauses",
+    "disk",
     "search_updates",
     "plan_latency",
     "routes",

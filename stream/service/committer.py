@@ -8,6 +8,7 @@ import structlog
 
 from stream.estimators.output import Output
 from stream.service.background import SerialThread, Tasks
+from stream.service.clock import elapsed
 from stream.service.stats import Stats
 from stream.store.database import StoreError
 from stream.store.durable_engine import Change, DurableEngine
@@ -46,10 +47,10 @@ class Committer:
 
     def add(self, change: Change) -> None:
         if not self._queue:
-            self._held_since = time.monotonic()
+            self._held_since = elapsed()
         self._queue.append(change)
         self._queued_bytes += sum(row.size for row in change.rows if not row.applied)
-        overdue = time.monotonic() > self._held_since + _LONGEST_HELD or len(self._queue) > _MOST_HELD
+        overdue = elapsed() > self._held_since + _LONGEST_HELD or len(self._queue) > _MOST_HELD
         self._urgent |= change.urgent or overdue or not self.has_room
         if self._urgent and not self._writing:
             self._writing = True
