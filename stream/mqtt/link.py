@@ -49,7 +49,7 @@ class Link(asyncio.Protocol):
         """To CONNECT under 0, and to each subscription under its packet id."""
         self._packet_ids = (number % 65_535 + 1 for number in count())
         self._pings_sent = self._pings_answered = self._silent_pings = 0
-        self._write_scheduled = False
+        self._write_scheduled = self._logged_out = False
         self._woken = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self._keepalive: asyncio.TimerHandle | None = None
@@ -90,6 +90,7 @@ class Link(asyncio.Protocol):
         """Waits for the broker to hang up. To close first, with bytes unread, could discard what we last wrote."""
         self._outgoing.append(codec.GOODBYE)
         self.write()
+        self._logged_out = True
         if not self.lost and self._transport.can_write_eof():
             self._transport.write_eof()
         while not self.lost:
@@ -197,7 +198,7 @@ class Link(asyncio.Protocol):
 
     def write(self) -> None:
         self._write_scheduled = False
-        if self._outgoing and not self.lost:
+        if self._outgoing and not (self.lost or self._logged_out):
             self._transport.write(b"".join(self._outgoing))
         self._outgoing.clear()
 

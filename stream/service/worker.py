@@ -118,8 +118,7 @@ class Worker:
             event = "a fault in beliefstream; the message is rejected"
             log.error(event, topic=message.topic, count=count, exc_info=error)
         self.remember(outcome.out.publications)
-        history_full = self.inline and self._durable.history.full
-        if (self.partition.snapshot_due or history_full) and not _running(self._saving):
+        if self.partition.snapshot_due and not _running(self._saving):
             self._saving = self._tasks.start(self._save())
 
     def remember(self, publications: Iterable[Publication]) -> None:

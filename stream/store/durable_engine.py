@@ -215,6 +215,8 @@ class DurableEngine:
         for change in changes:
             if change.write:
                 change.write()
+        if self.history.full:
+            self._flush_history()
 
     def written(self) -> None:
         self.outbox.written(self._reliable)

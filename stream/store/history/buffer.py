@@ -1,7 +1,7 @@
 """Estimates and readings on their way to the store.
 
-Writing them with every commit would wear out an SD card. They wait here until the journal that they came from is
-dropped, and after a crash its replay makes them again.
+Writing them with every commit would wear out an SD card. They wait here until there are many, or the journal that
+they came from is dropped. After a crash its replay makes them again.
 """
 
 from collections import defaultdict
@@ -53,6 +53,10 @@ class DetailBuffer:
         self._blocks: defaultdict[Series, list[Block]] = defaultdict(list)
         self._pieces: defaultdict[Series, list[Piece]] = defaultdict(list)
         self.bytes = 0
+
+    @property
+    def series(self) -> int:
+        return len(self._pieces)
 
     def add(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:

@@ -23,7 +23,8 @@ from stream.store.history.changes import ChangeFinder, Changes, Model, Row
 from stream.store.history.retention import Retention
 from stream.store.history.schema import GAP, SEGMENT, microseconds
 
-_LARGEST_BUFFER = 32 << 20
+# Intake waits for a flush, so it comes early. But each series costs a chunk, however few its rows.
+_FLUSHED_AT, _FLUSHED_AT_A_SERIES = 1 << 20, 16 << 10
 _ROWS_A_STATEMENT = 256
 _LONGEST_WAIT = 2.0
 
@@ -68,8 +69,8 @@ class HistoryWriter:
 
     @property
     def full(self) -> bool:
-        """Whether the detail that waits in memory calls for a snapshot."""
-        return self._buffer.bytes > _LARGEST_BUFFER
+        """Whether the detail that waits in memory calls for a `flush`."""
+        return self._buffer.bytes > max(_FLUSHED_AT, _FLUSHED_AT_A_SERIES * self._buffer.series)
 
     @property
     def size(self) -> int:
@@ -114,7 +115,7 @@ class HistoryWriter:
         self._retention.enforce(self._settings)
 
     def flush(self) -> None:
-        """Inside the transaction that drops journal entries. It must follow a `write` there, if only of nothing."""
+        """When `full`, and whenever journal entries are dropped. It must follow a `write` in its transaction."""
         self._flushing = True
         for series, block in self._buffer.blocks(_detail(self._writing)):
             self._retention.keep(series, block)
