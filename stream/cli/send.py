@@ -16,7 +16,8 @@ from stream.config.loading import load_config
 from stream.config.root import Config
 from stream.errors import BeliefstreamError
 from stream.estimators.output import publication_topic
-from stream.mqtt.connection import Link, connect
+from stream.mqtt.connection import connect
+from stream.mqtt.link import Link
 from stream.readings.commands import command_topic
 from stream.readings.messages import Message
 from stream.recordings.feed import Feed, holds_tracks

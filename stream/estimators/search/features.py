@@ -28,7 +28,7 @@ _NAME_KEYS = ("name", "title", "label", "area", "segment", "id")
 
 
 @dataclass(frozen=True, slots=True)
-class Feature:
+class MapFeature:
     """One feature of a file. Either shape may be empty."""
 
     place: str
@@ -53,7 +53,7 @@ class Feature:
             raise ConfigError(f"{self.place}: {keys[0]}: {error}") from None
 
 
-def read_features(document: Document, geometry: Geometry, name: str = "polygons") -> list[Feature]:
+def read_features(document: Document, geometry: Geometry, name: str = "polygons") -> list[MapFeature]:
     """`name` stands in messages for a document that is not a file. Raises `ConfigError`."""
     place = name = str(document) if isinstance(document, Path) else name
     features, vertices = [], 0
@@ -70,7 +70,7 @@ def read_features(document: Document, geometry: Geometry, name: str = "polygons"
             polygons = _merged([part for part in parts if part.geom_type == "Polygon"], place)
             lines = shapely.MultiLineString([part for part in parts if part.geom_type == "LineString"])
             properties = {str(key).lower(): value for key, value in (feature.get("properties") or {}).items()}
-            features.append(Feature(place, polygons, lines, properties))
+            features.append(MapFeature(place, polygons, lines, properties))
     except ProjError:
         raise ConfigError(f"{place}: its crs is not known; export it as EPSG:4326") from None
     except KeyError as error:
@@ -83,7 +83,7 @@ def read_features(document: Document, geometry: Geometry, name: str = "polygons"
     return features
 
 
-def read_polygons(document: Document, geometry: Geometry, name: str = "polygons") -> list[Feature]:
+def read_polygons(document: Document, geometry: Geometry, name: str = "polygons") -> list[MapFeature]:
     """The features that have an area, of which there must be one."""
     features = [feature for feature in read_features(document, geometry, name) if feature.shape.area > 0]
     if not features:

@@ -15,6 +15,8 @@ Numbers = TypeVar("Numbers", float, Floats)
 
 @dataclass(frozen=True)
 class Geometry(Grid):
+    """A grid, on a plane or on the Earth."""
+
     lat: float | None = None
     lon: float | None = None
     """The point on the Earth at which x and y are 0."""

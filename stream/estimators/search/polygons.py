@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from stream.errors import ConfigError
-from stream.estimators.search.features import Document, Feature, polygons_of, read_features
+from stream.estimators.search.features import Document, MapFeature, polygons_of, read_features
 from stream.estimators.search.geometry import Geometry
 from stream.inference.arrays import Floats
 from stream.inference.grids.grid import Box, Grid
@@ -30,7 +30,8 @@ def _edges(lines: Any, west: float, south: float, cell: float) -> tuple[Floats, 
 
 def coverage(shape: Any, grid: Grid) -> tuple[Box, Floats]:
     """The cells around a shape, and the exact share of each that it covers."""
-    box = grid.box(*shape.bounds, 0)
+    west, south, east, north = shape.bounds
+    box = grid.box(west, south, east, north, 0)
     rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(polygons_of(shape))))
     west, south = grid.bounds[0] + box.column * grid.cell, grid.bounds[1] + box.row * grid.cell
     size = box.row_end - box.row, box.column_end - box.column
@@ -51,7 +52,7 @@ def shape_cells(packed: bytes, grid: Grid) -> tuple[Box, Floats]:
     return box, whole if abs(whole.sum() - shares.sum()) <= _MOST_ROUNDING * shares.sum() else shares
 
 
-def _with_area(document: Document, geometry: Geometry, *keys: str) -> list[tuple[Feature, float]]:
+def _with_area(document: Document, geometry: Geometry, *keys: str) -> list[tuple[MapFeature, float]]:
     """Each feature that has an area, with the first of these properties, or NaN."""
     found = []
     for feature in read_features(document, geometry):
@@ -66,7 +67,7 @@ def _with_area(document: Document, geometry: Geometry, *keys: str) -> list[tuple
     return found
 
 
-def _densities(weighted: list[tuple[Feature, float]], sizes: list[float]) -> Floats:
+def _densities(weighted: list[tuple[MapFeature, float]], sizes: list[float]) -> Floats:
     """The probability in each unit of each feature's size. With no weights at all, it is the same for all."""
     weights = np.array([weight for _, weight in weighted])
     if np.isnan(weights).all():

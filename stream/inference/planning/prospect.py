@@ -12,6 +12,8 @@ from stream.inference.planning.swaths import Raster, Swath
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SweepModel:
+    """A sensor as the planner sees it. Routes that share one share its chance of not working."""
+
     width: float
     curve: Curve
     terrain: Floats | None = None

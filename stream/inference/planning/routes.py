@@ -299,7 +299,7 @@ def _improved(prospect: Prospect, sortie: Sortie, draft: _Draft, stage: _Stage, 
         draft.least_price * raster.pixel,
         Schedule(pitch, stage.hot, stage.cold, _TURNING_ON_FOOT if sortie.simple else _TURNING[swath.sharp], work),
         seed,
-        sortie.barriers and sortie.barriers.on(raster),
+        sortie.barriers.on(raster) if sortie.barriers else None,
     )
     route = raster.from_pixels(annealed.route)
     price, worth = annealed.price / raster.pixel, annealed.worth

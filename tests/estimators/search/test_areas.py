@@ -6,6 +6,8 @@ import numpy as np
 import orjson
 import pytest
 import shapely
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 
 from stream import BeliefstreamError, ConfigError, Engine, SearchGrid, parse_config
@@ -175,6 +177,50 @@ def test_commands_answer_and_survive_a_restart_and_drawings_a_reset(tmp_path):
     second.engine.process(as_messages([(*command("reset"), 60)]))
     fresh = second.engine.estimators["s"].snapshot("a")
     assert (fresh.success, list(fresh.areas()), list(fresh.barriers)) == (0, ["west", "=square"], ["pond"])
+
+
+SQUARE = shapely.box(0, 0, 300, 300).__geo_interface__
+SOUND = {
+    "searched": {"area": "a", "pod": 0.5, "searcher": "ana", "sensor": "team", "time": None},
+    "clue": {"x": 9, "y": 9, "credibility": 0.5, "error": 200, "at": None, "time": None},
+    "contact": {"x": 9, "y": 9, "confirmed": True, "error": 50},
+    "track": {"searcher": "ana", "points": [[0, 0], [90, 0]], "untimed": True, "track": "t"},
+    "add_area": {"name": "a", "geometry": SQUARE},
+    "add_barrier": {"name": "a", "geometry": SQUARE, "sensors": ["team"]},
+    "remove_area": {"name": "a"},
+    "withdraw": {"track": "t"},
+    "confirm": {"clue": 1},
+    "dismiss": {"contact": 1},
+}
+POINTS = st.lists(
+    st.lists(st.floats(-2e9, 2e9) | st.integers(-400, 400) | st.none(), min_size=1, max_size=4), max_size=5
+)
+SLIPS = st.one_of(
+    st.floats(),
+    st.booleans(),
+    st.text(max_size=3),
+    POINTS,
+    st.builds(
+        lambda kind, points: {"type": kind, "coordinates": [points]},
+        st.sampled_from(["Polygon", "MultiLineString"]),
+        POINTS,
+    ),
+)
+
+
+@pytest.mark.parametrize("motion", [None, {"current": {"east": 0.1}}])
+@given(st.lists(st.tuples(st.sampled_from(list(SOUND)), st.integers(0, 9), SLIPS), max_size=6))
+def test_no_command_raises_or_spoils_the_belief(motion, slips):
+    grid, team = {"x": [-450, 450], "y": [-450, 450], "cell": 100}, TEAM | {"topic": "team/{entity}"}
+    search = {"kind": "search", "grid": grid, "motion": motion, "views": False, "sensors": {"team": team}}
+    feed = [command("add_area", SOUND["add_area"])]
+    feed += [
+        command(verb, SOUND[verb] | dict.fromkeys(list(SOUND[verb])[key : key + 1], slip)) for verb, key, slip in slips
+    ]
+    result = replay({"estimators": {"s": search}}, feed)
+    assert len(result.on("s/a/events")) + len(result.rejections) == len(feed)
+    snapshot = result.engine.estimators["s"].snapshot("a")
+    assert snapshot.probability.sum() + result.last("s/a")["outside"] == approx(1) and areas_csv(snapshot)
 
 
 def on_earth(**settings):
