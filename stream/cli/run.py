@@ -42,6 +42,8 @@ def run(args: argparse.Namespace) -> None:
     if on_spark(args):
         from stream.integrations.spark.live import LiveJob, run_live
 
+        if RELOAD:
+            signal.signal(RELOAD, lambda *_: log.warning("a config on Spark is not reloaded; restart the job"))
         plan = LiveJob(args.spark, dict(args.conf), args.shards, args.log, args.checkpoint)
         asyncio.run(run_live(load_config(args.config), plan))
         return

@@ -6,6 +6,7 @@ and the lines written since.
 """
 
 import os
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -143,9 +144,11 @@ class Folder:
         self._sync_names()
 
     def _sync_names(self) -> None:
+        if sys.platform == "win32":  # It cannot open a folder, and NTFS journals names itself.
+            return
         descriptor = os.open(self._path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor)
         finally:
             os.close(descriptor)
 
@@ -153,4 +156,13 @@ class Folder:
 def _write_durably(file: BinaryIO, data: bytes) -> None:
     file.write(data)
     file.flush()
-    os.fsync(file.fileno())
+    _sync(file.fileno())
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # Its `fsync` leaves the data in the drive's cache.
+        import fcntl
+
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    else:
+        os.fsync(descriptor)
