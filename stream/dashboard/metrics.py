@@ -47,6 +47,7 @@ _EVENTS = (
     ("duplicates", "duplicates", "Readings dropped as repeats"),
     ("late", "late", "Readings that came after their time had been passed"),
     ("bad_clock", "bad_clock", "Readings whose own time was implausible"),
+    ("no_field", "no_field", "Records on an input's topic that held none of its fields"),
     ("forced_decodes", "forced", "Steps settled because the window was full, not because the paths agreed"),
     ("expired", "expired", "Entities removed for being idle"),
 )
