@@ -20,7 +20,7 @@ from stream.config.loading import load_config
 from stream.errors import BeliefstreamError
 from stream.estimators.search.maps.effort import allocate_effort
 from stream.estimators.search.maps.exports import as_json, plan_exports
-from stream.estimators.search.maps.geojson import allocation_geojson, routes_geojson
+from stream.estimators.search.maps.geojson import allocation_geojson, pattern_of, routes_geojson
 from stream.estimators.search.maps.geotiff import geotiff
 from stream.estimators.search.maps.navigation import mission
 from stream.estimators.search.maps.picture import map_png
@@ -28,6 +28,7 @@ from stream.estimators.search.maps.planning import Plan, make_plan
 from stream.estimators.search.maps.request import MOST_SEARCHERS, choose_sweeper, read_request
 from stream.estimators.search.maps.snapshot import Snapshot
 from stream.inference.grids.curves import Curve
+from stream.inference.planning.patterns import PatternName
 
 _MOST_STEPS, _MOST_CELL_STEPS = 100, 2**26
 _PLAN_FORMATS = [".geojson", ".kml", ".gpx", ".csv", ".plan", ".png", ".html"]
@@ -90,6 +91,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="for an area: how long the team can be out",
     )
     add_each("--speed", type=_positive(parse_speed), help="needed with --hours; matters to a route if the target moves")
+    add_each(
+        "--at", metavar="TIME", help="when it is at its start, or on scene: a time with its zone, or a wait: 40min"
+    )
+    add_each(
+        "--pattern", metavar="NAME", help=f"a pattern in place of a free route: {', '.join(get_args(PatternName))}"
+    )
     add_each("--sensor", metavar="NAME", help="needed if the search has several that sweep")
     add_each("--width", type=distance, help="a sweep width in place of the sensor's")
     add_each("--curve", choices=get_args(Curve), help="a lateral range curve in place of the sensor's")
@@ -159,7 +166,9 @@ def _looks_like_degrees(snapshot: Snapshot, first: float, second: float) -> bool
 def _searchers(args: argparse.Namespace) -> list[dict[str, Any]]:
     if len(args.start_lat) != len(args.start_lon) or (args.start and args.start_lat):
         raise BeliefstreamError("give each start as --start X,Y, or each as --start-lat and --start-lon")
-    options = {key: getattr(args, key) for key in ("name", "budgets", "speed", "sensor", "width", "curve")}
+    options = {
+        key: getattr(args, key) for key in ("name", "budgets", "speed", "sensor", "width", "curve", "at", "pattern")
+    }
     on_earth = [{"lat": lat, "lon": lon} for lat, lon in zip(args.start_lat, args.start_lon, strict=True)]
     options["start"] = args.start or on_earth
     count = max(map(len, options.values())) if args.searchers is None else args.searchers
@@ -186,8 +195,16 @@ def _describe(plan: Plan, snapshot: Snapshot) -> None:
             line += f", if it travels at its max_speed of {assignment.pace:g}; the target moves, so give --speed"
         if assignment.distance < assignment.sweeper.width:
             line += "; that is less than one sweep width: does --distance lack its unit, such as km?"
-        print(line, file=sys.stderr)
+        print(line + (f"\n  {_in_words(pattern_of(snapshot, route), unit)}" if route.pattern else ""), file=sys.stderr)
     print(f"chance of a find: {plan.success:.1%}", file=sys.stderr)
+
+
+def _in_words(pattern: dict[str, Any], unit: str) -> str:
+    x, y = pattern["commence"]
+    place = f"{y:.5f}, {x:.5f}" if unit else f"{x:.6g}, {y:.6g}"
+    sizes = ", ".join(f"{key} {pattern[key]:,.5g}{unit}" for key in ("spacing", "radius", "leg") if key in pattern)
+    course = f"heading {pattern['heading']:03.0f}, first turn {pattern['first_turn']}"
+    return f"{pattern['name'].replace('_', ' ')} from {place}, {course}, {sizes}"
 
 
 def _allocate(args: argparse.Namespace, snapshot: Snapshot) -> None:
@@ -198,13 +215,15 @@ def _allocate(args: argparse.Namespace, snapshot: Snapshot) -> None:
     steps = (6 if args.over else 1) if args.steps is None else args.steps
     if not 1 <= steps <= (most := min(_MOST_STEPS, _MOST_CELL_STEPS // snapshot.probability.size)):
         raise BeliefstreamError(f"--steps must be from 1 to {most} on this grid")
-    _, sweeper = choose_sweeper(snapshot, *(next(iter(given), None) for given in (args.sensor, args.width, args.curve)))
-    allocation = allocate_effort(snapshot, sweeper, args.effort, args.over or 0, steps)
+    sensor, sweeper = choose_sweeper(
+        snapshot, *(next(iter(given), None) for given in (args.sensor, args.width, args.curve))
+    )
+    allocation = allocate_effort(snapshot, sweeper, args.effort, args.over or 0, steps, sensor)
     period = f" in {steps} steps of {format_duration(allocation.step)}" if args.over else ""
     print(f"chance of a find{period}: {allocation.success:.1%}", file=sys.stderr)
     makers = {
-        ".geojson": lambda: as_json(allocation_geojson(snapshot, allocation)),
-        ".png": lambda: map_png(replace(snapshot, probability=np.sum(allocation.coverage, axis=0))),
-        ".tif": lambda: geotiff(snapshot, allocation.coverage),
+        ".geojson": lambda: as_json(allocation_geojson(allocation)),
+        ".png": lambda: map_png(replace(allocation.snapshot, probability=np.sum(allocation.coverage, axis=0))),
+        ".tif": lambda: geotiff(allocation.snapshot, allocation.coverage),
     }
     write_or_print(args.output, makers)

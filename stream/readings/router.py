@@ -41,17 +41,19 @@ class _Rows:
         self.messages += [message] * len(records)
         self.arrivals += [arrival] * len(records)
 
-    def as_readings(self, estimator: str, backlog: bool, out: Reporter) -> Readings:
+    def as_readings(self, estimator: str, selectors: list[Selector], backlog: bool, out: Reporter) -> Readings:
         clock = time = np.fromiter(self.arrivals, np.float64, len(self.arrivals))
         if self.own_times:
-            time = self._times(clock, estimator, out)
+            time = self._times(clock, estimator, selectors, out)
             clock = np.minimum(time, clock) if backlog else clock
         return Readings(self.entities, self.records, self.matches, self.messages, time, clock)
 
-    def _times(self, arrivals: Floats, estimator: str, out: Reporter) -> Floats:
+    def _times(self, arrivals: Floats, estimator: str, selectors: list[Selector], out: Reporter) -> Floats:
         times = arrivals.copy()
         times[self.timed_rows] = self.own_times
         wrong = (times > arrivals + CLOCK_AHEAD) | (times < np.maximum(arrivals - CLOCK_BEHIND, 0))
+        for row in np.flatnonzero(wrong).tolist():  # A forecast is rightly dated ahead.
+            wrong[row] = not 0 < times[row] - arrivals[row] <= selectors[self.matches[row].sources[0]].source.horizon()
         if wrong.any():
             times[wrong] = arrivals[wrong]
             out.count(estimator, "bad_clock", int(wrong.sum()))
@@ -113,7 +115,11 @@ class Router:
                     rows.matches.append(route.match)
                     rows.messages.append(message)
                     rows.arrivals.append(clock)
-        return {name: rows.as_readings(name, backlog, out) for name, rows in found.items() if rows.records}
+        return {
+            name: rows.as_readings(name, self.selectors[name], backlog, out)
+            for name, rows in found.items()
+            if rows.records
+        }
 
     def own_time(self, message: Message) -> float | None:
         """The latest own time among a message's readings, to stand in for an arrival that was not recorded."""

@@ -27,10 +27,9 @@ _LEAD_ORDER = ("confirmed", "open", "clue", "dismissed", "ruled_out")
 
 
 def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Snapshot:
-    belief = search.ledger.belief_at(now)
+    moving = search.drift.belief_at(now) if search.drift else None
+    belief = moving or search.ledger.belief
     grid, terrain = belief.grid, search.scene.terrain_on(belief.grid)
-    east, north = search.drift.belief.velocity if search.drift else (0.0, 0.0)
-    spreading = 2 * search.drift.model.history.configured["diffusion"][0] if search.drift else 0.0
     barriers, drawings = search.barriers, search.progress.drawings
     sweepers = {
         each.sensor: Sweeper(
@@ -52,8 +51,8 @@ def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Sn
     )
     return Snapshot(
         *(belief.probabilities(), grid.x, grid.y, grid.cell, grid.crs, now, sweepers, searchers),
-        drift=(east, north),
-        diffusion=spreading,
+        drift=moving.velocity if moving else (0.0, 0.0),
+        paths=moving.outlook(now) if moving and not moving.model.calm_from(now) else None,
         areas=partial(search.site.areas, msgspec.structs.replace(drawings, areas=dict(drawings.areas)), search.scene),
         barriers=barriers,
         pod_maps=belief.pod_maps(),

@@ -240,12 +240,11 @@ class SearchEstimator(Estimator):
         for name, state in saved.items():
             try:
                 decoded = _decode(state)
-                search, timers, routes = msgspec.structs.astuple(
-                    from_format_1(*decoded) if type(decoded) is tuple else decoded
-                )
+                found = decoded if isinstance(decoded, SavedEntity) else from_format_1(*decoded)
             except (msgspec.DecodeError, LookupError, TypeError) as error:
                 misfits[name] = f"its saved state cannot be read: {error}"
                 continue
+            search, timers, routes = found.search, found.timers, found.routes
             if search.geometry != self.geometry:
                 misfits[name] = "the grid has changed"
                 continue

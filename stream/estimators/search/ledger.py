@@ -86,10 +86,6 @@ class Ledger(ABC):
     def advance(self, now: float) -> None:  # noqa: B027
         """Time passes, which is nothing to a target that stays put."""
 
-    def belief_at(self, time: float) -> Belief:
-        """The belief, moved on to a later time if need be. The ledger stays as it is."""
-        return self.belief
-
     def replay_seconds(self, time: float) -> float:
         """Roughly what a reading from this time costs, beyond one that is on time."""
         return 0.0

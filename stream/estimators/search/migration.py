@@ -34,7 +34,7 @@ def _drift(course: dict[str, Any], since: float, now: float) -> SavedDrift:
     (_, _, forces, _), *later = course["knots"]
     configured = {cause: tuple(value) for cause, value in course["configured"].items()}
     downwind, crosswind = configured.pop("leeway")
-    history = DriftHistory(changes={cause: [(-math.inf, *forces[cause])] for cause in configured})
+    history = DriftHistory(changes={cause: [(-math.inf, forces[cause][0], forces[cause][1])] for cause in configured})
     for time, cause, values, _ in later:
         if cause in configured:
             history.change(cause, time, values[cause])

@@ -1,1 +1,1 @@
-"""A belief on square cells: priors, looks, sweeps, drift, and its peaks."""
+"""A belief on square cells: priors, looks, sweeps, and its peaks."""

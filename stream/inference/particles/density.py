@@ -12,6 +12,7 @@ import numpy as np
 
 from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Grid
+from stream.inference.jit.compiled import kernel
 
 _MOST_PIXELS = 160
 _MARGIN = 0.07
@@ -36,8 +37,8 @@ class Density:
         wide = _best_bandwidth(counts)
         self._wide, self._narrow = ([_blur(side, sd) for side in self._shape] for sd in (wide, wide / _NARROWING))
         self._narrow_area = max(4 * math.pi * (wide / _NARROWING) ** 2, 1)
-        self._spread = _blurred(counts, self._wide) + 1e-300
-        self._share = self._spread / (_blurred(counts, self._narrow) * self._narrow_area + _PARTICLES_TO_TRUST)
+        self._spread = _mixed(counts, self._wide) + 1e-300
+        self._share = self._spread / (_mixed(counts, self._narrow) * self._narrow_area + _PARTICLES_TO_TRUST)
         if is_dry:
             xs, ys = (
                 self._corner[axis] + self._pixel[axis] * (np.arange(self._shape[1 - axis]) + 0.5) for axis in (0, 1)
@@ -47,7 +48,7 @@ class Density:
     def pixels(self, weights: Floats) -> Floats:
         """The weights' own total, spread out."""
         binned = self._binned(weights)
-        near, around = _blurred(binned, self._narrow), _blurred(binned, self._wide) / self._spread
+        near, around = _mixed(binned, self._narrow), _mixed(binned, self._wide) / self._spread
         values: Floats = self._share * (near * self._narrow_area + _PARTICLES_TO_TRUST * around)
         values *= binned.sum() / (values.sum() or 1)
         return values
@@ -59,8 +60,7 @@ class Density:
         columns = _overlaps(
             (west - self._corner[0]) / self._pixel[0], grid.cell / self._pixel[0], grid.columns, pixels.shape[1]
         )
-        cells: Floats = rows @ pixels @ columns.T
-        return cells
+        return _mixed(pixels, [rows, columns])
 
     def _binned(self, weights: Floats | None) -> Floats:
         return np.bincount(self._pixels, weights, math.prod(self._shape)).reshape(self._shape).astype(np.float64)
@@ -69,26 +69,42 @@ class Density:
 def _best_bandwidth(counts: Floats) -> float:
     """In pixels, by least-squares cross-validation, which the Fourier transform makes a sum over frequencies."""
     total = counts.sum()
-    power = np.abs(np.fft.fft2(counts)) ** 2
-    rows, columns = (np.exp(-2 * (np.pi * np.outer(_BANDWIDTHS, np.fft.fftfreq(side))) ** 2) for side in counts.shape)
-    fit = ((rows**2 @ power) * columns**2).sum(1) - 2 * ((rows @ (power - total)) * columns).sum(1)
+    power = np.ascontiguousarray(np.abs(np.fft.fft2(counts)) ** 2)
+    rows, columns = (
+        np.exp(-2 * np.minimum(np.pi * np.abs(np.outer(_BANDWIDTHS, np.fft.fftfreq(side))), 6) ** 2)
+        for side in counts.shape
+    )
+    fit = (_product(rows**2, power) * columns**2).sum(1) - 2 * (_product(rows, power - total) * columns).sum(1)
     return float(_BANDWIDTHS[fit.argmin()])
 
 
 def _blur(side: int, sd: float) -> Floats:
-    """The floor keeps products of tails from becoming subnormal, which is slow."""
-    taps = np.exp(np.maximum(-0.5 * (np.arange(side) / sd) ** 2, -80))
+    taps = np.exp(-0.5 * np.minimum(np.arange(side) / sd, 5) ** 2) * (np.arange(side) < 5 * sd)
     matrix: Floats = taps[np.abs(np.arange(side) - np.arange(side)[:, None])]
     matrix /= matrix.sum(0)
     return matrix
 
 
-def _blurred(values: Floats, blurs: list[Floats]) -> Floats:
-    blurred: Floats = blurs[0] @ values @ blurs[1].T
-    return blurred
+def _mixed(values: Floats, mixes: list[Floats]) -> Floats:
+    """With its rows mixed by one matrix, and its columns by the other."""
+    return _product(mixes[0], np.ascontiguousarray(_product(mixes[1], np.ascontiguousarray(values.T)).T))
+
+
+@kernel
+def _product(sparse: Floats, dense: Floats) -> Floats:
+    """It skips the zeros. BLAS would also share out these small products to threads, which stalls a busy machine."""
+    product = np.zeros((len(sparse), dense.shape[1]))
+    for row in range(len(sparse)):
+        for inner in range(len(dense)):
+            factor, into, source = sparse[row, inner], product[row], dense[inner]
+            if factor != 0:
+                for column in range(len(source)):
+                    into[column] += factor * source[column]
+    return product
 
 
 def _overlaps(first_edge: float, cell: float, cells: int, pixels: int) -> Floats:
     """The share of each pixel in each cell. A pixel is taken as a tent, so that smaller cells show no blocks."""
     offsets = np.clip((first_edge + cell * np.arange(cells + 1))[:, None] - (np.arange(pixels) + 0.5), -1, 1)
-    return np.maximum(np.diff(offsets * (1 - np.abs(offsets) / 2), axis=0), 0)
+    shares: Floats = np.maximum(np.diff(offsets * (1 - np.abs(offsets) / 2), axis=0), 0)
+    return shares

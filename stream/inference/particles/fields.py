@@ -49,7 +49,7 @@ class Field:
         corners = (np.reshape(bounds, (2, 2)) - self.frame[:2]) / self.frame[2]
         low, high = _enclosing(corners, self.lattice.shape[1::-1])
         lattice = self.lattice[low[1] : high[1], low[0] : high[0]].copy()
-        first, last = _enclosing(lattice[..., :2].reshape(-1, 2), self.values.shape[2:0:-1])
+        first, last = _enclosing(lattice[..., :2].reshape(-1, 2).astype(np.float64), self.values.shape[2:0:-1])
         lattice[..., :2] -= first
         earliest = max(int(self.times.searchsorted(start)) - 1, 0)
         times = slice(earliest, max(int(self.times.searchsorted(end)), earliest) + 1)

@@ -1,12 +1,8 @@
 """How best to spread a given effort over cells, when the chance of detection is 1 - exp(-rate * effort)."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from stream.inference.arrays import Floats
-
-Move = Callable[[Floats, int], Floats]
+from stream.inference.arrays import Floats, Ints
 
 
 def allocate(probability: Floats, effort: float, rate: Floats | float = 1.0) -> Floats:
@@ -28,32 +24,31 @@ def allocate(probability: Floats, effort: float, rate: Floats | float = 1.0) -> 
 
 
 def allocate_moving(
-    probability: Floats,
+    weights: Floats,
+    cells: list[Ints],
     efforts: list[float],
-    forward: Move,
-    backward: Move,
-    rate: Floats | float = 1.0,
-    rounds: int = 100,
-    tolerance: float = 1e-9,
+    rates: Floats,
+    visibility: Floats | float = 1.0,
+    rounds: int = 50,
+    tolerance: float = 1e-5,
 ) -> tuple[list[Floats], float]:
     """Brown's iteration: each step's allocation for a moving target, and the chance that they find it.
 
-    `forward` moves a map on to the given step, and may lose probability off its edge. `backward` is its transpose.
-    Each step in turn is allocated as if for a still target that all other steps miss. One round is the myopic plan.
+    Each weighted hypothesis is in one of `cells` at each step, or in none if that is -1. Each step in turn is
+    allocated as if for a still target that all other steps miss. One round is the myopic plan.
     """
-    plan = [np.zeros_like(probability) for _ in efforts]
-    success = 0.0
+    plan = [np.zeros(len(rates)) for _ in efforts]
+    exposures, success = np.zeros((len(efforts), len(weights))), 0.0
     for _ in range(rounds):
-        found_later = [np.zeros_like(probability)]
-        for step in range(len(plan) - 1, 0, -1):
-            found_later.append(backward(1 - np.exp(-rate * plan[step]) * (1 - found_later[-1]), step))
-        unfound, before, success = probability, success, 0.0
-        for step, effort in enumerate(efforts):
-            unfound = forward(unfound, step) if step else unfound
-            plan[step] = allocate(unfound * (1 - found_later.pop()), effort, rate)
-            found = unfound * -np.expm1(-rate * plan[step])
-            success += float(found.sum())
-            unfound = unfound - found
+        total, before = exposures.sum(0), success
+        for step, (effort, where) in enumerate(zip(efforts, cells, strict=True)):
+            total -= exposures[step]
+            unfound = weights * np.exp(-total)
+            held, seen = (np.bincount(where + 1, each, len(rates) + 1)[1:] for each in (unfound, unfound * visibility))
+            plan[step] = allocate(held, effort, rates * seen / np.maximum(held, 1e-300))
+            exposures[step] = np.append(rates * plan[step], 0)[where] * visibility
+            total += exposures[step]
+        success = float((weights * -np.expm1(-total)).sum())
         if len(plan) == 1 or success - before <= tolerance * success:
             break
     return plan, success

@@ -82,7 +82,7 @@ def test_every_format_holds_the_same_route(lat, lon):
 
 def test_an_allocations_bands_add_up_to_its_effort():
     belief = snapshot(bell(60, 150))
-    bands = allocation_geojson(belief, allocate_effort(belief, belief.sweepers["eye"], 5000, 0, 1))["features"]
+    bands = allocation_geojson(allocate_effort(belief, belief.sweepers["eye"], 5000, 0, 1))["features"]
     assert sum(band["properties"]["length"] for band in bands) == approx(5000)
     assert shapely.contains_xy(shape(bands[0]["geometry"]), 1, 1)
 

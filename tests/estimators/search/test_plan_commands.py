@@ -106,8 +106,10 @@ def test_effort_for_a_drifting_target_moves_step_by_step(folder):
     (folder / "plane.yaml").write_text(PLANE + "    motion: {current: {east: 0.2}}\n")
     assert "--over" in run_command("plan", "plane.yaml", "--effort", "3km", status=2).stderr
     printed = run_command("plan", "plane.yaml", "--effort", "3km", "--over", "1000s", "--steps", 2).stdout
-    bands = {each["properties"]["step"]: shape(each["geometry"]) for each in json.loads(printed)["features"]}
-    assert [bands[step].centroid.x for step in (1, 2)] == approx([50, 150], abs=15)
+    bands = [(each["properties"], shape(each["geometry"]).centroid.x) for each in json.loads(printed)["features"]]
+    for step, x in (1, 50), (2, 150):
+        own = [(band["length"], middle) for band, middle in bands if band["step"] == step]
+        assert sum(length * middle for length, middle in own) / 1500 == approx(x, abs=15)
 
 
 def test_map_gives_regions_and_pictures(folder):

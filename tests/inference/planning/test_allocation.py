@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -50,7 +52,13 @@ def test_no_effort_or_nothing_to_find():
 
 
 def by_matrix(probability, efforts, moves, **options):
-    return allocate_moving(probability, efforts, lambda p, _: p @ moves, lambda p, _: moves @ p, **options)
+    """Each way through the cells is a hypothesis. The last cell, -1, is for a target that has escaped."""
+    count = len(probability)
+    moves = np.pad(moves, (0, 1))
+    moves[:, -1] = 1 - moves.sum(1)
+    ways = np.array(list(product([*range(count), -1], repeat=len(efforts)))).T
+    weights = np.append(probability, 0)[ways[0]] * moves[ways[:-1], ways[1:]].prod(0)
+    return allocate_moving(weights, list(ways), efforts, np.ones(count), **options)
 
 
 def test_browns_iteration_beats_the_myopic_plan():
@@ -73,12 +81,3 @@ def test_browns_iteration_is_optimal_when_the_target_can_escape():
     plan, reported = by_matrix(probability, [1, 1, 1], moves, tolerance=1e-13, rounds=1000)
     best = best_by_optimiser(found, 12, [lambda x: x.reshape(3, 4).sum(1) - 1])
     assert reported == approx(found(np.array(plan))) == approx(best, abs=1e-6)
-
-
-def test_effort_follows_a_drift_of_less_than_a_cell_a_step():
-    still, drifting = snapshot(bell(100, sigma=150)), snapshot(bell(100, sigma=150), drift=(0.1, -0.05))
-    allocation = allocate_effort(drifting, drifting.sweepers["eye"], 4000, 2000, 20)
-    rows, columns = np.indices((100, 100)) * 20 - 990
-    last = allocation.coverage[-1]
-    assert [np.average(axis, weights=last) for axis in (columns, rows)] == approx([195, -98], abs=20)
-    assert allocation.success == approx(allocate_effort(still, still.sweepers["eye"], 4000, 0, 1).success, rel=0.01)

@@ -18,7 +18,7 @@ CURVES = ["definite", "exponential", "inverse_cube"]
 
 
 def share_seen(belief, plan, count=20_000):
-    """Of points drawn from the belief that drift with it, by the simulators' own rule of detection."""
+    """Of points drawn from the belief, by the simulators' own rule of detection."""
     rng = np.random.default_rng(0)
     cells = rng.choice(belief.probability.size, count, p=belief.probability.ravel())
     targets = (
@@ -28,8 +28,7 @@ def share_seen(belief, plan, count=20_000):
     for route in plan.routes:
         sweeper = route.assignment.sweeper
         widths = sweeper.width * (1 if sweeper.terrain is None else sweeper.terrain.flat[cells])
-        times = polylines.distances_along(route.points) / route.assignment.pace
-        for start, end in pairwise(route.points - np.outer(times, belief.drift)):
+        for start, end in pairwise(route.points):
             exposure += leg_exposure(sweeper.curve, widths, start - targets, end - targets)
     return -np.expm1(-exposure).mean()
 
@@ -75,17 +74,6 @@ def test_effort_goes_where_the_terrain_lets_it_see(curve):
 def test_a_sensor_that_may_not_work_promises_less():
     sure, doubtful = (planned(snapshot(bell(40, 100), working=working), 2000) for working in (1, 0.5))
     assert doubtful.success == approx(sure.success / 2)
-
-
-@pytest.mark.parametrize("returns", [False, True])
-def test_a_route_drifts_with_its_target(returns):
-    heat, wish = bell(80, sigma=80), {"speed": 4, "return": returns}
-    drifting = snapshot(heat, drift=(0.5, 0.2))
-    plan = planned(drifting, 3000, **wish)
-    assert plan.routes[0].length <= 3000 + 1e-6
-    assert not returns or plan.routes[0].points[-1] == approx([0, 0])
-    assert plan.success == approx(share_seen(drifting, plan), abs=0.015)
-    assert plan.success > share_seen(drifting, planned(snapshot(heat), 3000, **wish)) + 0.2
 
 
 def test_it_passes_a_poor_place_to_reach_a_good_one():

@@ -5,9 +5,9 @@ or be read by another thread. `moved` predicts. `weighed` and `swept` weigh each
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,13 @@ from stream.inference.grids.peaks import BestLook, Tiles
 from stream.inference.particles.motion import UNFORECAST, VX, VY
 from stream.inference.particles.sampling import halton
 from stream.inference.particles.sweeps import misses
+from stream.inference.planning.paths import Paths
 
 _SHARE_TO_RESOLVE = 0.05
 """A contact that rests on fewer of the particles than this gets new ones."""
 _SHARE_ADDED, _SHARE_ADDED_BY_A_FIND = 0.1, 0.5
 _SURVEY_SIDE = 128
+_MOST_TURNS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ class ParticleBelief:
 
     @classmethod
     def restore(cls, saved: bytes, model: DriftModel) -> "ParticleBelief":
-        arrays = {name: array if array.ndim else int(array) for name, array in unpack_arrays(saved).items()}
+        arrays: dict[str, Any] = {name: each if each.ndim else int(each) for name, each in unpack_arrays(saved).items()}
         cloud = Cloud(model, Particles(*(arrays[each.name] for each in fields(Particles))), arrays["tick"])
         return cls(cloud, [tuple(case.split("\0")[:-1]) for case in arrays["cases"].tolist()], *arrays["weights"])
 
@@ -214,6 +216,11 @@ class ParticleBelief:
         chances = detector.chances(scene, self.grid, box, spot.x, spot.y)
         return spot._replace(value=float((self.findable(detector, self.grid, box) * chances).sum()))
 
+    def outlook(self, now: float) -> Callable[[float], Paths]:
+        """Gives the particles' paths for so many seconds from now. Any thread may call it, at any later time."""
+        model = replace(self.model, history=self.model.history.copy_from(now))
+        return partial(_paths, model, self.particles, self.believed[:, :-1], self.cases, now)
+
     def summary(self) -> dict[str, Any]:
         """What the estimate says of the drift."""
         model, particles, weights = self.model, self.particles, self.weights()
@@ -258,3 +265,22 @@ class ParticleBelief:
             weights = self.weights() if plain else self.weights(sensor) * self._visibility
             self._pixels[key] = weights, self.cloud.pixels(weights)
         return self.cloud.cells(grid, *self._pixels[key])
+
+
+def _paths(
+    model: DriftModel, particles: Particles, weights: Floats, cases: list[tuple[str, ...]], now: float, seconds: float
+) -> Paths:
+    kept = weights.sum(0) >= 1e-12 * weights.max()
+    visibility, times, places = (
+        model.draws.visibility[particles.parents[kept]],
+        [now],
+        [model.places(particles, now)[:, kept]],
+    )
+    while True:
+        end = particles.end * model.tick
+        if end - times[-1] > seconds / _MOST_TURNS:
+            times.append(end)
+            places.append(model.places(particles, end)[:, kept])
+        if times[-1] > now + seconds:
+            return Paths(np.array(times) - now, np.ascontiguousarray(places), visibility, weights[:, kept], cases)
+        particles = model.next(particles)

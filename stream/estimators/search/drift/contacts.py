@@ -7,6 +7,7 @@ so the drift from then on keeps what the sighting has told of the object and of 
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -69,8 +70,10 @@ class Sighting:
             coast.shoreline.strand(places, state, max(particles.end * model.tick - time, 0.0))
         places = places - state[VX : VY + 1] * np.float64(time - particles.start * model.tick)
         groups = np.full(count, max(particles.groups.max() + 1, len(model.losses)))
-        born = {"places": places, "state": state, "parents": particles.parents[chosen], "groups": groups}
-        return replace(particles, prior=np.zeros(count), **born), chosen
+        parents = particles.parents[chosen]
+        return replace(
+            particles, places=places, state=state, parents=parents, groups=groups, prior=np.zeros(count)
+        ), chosen
 
 
 def _moments(places: Floats, weights: Floats) -> tuple[Floats, float]:
@@ -81,7 +84,7 @@ def _moments(places: Floats, weights: Floats) -> tuple[Floats, float]:
 
 def joined(first: Particles, kept: int, second: Particles) -> Particles:
     """So many of the first, and then the second."""
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.concatenate([getattr(first, name)[..., :kept], getattr(second, name)], axis=-1)
         for name in ("places", "state", "parents", "groups", "prior")
     }

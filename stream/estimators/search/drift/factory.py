@@ -122,7 +122,7 @@ class DriftFactory:
             forecasts=[each.save(visited or model.scene.geometry.bounds, start, ledger.now) for each in used],
             visited=visited,
             base=ledger.base.save() if sealed else None,
-            checkpoint=checkpoint and checkpoint.save(),
+            checkpoint=checkpoint.save() if checkpoint else None,
             basis=_basis(model),
         )
 

@@ -100,7 +100,7 @@ def _placed(mesh: Mesh, cause: str, factor: float, grid: Geometry) -> tuple[Fiel
     values = mesh.read(rows, columns)[order if len(order) else slice(None)]
     if not (np.isfinite(nodes).all() and np.isfinite(times).all()):
         raise ConfigError("some of its places or times are missing")
-    absent = np.isnan(values).any(-1)
+    absent: Any = np.isnan(values).any(-1)
     if (empty := absent.all((1, 2))).all():
         raise ConfigError("it has no values near the grid")
     if empty.any():

@@ -63,6 +63,7 @@ class DriftLedger(Ledger):
         return self._belief
 
     def belief_at(self, time: float) -> ParticleBelief:
+        """The belief, moved on to a later time if need be. The ledger stays as it is."""
         tick = self.model.tick_at(time)
         return self.belief.moved(tick) if tick > self.tick else self.belief
 

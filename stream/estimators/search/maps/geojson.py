@@ -1,5 +1,6 @@
 """Regions, routes and allocations as GeoJSON: in longitude and latitude on the Earth, else in the grid's units."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,12 @@ from stream.estimators.search.maps.areas import areas_of
 from stream.estimators.search.maps.snapshot import Snapshot
 from stream.inference.arrays import Bools, Floats
 from stream.inference.planning.swaths import block_sums
+from stream.readings.times import iso_time
 
 if TYPE_CHECKING:
     from stream.estimators.search.maps.assignments import AreaTask
     from stream.estimators.search.maps.effort import Allocation
-    from stream.estimators.search.maps.planning import Plan
+    from stream.estimators.search.maps.planning import Plan, Route
 
 Json = dict[str, Any]
 
@@ -65,9 +67,30 @@ def routes_geojson(snapshot: Snapshot, plan: "Plan") -> Json:
         }
         if assignment.speed or (snapshot.moves and assignment.pace < np.inf):
             properties |= {"speed": assignment.pace, "duration": route.length / assignment.pace}
+        if snapshot.moves or assignment.delay:
+            properties["at"] = iso_time(snapshot.time + assignment.delay)
+        if route.pattern:
+            properties["pattern"] = pattern_of(snapshot, route)
         features.append(_feature({"type": "LineString", "coordinates": points.tolist()}, properties))
     features += [_task(snapshot, task) for task in plan.tasks]
     return {"type": "FeatureCollection", "id": plan.id, "success": plan.success, "features": features}
+
+
+def pattern_of(snapshot: Snapshot, route: "Route") -> Json:
+    """What a crew needs to fly it: where to commence, the first heading in degrees true, and its size."""
+    pattern = route.pattern
+    assert pattern
+    commence = route.points[0 if route.assignment.anywhere else 1]
+    (x, y), north = snapshot.to_world(commence)[0].tolist(), 0.0
+    if snapshot.crs:
+        north = math.atan2(*(commence - snapshot.from_world([x, y - 1e-3])[0]))
+    figures = {"name": pattern.name, "commence": [round(x, _DEGREE_DECIMALS), round(y, _DEGREE_DECIMALS)]}
+    figures |= {
+        "heading": math.degrees(pattern.heading - north) % 360,
+        "first_turn": "left" if pattern.leg < 0 else "right",
+    }
+    size = {"radius" if pattern.name == "sector" else "spacing": pattern.size}
+    return figures | size | ({"leg": abs(pattern.leg)} if pattern.leg else {})
 
 
 def _task(snapshot: Snapshot, task: "AreaTask") -> Json:
@@ -106,9 +129,9 @@ def barriers_geojson(snapshot: Snapshot) -> Json:
     return {"type": "FeatureCollection", "features": features}
 
 
-def allocation_geojson(snapshot: Snapshot, allocation: "Allocation") -> Json:
+def allocation_geojson(allocation: "Allocation") -> Json:
     """Each step's cells in bands of coverage, with the track that a band needs."""
-    features = []
+    snapshot, features = allocation.snapshot, []
     for step, coverage in enumerate(allocation.coverage):
         window, factor = _window(coverage)
         blocks = block_sums(coverage[window], factor)

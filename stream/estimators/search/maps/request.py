@@ -7,16 +7,20 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
-from stream.config.base import Distance, Model, Name, Problem, Speed, first_problem, parse_duration
+from stream.config.base import Distance, Model, Name, Problem, Speed, first_problem, format_duration, parse_duration
+from stream.config.search.motion import seconds_of
 from stream.errors import refusal, suggestion
 from stream.estimators.search.maps.snapshot import Searcher, Snapshot, Sweeper
 from stream.inference.arrays import Floats
 from stream.inference.grids.curves import Curve
+from stream.inference.planning.patterns import PatternName
+from stream.readings.times import iso_time
 
 MOST_SEARCHERS = 32
 MOST_WIDTHS = 100_000
 """The length of all routes together, in sweep widths."""
 _MOST_GRIDS_A_WIDTH = 1000
+_FARTHEST_AHEAD, _CLOCK_SLACK = 7 * 86_400.0, 300.0
 _ON_FOOT = 4.0
 """In m/s. Whoever is no faster than this gets a simple route."""
 
@@ -46,6 +50,12 @@ def _hours(written: Any) -> Any:
     return parse_duration(written) / 3600 if isinstance(written, str) and written.strip()[-1:].isalpha() else written
 
 
+def _pattern_name(written: Any) -> Any:
+    """With spaces or hyphens, or by its letters in the IAMSAR Manual."""
+    name = "_".join(str(written).lower().replace("-", " ").split())
+    return {"ss": "expanding_square", "vs": "sector", "ps": "parallel_track"}.get(name, name)
+
+
 class _Wish(Model):
     name: Name | None = None
     sensor: Name | None = None
@@ -57,6 +67,8 @@ class _Wish(Model):
     curve: Curve | None = None
     hours: Annotated[float, BeforeValidator(_hours), Field(gt=0, le=48)] | None = None
     simple: bool | None = None
+    pattern: Annotated[PatternName, BeforeValidator(_pattern_name)] | None = None
+    at: float | str | None = None
 
 
 def _counted(searchers: Any) -> Any:
@@ -88,6 +100,11 @@ class Assignment:
     speed: float | None
     returns: bool
     simple: bool = False
+    pattern: PatternName | None = None
+    delay: float = 0.0
+    """Seconds until it is at its start."""
+    anywhere: bool = False
+    """Whether it arrives on scene wherever is best. `start` is then only a first guess."""
 
     @property
     def pace(self) -> float:
@@ -177,6 +194,8 @@ def _check_outside(start: Floats, sweeper: Sweeper, snapshot: Snapshot) -> None:
 def _team(wish: _Wish, number: str, snapshot: Snapshot) -> Team:
     if wish.distance:
         raise refusal("give a searcher either a distance, for a route, or hours, for an area")
+    if wish.pattern:
+        raise refusal("a pattern is a route, so give a distance and not hours")
     if snapshot.moves:
         raise refusal("the target moves, so fixed areas cannot be assigned; give a distance, for a route")
     if not (wish.speed and wish.hours):
@@ -194,8 +213,13 @@ def _assignment(wish: _Wish, number: str, snapshot: Snapshot) -> Assignment:
     if wish.distance is None:
         raise refusal("give the distance that each searcher can travel, for a route, or its hours, for an area")
     sensor, sweeper, seen = _equipment(wish, snapshot)
-    start = _start(wish, seen, snapshot)
-    _check_outside(start, sweeper, snapshot)
+    if anywhere := wish.start is None and (wish.at is not None or bool(wish.pattern and not seen)):
+        start = snapshot.grid.from_pixels(
+            np.add(np.unravel_index(snapshot.probability.argmax(), snapshot.grid.shape)[::-1], 0.5)
+        )
+    else:
+        start = _start(wish, seen, snapshot)
+        _check_outside(start, sweeper, snapshot)
     if sweeper.width > (most := _MOST_GRIDS_A_WIDTH * snapshot.cell * max(snapshot.grid.shape)):
         raise refusal(f"a sweep wider than {most:g} covers the grid many times over, and needs no route")
     beyond = math.hypot(*(start - snapshot.grid.clip(start)))
@@ -207,11 +231,26 @@ def _assignment(wish: _Wish, number: str, snapshot: Snapshot) -> Assignment:
     simple = on_foot if wish.simple is None else wish.simple
     name = wish.name or number
     assignment = Assignment(name, sensor, sweeper, start, wish.distance, wish.speed, wish.returns, simple)
+    assignment = replace(assignment, pattern=wish.pattern, delay=_delay(wish.at, snapshot.time), anywhere=anywhere)
     if assignment.pace > sweeper.max_speed:
         raise refusal(f"at a speed of {assignment.pace:g}, above its max_speed, {sensor!r} would earn nothing")
     if assignment.pace <= (drift := math.hypot(*snapshot.drift)):
         raise refusal(f"a speed of {assignment.pace:g} cannot keep up with the target's drift of {drift:.3g}")
+    if snapshot.moves and assignment.delay + wish.distance / assignment.pace > _FARTHEST_AHEAD:
+        raise refusal("the route would end over a week from now, which is too far ahead to plan a drift for")
     return assignment
+
+
+def _delay(at: float | str | None, now: float) -> float:
+    """From a duration or a time. A number is seconds, since the epoch if it is too large for a wait."""
+    try:
+        delay = seconds_of(at) - now if ":" in str(at) else parse_duration(at or 0)
+    except Problem as problem:
+        raise refusal(f"at: {problem}") from None
+    delay -= now if ":" not in str(at) and delay > 1e8 else 0
+    if delay < -_CLOCK_SLACK:
+        raise refusal(f"at: that is {format_duration(-delay)} before the belief's time, {iso_time(now)}")
+    return max(delay, 0.0)
 
 
 def _start(wish: _Wish, seen: list[Searcher], snapshot: Snapshot) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike
 from stream.inference.arrays import Floats
 from stream.inference.grids.curves import Curve
 from stream.inference.planning.swaths import Raster
+
+if TYPE_CHECKING:
+    from stream.inference.planning.paths import Paths
 
 
 @cache
@@ -90,8 +93,8 @@ class Snapshot:
     searchers: tuple[Searcher, ...] = ()
     drift: tuple[float, float] = (0.0, 0.0)
     """The target's mean velocity along x and y."""
-    diffusion: float = 0.0
-    """How much the variance of its position along each axis grows in a second."""
+    paths: Callable[[float], "Paths"] | None = None
+    """For a target that moves: hypotheses of where it goes in so many seconds from now."""
     areas: Callable[[], Mapping[str, bytes]] = dict
     """Gives each area's shape as WKB. Cutting them is put off until somebody asks."""
     barriers: Mapping[str, Barrier] = field(default_factory=dict)
@@ -111,7 +114,7 @@ class Snapshot:
 
     @property
     def moves(self) -> bool:
-        return any(self.drift) or self.diffusion > 0
+        return self.paths is not None
 
     def to_world(self, points: ArrayLike) -> Floats:
         """Rows of x and y as GeoJSON has them: longitude and latitude on the Earth, else as they are."""

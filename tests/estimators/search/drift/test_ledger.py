@@ -120,6 +120,18 @@ def test_months_of_downtime_cost_few_intervals_and_one_estimate(monkeypatch):
     assert result.last("s/a")["drift"]["left_grid"] > 0.9
 
 
+def test_a_forecast_message_waits_for_its_time_and_a_newer_one_replaces_it():
+    motion = FEW | {"current": {"east": 0.01, "topic": "flow/{entity}"}}
+    forecasts = [("flow/a", {"east": east, "time": START + 1200}, 10) for east in (5, -0.01)]
+    result = replay(
+        config(prior=TIGHT, motion=motion), [("sonar/a/boat", {"x": 25, "y": 25}, 0), *forecasts], finish=False
+    )
+    assert result.last("s/a")["time"] < "2027-01-15T08:01" and not result.counts["s", "bad_clock"]
+    for time, x in (1200, 12), (1800, 6):
+        result.add(result.engine.process([], tick=START + time))
+        assert result.last("s/a")["peak"]["x"] == x
+
+
 def test_a_late_wind_goes_back_only_a_few_times_as_far_as_it_is_late(monkeypatch):
     search = adrift(BREEZE, particles=100)
     search.advance(86_400)
