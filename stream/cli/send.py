@@ -31,7 +31,13 @@ _BURST, _PAUSE = 200, 0.1
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, metavar="CONFIG")
     parser.add_argument("--broker", metavar="URL", help="default: the config's")
-    parser.add_argument("--wait", type=duration, default=30.0, metavar="TIME", help="for each answer (default: 30s)")
+    parser.add_argument(
+        "--wait",
+        type=duration,
+        default=30.0,
+        metavar="TIME",
+        help="for the service, and for each answer (default: 30s)",
+    )
     add_file_options(parser)
 
 
@@ -44,6 +50,7 @@ async def _send(args: argparse.Namespace, config: Config) -> None:
     # Tracks are read first, so that a bad file is found before anything is sent.
     commands = {file.path: _commands(file, feed, config) for file in feed.files}
     async with connect(Broker.parse(args.broker) if args.broker else config.broker) as link:
+        await _wait_for_service(link, config, args.wait)
         await link.listen([f"{config.prefix}/_rejected"])
         refused = []
         for file in feed.files:
@@ -56,6 +63,17 @@ async def _send(args: argparse.Namespace, config: Config) -> None:
         print(note, file=sys.stderr)
     if refused:
         raise BeliefstreamError(f"nothing was loaded from {', '.join(refused)}")
+
+
+async def _wait_for_service(link: Link, config: Config, patience: float) -> None:
+    """The broker would take the messages all the same, and drop them if the service has never subscribed."""
+    await link.listen([config.status_topic])
+    try:
+        async with asyncio.timeout(patience):
+            while not any(message.payload == b"online" for message in (await link.receive()).messages):
+                pass
+    except TimeoutError:
+        raise BeliefstreamError(f"nothing was sent: no service says online on {config.status_topic}") from None
 
 
 def _commands(file: File, feed: Feed, config: Config) -> list[tuple[str, str, dict[str, Any]]]:
@@ -88,7 +106,7 @@ async def _load(link: Link, file: File, topic: str, answers: str, body: dict[str
                     if request.encode() in message.payload:
                         return _show(file, message)
     except TimeoutError:
-        raise file.error("the service did not answer; is it running? It is safe to send the file again") from None
+        raise file.error("the service did not answer in time; it is safe to send the file again") from None
 
 
 def _show(file: File, message: Message) -> bool:

@@ -124,7 +124,6 @@ def test_a_few_wrong_times_are_left_out_and_many_are_a_broken_clock():
 
 
 def test_send_loads_files_into_a_running_search_once(tmp_path, mosquitto, start):
-    start(mosquitto, {"s": SEARCH})
     config = tmp_path / "sender.yaml"
     config.write_text(json.dumps({"broker": mosquitto.url, "estimators": {"s": SEARCH}}))
 
@@ -132,6 +131,8 @@ def test_send_loads_files_into_a_running_search_once(tmp_path, mosquitto, start)
         (tmp_path / name).write_text(text)
         return run_command("send", config, tmp_path / name, "--topic", "team/ana", *options, status=status)
 
+    assert "nothing was sent" in send("walk.gpx", gpx(), "--wait", "0.1s", status=2).stderr
+    start(mosquitto, {"s": SEARCH})
     assert "ana has 11 points, and adds 0.25%" in send("walk.gpx", gpx()).stdout
     assert "adds 0.00% to the chance of success. 11 were there already" in send("copy.kml", kml(TRACK)).stdout
     drawn = kml(LINE.replace("14.0", "14.01"))
