@@ -9,12 +9,11 @@ from typing import Any
 
 import orjson
 
-from stream.cli.label_options import add_history_options, label_source, open_history
-from stream.cli.progress import with_progress
+from stream.cli.label_options import add_history_options, open_history
 from stream.config.base import format_duration
 from stream.config.loading import load_config
 from stream.errors import BeliefstreamError
-from stream.learning.collecting import choose_estimators, usable
+from stream.learning.collecting import usable
 from stream.learning.evaluation import Evaluation, Evaluator
 from stream.learning.scores import Scores
 from stream.recordings.replay_output import Summary
@@ -28,18 +27,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     config = load_config(args.config)
-    names = choose_estimators(config, args.estimator)
-    if (source := label_source(args, config)) is None:
-        raise BeliefstreamError("evaluate needs the true states: give --label, --label-topic or --labels")
     if args.plot and args.plot.suffix.lower() not in (".html", ".htm"):
         raise BeliefstreamError(f"{args.plot}: the plots are a web page, so give a name that ends in .html")
-    evaluator, summary = Evaluator(config, list(names), source), Summary()
-    for batch in with_progress(open_history(args, config)):
-        summary.add(evaluator.process(batch))
-    for line in summary.lines(evaluator.engine.unheard()):
-        print(line, file=sys.stderr)
-    heard, notes = usable(config, evaluator.finish(), bool(args.estimator))
-    evaluations = {one.name: evaluator.evaluate(one) for one in heard}
+    evaluations, notes = dict[str, Evaluation](), list[str]()
+    for past in open_history(args, config, every_state=False):
+        if past.labels is None:
+            notes.append(f"passed over {past.names[0]}: the store has no labels for it")
+            continue
+        evaluator, summary = Evaluator(past.config, past.names, past.labels), Summary()
+        for batch in past.batches:
+            summary.add(evaluator.process(batch))
+        for line in summary.lines(evaluator.engine.unheard()):
+            print(line, file=sys.stderr)
+        heard, passed = usable(past.config, evaluator.finish(), bool(args.estimator))
+        evaluations |= {one.name: evaluator.evaluate(one) for one in heard}
+        notes += passed
+    if not evaluations:
+        how = "--label, --label-topic or --labels" if args.files else "--labels, or send the service `label` commands"
+        raise BeliefstreamError(f"evaluate needs the true states: give {how}")
     for note in notes + [note for one in evaluations.values() for note in one.notes]:
         print(note, file=sys.stderr)
     if args.json:

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -11,12 +12,11 @@ from rich.markup import escape
 from rich.progress import Progress as Bar
 from threadpoolctl import threadpool_limits
 
-from stream.cli.label_options import add_history_options, label_source, open_history
-from stream.cli.progress import with_progress
+from stream.cli.label_options import add_history_options, open_history
 from stream.config.loading import load_config, parse_config, read_text
 from stream.errors import BeliefstreamError
 from stream.estimators.output import Output
-from stream.learning.collecting import Collected, choose_estimators, collect, usable
+from stream.learning.collecting import Collected, collect, usable
 from stream.learning.editing import Keys, as_written, renamed, rewritten, variables
 from stream.learning.features import levels
 from stream.learning.fitting import STARTS, fit_estimator, usable_history
@@ -42,14 +42,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not (1 <= args.starts <= 1000 and args.seed >= 0 and (args.suggest_states or 2) in range(2, 33)):
         raise BeliefstreamError("--starts takes 1 to 1000, --seed 0 or more, and --suggest-states 2 to 32")
-    config, text, out = load_config(args.config), read_text(args.config), Output()
-    names, source = choose_estimators(config, args.estimator), label_source(args, config)
-    found = collect(config, names, with_progress(open_history(args, config)), source, out)
-    summary = Summary()
-    summary.add(out)
-    _say(*summary.lines([]))
-    heard, notes = usable(config, found, bool(args.estimator))
-    _say(*notes)
+    config, text, heard = load_config(args.config), read_text(args.config), list[Collected]()
+    for past in open_history(args, config, every_state=True):
+        out, summary = Output(), Summary()
+        found = collect(past.config, past.names, past.batches, past.labels, out)
+        summary.add(out)
+        _say(*summary.lines([]))
+        kept, notes = usable(past.config, found, bool(args.estimator))
+        heard += [replace(one, fixed=past.fixed) for one in kept]
+        _say(*notes)
     if args.suggest_states:
         for collected in heard:
             _suggest_states(collected, args)

@@ -2,14 +2,19 @@
 
 import argparse
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
+from stream.config import source
 from stream.config.base import parse_duration
 from stream.config.broker import Broker
 from stream.config.loading import load_config
 from stream.config.root import Config
+from stream.errors import BeliefstreamError
+from stream.readings.topics import TopicPattern, disjoint_filters
 from stream.service.signals import on_stop_signal
 
 
@@ -20,6 +25,15 @@ def duration(text: str) -> float:
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     raise argparse.ArgumentTypeError("it must be above 0")
+
+
+def topic_filters(topics: Sequence[str], option: str) -> list[str]:
+    """What to subscribe to for the topics that were given with `option`."""
+    try:
+        patterns = TypeAdapter(list[source.TopicPattern]).validate_python(topics)
+    except ValidationError as error:
+        raise BeliefstreamError(f"{option}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+    return disjoint_filters(TopicPattern(pattern).filter for pattern in patterns)
 
 
 def add_live_options(parser: argparse.ArgumentParser, config_help: str) -> None:

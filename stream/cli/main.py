@@ -14,6 +14,7 @@ from stream.errors import BeliefstreamError
 
 COMMANDS = {
     "demo": ("demo", "see it work: a broker, simulators, the service and the dashboard"),
+    "discover": ("discover", "write a config for what is on the broker, or in recordings"),
     "init": ("init", "start a config from an example"),
     "check": ("check", "explain a config, and what it would read from a message"),
     "run": ("run", "run the service"),

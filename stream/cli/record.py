@@ -8,15 +8,12 @@ from functools import partial
 from pathlib import Path
 
 import structlog
-from pydantic import TypeAdapter, ValidationError
 
-from stream.cli.live_options import add_live_options, config_and_broker, duration, run_until_stopped
-from stream.config import source
+from stream.cli.live_options import add_live_options, config_and_broker, duration, run_until_stopped, topic_filters
 from stream.config.root import Config
-from stream.errors import BeliefstreamError
 from stream.readings.commands import command_filter
 from stream.readings.router import Router
-from stream.readings.topics import TopicPattern, disjoint_filters
+from stream.readings.topics import disjoint_filters
 from stream.service.logs import configure_logs
 from stream.service.recorder import record_to_file, record_to_folder
 from stream.service.recorder_folder import Folder
@@ -53,8 +50,4 @@ def run(args: argparse.Namespace) -> None:
 def _filters(topics: Sequence[str] | None, config: Config | None) -> list[str]:
     if config and not topics:
         return disjoint_filters([*Router(config).filters, command_filter(config.prefix)])
-    try:
-        patterns = TypeAdapter(list[source.TopicPattern]).validate_python(topics or ["#"])
-    except ValidationError as error:
-        raise BeliefstreamError(f"--topic: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
-    return disjoint_filters(TopicPattern(pattern).filter for pattern in patterns)
+    return topic_filters(topics or ["#"], "--topic")

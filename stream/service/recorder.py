@@ -44,6 +44,14 @@ async def record_to_file(
         file.write(b"".join(map(as_line, batch.messages)))
         file.flush()
 
+    await listen(broker, filters, write, on_subscribed)
+
+
+async def listen(
+    broker: Broker, filters: list[str], write: Callable[[Batch], None], on_subscribed: Callable[[], object]
+) -> None:
+    """Without a session, so the broker keeps nothing for it."""
+
     async def subscribe(link: Link) -> None:
         await link.listen(filters)
         on_subscribed()

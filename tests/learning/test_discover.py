@@ -1,0 +1,127 @@
+import numpy as np
+import orjson
+import pytest
+
+from stream.config.loading import parse_config
+from stream.learning.discovery import sample
+from stream.readings.messages import Message
+from stream.readings.times import iso_time
+from tests.support import START, replay, run_command
+
+TIMES = range(0, 36_000, 120)
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def is_on(time):
+    return time % 7200 > 4800
+
+
+def watts(time, size=900):
+    return round((size if is_on(time) else 1) * (1 + 0.05 * np.sin(time)), 1)
+
+
+def discover(messages, *arguments, status=0):
+    with open("feed.jsonl", "wb") as file:
+        for topic, payload, time in sorted(messages, key=lambda message: message[2]):
+            file.write(orjson.dumps({"topic": topic, "payload": payload, "tst": START + time}) + b"\n")
+    done = run_command("discover", "feed.jsonl", *arguments, status=status)
+    return done.stderr if status else done.stdout
+
+
+def only(messages):
+    (estimator,) = parse_config(discover(messages)).estimators.values()
+    return next(iter(estimator.sources().values()))
+
+
+def test_a_home_gets_a_config_that_runs():
+    rng, messages = np.random.default_rng(0), [("tele/washer/LWT", "Online", 0)]
+    for time in TIMES:
+        for plug, size in ("washer", 900), ("dryer", 2000), ("spare", 1):
+            energy = {"Power": watts(time, size), "Current": watts(time, size) / 230, "Voltage": rng.normal(230, 2)}
+            payload = {"Time": iso_time(START + time - 1), "ENERGY": energy | {"Meter": time / 100}}
+            messages.append((f"tele/{plug}/SENSOR", payload, time))
+        room = {"occupancy": is_on(time), "linkquality": 50 + 99 * is_on(time), "temperature": 20 + np.sin(time / 5e3)}
+        messages += [("zigbee2mqtt/hall", room, time), ("hiss", rng.normal(), time)]
+    text = discover(messages)
+    estimators = parse_config(text).estimators
+    assert list(estimators) == ["power", "occupancy"]
+    power = estimators["power"]
+    assert (power.topic, power.availability, power.time) == ("tele/{entity}/SENSOR", "tele/{entity}/LWT", "Time")
+    assert power.learn and all(name in text for name in ("Voltage", "Meter", "Current", "linkquality", "hiss"))
+    result = replay(parse_config(text), sorted(messages, key=lambda message: message[2]))
+    assert not result.rejections
+    assert [one["state"] for one in result.on("occupancy/hall/segments")][:4] == ["false", "true"] * 2
+    assert sum(one["event"] == "finished" for one in result.on("power/dryer/events")) >= 3
+
+
+def tags(time):
+    listed = [
+        {"id": f"Line1.{machine}.{measure}", "v": value, "q": True, "t": (START + time) * 1000}
+        for machine in ("Saw", "Drill")
+        for measure, value in (("Current", watts(time)), ("Temperature", 40 + time / 1e4))
+    ]
+    return {"values": listed[:: 1 if time % 240 else -1]}
+
+
+@pytest.mark.parametrize(
+    "send, wanted",
+    [
+        (lambda n, t: (f"plug/{n}", watts(t)), {"topic": "plug/{entity}", "field": None}),
+        (lambda n, t: (f"{n}/sensor/power/state", watts(t)), {"topic": "{entity}/sensor/power/state"}),
+        (lambda n, t: (f"ha/sensor/{n}_power/state", watts(t)), {"topic": "ha/sensor/{entity}_power/state"}),
+        (
+            lambda n, t: ("gateway", tags(t)),
+            {"records": "values", "where": {"id": "Line1.{entity}.Current", "q": "true"}, "field": "v", "time": "t"},
+        ),
+        (lambda n, t: ("radio", {"model": "m", "id": n, "power": watts(t)}), {"topic": "radio", "entity": "{id}"}),
+        (
+            lambda n, t: ("senml", [{"bn": f"urn:dev:{n}:", "n": "current", "v": watts(t)}]),
+            {"format": "senml", "where": {"n": "urn:dev:{entity}:current"}},
+        ),
+        (lambda n, t: ("telegraf", f"power,machine={n} v={watts(t)}"), {"format": "influx", "entity": "{machine}"}),
+        (
+            lambda n, t: (f"lora/{n}", {"samples": [{"t": START + t - ago, "amps": watts(t)} for ago in (60, 0)]}),
+            {"topic": "lora/{entity}", "records": "samples", "time": "t"},
+        ),
+        (lambda n, t: (f"plug/{n}", {"power": watts(t), "time": START + t + 3600}), {"time": None}),
+    ],
+    ids=["bare", "esphome", "statestream", "gateway", "shared", "senml", "influx", "batches", "wrong clock"],
+)
+def test_like_devices_share_one_pattern(send, wanted):
+    source = only([(*send(name, time), time) for time in TIMES for name in ("a", "b")])
+    assert {key: getattr(source, key) for key in wanted} == wanted
+
+
+def test_unlike_measures_are_not_taken_for_devices():
+    messages = [(f"saw/{name}", value, t) for t in TIMES for name, value in (("power", watts(t)), ("voltage", 230))]
+    assert only(messages).topic == "saw/power"
+
+
+def test_an_idle_plug_is_chosen_by_name_and_nothing_else_is_guessed():
+    assert "by its name alone" in discover([("tele/a/SENSOR", {"Power": 0, "Current": 0, "Voltage": 231}, 0)])
+    refusal = discover([("attic", {"humidity": 50 + time / 1e4, "list": [1, 2]}, time) for time in TIMES], status=2)
+    assert "nothing in 300 messages behaves like a state" in refusal and "attic list" in refusal
+
+
+def test_what_devices_send_stays_text(monkeypatch):
+    monkeypatch.setenv("SECRET", "sesame")
+    odd = "a: ${SECRET}\n#b"
+    text = discover([("t", {odd: watts(t), "x\ny: 1": 3, "mode": [odd, "[b"][is_on(t)]}, t) for t in TIMES])
+    first, second = parse_config(text).estimators.values()
+    assert next(iter(first.inputs.values())).field == odd and second.names == ("[b", odd.casefold())
+
+
+def test_a_busy_broker_takes_bounded_memory(monkeypatch):
+    monkeypatch.setattr(sample, "MOST_BYTES", 200_000)
+    monkeypatch.setattr(sample, "MOST_TOPICS", 50)
+    kept = sample.Sample("beliefs")
+    for second in range(2000):
+        quiet = [Message("quiet", b"1", second)] * (second % 100 == 0)
+        kept.add([*quiet, *[Message("busy", b"1", second)] * 20, Message(f"new/{second}", b"1", second)])
+    assert len(kept.topics) == 50 and sum(sum(own.sizes) for own in kept.topics.values()) <= 200_000
+    assert len(kept.topics["quiet"].messages) == 20
+    assert np.histogram([one.time for one in kept.topics["busy"].messages], 4, (0, 2000))[0].min() > 50
