@@ -68,7 +68,7 @@ class Past(NamedTuple):
 
 
 def open_history(args: argparse.Namespace, config: Config, every_state: bool) -> Iterator[Past]:
-    """The files, or else the store, an estimator at a time. Its labels may be wanted only if they have `every_state`."""
+    """The files, or else the store, an estimator at a time. Stored labels may be of use only with `every_state`."""
     estimators, labels = choose_estimators(config, args.estimator), _label_source(args, config)
     if args.files:
         if args.start or args.end:
