@@ -9,12 +9,17 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import stream
 from benchmarks.buildings import MINUTES_A_DAY, building
 from benchmarks.harness import options, print_table
 
 SENSORS = {"all": ["Light", "CO2", "Temperature", "Humidity"], "no light": ["CO2", "Temperature", "Humidity"]}
+UNTOUCHED = 100
+"""The first seed of buildings that played no part in any choice of method."""
 BANDS = {"50% to 85%": 0.5, "85% to 95%": 0.85, "95% up": 0.95}
 
 
@@ -29,12 +34,24 @@ def rows_of(data, rows):
     return {name: column[rows] for name, column in data.items()}
 
 
-def fitted(train, test, sensors):
-    inputs = {name: {} for name in sensors}
+def fitted(train, test, sensors, inputs=None):
+    inputs = inputs or {name: {} for name in sensors}
     model = stream.fit(train, [0, 1], labels="Occupancy", times="time", inputs=inputs)
     filtered, _ = stream.forward(*stream.model_arrays(model, test, times="time"))
     shown = filtered ** model.get("confidence", 1)
     return shown[:, 1] / shown.sum(axis=1)
+
+
+def fitted_with_clock(train, test, sensors):
+    inputs = {name: {} for name in sensors} | {clock: {"clock": clock} for clock in ("hour", "weekday")}
+    return fitted(train, test, sensors, inputs)
+
+
+def logistic_regression(train, test, sensors):
+    known, asked = (np.column_stack([data[name] for name in sensors]) for data in (train, test))
+    return (
+        make_pipeline(StandardScaler(), LogisticRegression()).fit(known, train["Occupancy"]).predict_proba(asked)[:, 1]
+    )
 
 
 def naive_hmm(train, test, sensors):
@@ -59,7 +76,14 @@ def light_threshold(train, test, sensors):
     return (test["Light"] > offered[right.argmax()]).astype(float)
 
 
-METHODS = {"fit": fitted, "naive HMM": naive_hmm, "LDA": discriminant, "light threshold": light_threshold}
+METHODS = {
+    "fit": fitted,
+    "with clocks": fitted_with_clock,
+    "logistic regression": logistic_regression,
+    "naive HMM": naive_hmm,
+    "LDA": discriminant,
+    "light threshold": light_threshold,
+}
 
 
 def bands(chances, truth):
@@ -93,10 +117,10 @@ def held_out_days(data):
     return [(rows_of(data, group != one), rows_of(data, group == one)) for one in np.unique(group)]
 
 
-def made_up(count):
+def made_up(count, first=0):
     """Six days to learn from, a weekend among them, and the next twelve to estimate."""
     minutes = np.arange(20 * MINUTES_A_DAY)
-    wholes = [building(seed, 20) | {"time": 60.0 * minutes} for seed in range(count)]
+    wholes = [building(seed, 20) | {"time": 60.0 * minutes} for seed in range(first, first + count)]
     early, late = slice(2 * MINUTES_A_DAY, 8 * MINUTES_A_DAY), slice(8 * MINUTES_A_DAY, None)
     return [(rows_of(whole, early), rows_of(whole, late)) for whole in wholes]
 
@@ -112,7 +136,7 @@ def main():
         if not args.quick:
             rows += compare("training days, each held out", held_out_days(training), calibration)
     count = 1 if args.quick else 8
-    rows += compare(f"made-up buildings: {count}", made_up(count), calibration)
+    rows += compare(f"made-up buildings: {count}", made_up(count, UNTOUCHED), calibration)
     print("Accuracy and Brier score of causal estimates:\n")
     print_table(["data", "sensors", *METHODS], rows)
     print("The probability that `fit` stated, how often it came true, and the share of the steps:\n")

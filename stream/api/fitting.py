@@ -21,6 +21,7 @@ from stream.readings.messages import Message
 
 _NAME = "model"
 _LABEL = "\0label"
+_ENTITY = "\0entity"
 _BATCH = 8192
 
 
@@ -130,19 +131,26 @@ def _collect(
     size, written = lengths.pop(), config.portable()["estimators"][_NAME]
     if times is None and written.get("step"):
         raise BeliefstreamError("a model with a step needs times")
-    routing = {"topic": "rows/{entity}", "entity": None, "where": None, "time": None, "id": None, "availability": None}
-    inputs = {name: (one or {}) | routing for name, one in written["inputs"].items()}
+    routing = {
+        "topic": "rows",
+        "entity": f"{{{_ENTITY}}}",
+        "where": None,
+        "time": None,
+        "id": None,
+        "availability": None,
+    }
+    inputs = {name: one if "clock" in (one or {}) else (one or {}) | routing for name, one in written["inputs"].items()}
     config = parse_config({"estimators": {_NAME: written | {"inputs": inputs}}})
     seconds = np.zeros(size) if times is None else _seconds(times)
-    owners = np.zeros(size, int) if entities is None else np.unique(np.asarray(entities, str), return_inverse=True)[1]
     cells = {name: _cells(column) for name, column in columns.items()}
+    cells[_ENTITY] = ["main"] * size if entities is None else np.asarray(entities, str).tolist()
     cells |= {} if labels is None else {_LABEL: _cells(labels)}
 
     def batches() -> Iterator[list[Message]]:
         for rows in np.array_split(np.argsort(seconds, kind="stable"), size // _BATCH + 1):
             yield [
-                Message(f"rows/{owner}", {name: column[row] for name, column in cells.items()}, time)
-                for row, owner, time in zip(rows.tolist(), owners[rows].tolist(), seconds[rows].tolist(), strict=True)
+                Message("rows", {name: column[row] for name, column in cells.items()}, time)
+                for row, time in zip(rows.tolist(), seconds[rows].tolist(), strict=True)
             ]
 
     out = Output()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from stream.config import likelihoods
 from stream.config.base import Duration, Model, Name, Probability, Problem
@@ -69,6 +69,8 @@ class Input(Source, DensityByState):
     independent_after: Duration | None = None
     silence: dict[Name, Probability] | None = None
     unreadable: Literal["reject", "missing"] = "reject"
+
+    _paths: tuple[str, ...] = PrivateAttr(())
 
     @model_validator(mode="before")
     @classmethod
@@ -146,16 +148,16 @@ class Input(Source, DensityByState):
     def beside(self, name: str, other: "Input") -> "Input":
         """A clock is routed as another input is, and so is no new topic or field to anything that reads messages."""
         keys = {key: getattr(other, key) for key in Source.model_fields}
-        field = other.value_paths(name)[0]
-        own = {"field": field, "evidence": "latest", "hold": None, "availability": None, "range": None}
-        return self.model_copy(update=keys | own)
+        clock = self.model_copy(update=keys | {"evidence": "latest", "hold": None, "availability": None, "range": None})
+        clock._paths = other.value_paths(name)
+        return clock
 
     def measures(self) -> list[Measure]:
         own = Measure.model_construct(**{key: getattr(self, key) for key in Measure.model_fields})
         return [one.model_copy(update={"range": one.range or self.range}) for one in self.fields or [own]]
 
     def value_paths(self, name: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(measure.field or name for measure in self.measures()))
+        return self._paths or tuple(dict.fromkeys(measure.field or name for measure in self.measures()))
 
     def table(self, states: Sequence[str], spelling: Callable[[str], str] = str) -> dict[str, list[float]] | None:
         """Each symbol's or bin's probability in each state. Symbols are the same if `spelling` makes them so.

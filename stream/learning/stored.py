@@ -10,6 +10,7 @@ from typing import Any
 from stream.config.discrete import DiscreteConfig
 from stream.config.inputs import Input, Measure
 from stream.config.loading import parse_config
+from stream.config.packed import PackedConfig
 from stream.config.root import Config
 from stream.config.source import Source
 from stream.errors import BeliefstreamError
@@ -18,7 +19,6 @@ from stream.learning.labels import Interval
 from stream.readings.messages import Message
 from stream.store.database import Store
 from stream.store.history.sources import StoredReadings, stored_readings
-from stream.store.kept_config import KeptConfig
 
 _BATCH = 4096
 _ROUTING = Source.model_fields.keys() - {"evidence", "hold", "range"}
@@ -81,7 +81,7 @@ def stored_feed(config: Config, name: str, start: float, end: float | None) -> S
     """An input is matched to what was stored by its topic and field, so that it may be new, or have a new name."""
     stored = stored_readings(config, name, start, end)
     with Store.reading(config.store) as store:
-        kept = store.fact("config", KeptConfig)
+        kept = store.fact("config", PackedConfig)
     running, own = kept.config().estimators.get(name) if kept else None, config.estimators[name]
     assert isinstance(own, DiscreteConfig)
     offered = _offered(stored, running if isinstance(running, DiscreteConfig) else own)

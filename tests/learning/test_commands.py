@@ -10,7 +10,10 @@ from sklearn import metrics
 import stream
 from stream.learning.editing import block
 from stream.readings.times import iso_time
-from tests.support import START, replay, run_command
+from stream.store.database import Store
+from stream.store.durable_engine import DurableEngine
+from stream.store.journal import Entry
+from tests.support import START, as_messages, replay, run_command
 
 PLUG = """\
 # my plug
@@ -277,3 +280,42 @@ def test_labels_for_one_state_alone_bring_a_hint():
     _, messages = plug_feed()
     write(PLUG, [(topic, payload if payload["truth"] == "on" else {"power": 2}, t) for topic, payload, t in messages])
     assert "add --otherwise off" in run_command("fit", "config.yaml", "feed.jsonl", "--label", "truth").stderr
+
+
+def test_a_label_in_a_field_ends_with_its_entitys_readings():
+    visits = [("a", 0), ("b", 86_400), ("a", 200_000)]
+    messages = [
+        (f"t/{name}", {"v": "a", "truth": "a"}, start + t) for name, start in visits for t in range(0, 1200, 10)
+    ]
+    write(STICKY | {"topic": "t/{entity}", "step": "10s", "states": ["a", "b"], "inputs": {"v": TELLING}}, messages)
+    assert evaluate("config.yaml", "--label", "truth")["labelled"] == pytest.approx(360, abs=3)
+
+
+def test_readings_and_labels_come_from_the_store():
+    runs, messages = plug_feed()
+    rough = {"scale": 2, "field": "power", "gaussian": {"off": {"mean": 0, "sd": 900}, "on": {"mean": 99, "sd": 900}}}
+    keys = {"kind": "hmm", "topic": "plug/{entity}", "states": ["off", "on"], "step": "10s"}
+    write(keys | {"dwell": {"off": "1h", "on": "1h"}, "inputs": {"watts": rough}}, [])
+    spans = [("off", 0, runs[-1][1]), *(("on", *run) for run in runs)]
+    said = [{"state": state, "from": iso_time(START + a), "to": iso_time(START + b)} for state, a, b in spans]
+    feed = sorted(messages, key=lambda one: one[2]) + [("beliefs/_command/e/a/label", one, 12_100) for one in said]
+    with Store.writing(Path("beliefstream.db")) as store:
+        DurableEngine(store, stream.load_config("config.yaml")).run(Entry(as_messages(feed)))
+    run_command("fit", "config.yaml", "--to", iso_time(START + 6100), "-o", "fitted.yaml")
+    fitted = stream.load_config("fitted.yaml").estimators["e"]
+    assert fitted.topic == "plug/{entity}" and fitted.inputs["watts"].gaussian["on"].mean == pytest.approx(1000, 0.02)
+    scores = orjson.loads(run_command("evaluate", "fitted.yaml", "--from", iso_time(START + 6100), "--json").stdout)
+    assert scores["e"]["live"]["accuracy"] > 0.98 and scores["e"]["labelled"] == pytest.approx(510, abs=5)
+    write(keys | {"inputs": {"volts": {}}}, [])
+    assert "the store has no volts" in run_command("fit", "config.yaml", status=2).stderr
+
+
+def test_a_shared_input_is_learned_for_every_entity():
+    day = [(n // 20 % 2, 10 * n) for n in range(200)]
+    messages = [("sun", ["down", "up"][up], time) for up, time in day[::20]]
+    messages += [(f"t/{name}", {"v": 1, "truth": "ab"[up]}, time + 1) for up, time in day for name in "xy"]
+    inputs = {"v": {}, "sun": {"topic": "sun", "evidence": "latest"}}
+    write({"kind": "hmm", "topic": "t/{entity}", "step": "10s", "states": ["a", "b"], "inputs": inputs}, messages)
+    assert fit("--label", "truth").inputs["sun"].categorical["b"]["up"] > 0.8
+    scores = evaluate("fitted.yaml", "--label", "truth")
+    assert scores["entities"] == 2 and scores["live"]["accuracy"] > 0.94

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import orjson
 import pytest
@@ -21,7 +23,7 @@ def is_on(time):
 
 
 def watts(time, size=900):
-    return round((size if is_on(time) else 1) * (1 + 0.05 * np.sin(time)), 1)
+    return round((size if is_on(time) else 1) * (1 + 0.05 * math.sin(time)), 1)
 
 
 def discover(messages, *arguments, status=0):
@@ -44,7 +46,11 @@ def test_a_home_gets_a_config_that_runs():
             energy = {"Power": watts(time, size), "Current": watts(time, size) / 230, "Voltage": rng.normal(230, 2)}
             payload = {"Time": iso_time(START + time - 1), "ENERGY": energy | {"Meter": time / 100}}
             messages.append((f"tele/{plug}/SENSOR", payload, time))
-        room = {"occupancy": is_on(time), "linkquality": 50 + 99 * is_on(time), "temperature": 20 + np.sin(time / 5e3)}
+        room = {
+            "occupancy": is_on(time),
+            "linkquality": 50 + 99 * is_on(time),
+            "temperature": 20 + math.sin(time / 5e3),
+        }
         messages += [("zigbee2mqtt/hall", room, time), ("hiss", rng.normal(), time)]
     text = discover(messages)
     estimators = parse_config(text).estimators

@@ -7,6 +7,7 @@ import numpy as np
 
 from stream.config.discrete import DiscreteConfig, HmmConfig, PosteriorConfig
 from stream.config.shared_inputs import shared_inputs
+from stream.estimators.discrete.clock import QUARTER, zone_offsets
 from stream.estimators.discrete.inputs import Inputs
 from stream.estimators.discrete.online.models import plain_model
 from stream.estimators.discrete.online.records import (
@@ -47,6 +48,8 @@ def build_model(config: DiscreteConfig, inputs: Inputs) -> OnlineModel:
     if isinstance(config, HmmConfig) and config.rest_states():
         model = _with_cycle(model, config)
     model = _with_alerts(model, config)
+    if inputs.is_clock.any():
+        model = model._replace(clock_table=inputs.clock_table, zone=np.array(zone_offsets(inputs.zone)))
     return model._replace(rules=rules, silence=inputs.silence, entropy=np.ascontiguousarray(inputs.entropy))
 
 
@@ -102,3 +105,5 @@ def describe_inputs(model: OnlineModel, config: DiscreteConfig, columns: Sequenc
         rule["first_column"], rule["end_column"], rule["latest"] = own.start, own.stop, source.evidence == "latest"
         rule["own_time"], rule["has_silence"] = bool(source.time_paths()), source.silence is not None
         rule["shared"], rule["derived"] = name in shared, bool(source.clock)
+        if source.clock:
+            rule["hold"] = QUARTER

@@ -123,7 +123,8 @@ def _estimator(group: Group, announcing: set[str]) -> dict[str, Any]:
         "time": series.time if all(one.time == series.time for one, _ in group.members) else None,
         "availability": _availability(group, announcing),
     }
-    name = series.path if re.fullmatch(r"\w+", series.path) else "_".join(words.words_of(group.name)) or "value"
+    is_plain = re.fullmatch(r"\w+", series.path) and group.measure is None
+    name = series.path if is_plain else "_".join(words.words_of(group.name))[:40] or "value"
     field = {"field": series.path} if series.path not in ("", name) else {}
     if behaviour.symbols:
         heard = (word for _, one in group.members if one.verdict != Verdict.TEXT for word in one.symbols)

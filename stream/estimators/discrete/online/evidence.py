@@ -2,6 +2,7 @@
 
 import math
 
+from stream.estimators.discrete.clock import MONDAY, QUARTER, QUARTERS_A_WEEK
 from stream.estimators.discrete.online.learning import WEIGH, learn
 from stream.estimators.discrete.online.memory import Memory, optional, role_of, slot_of
 from stream.estimators.discrete.online.records import (
@@ -65,6 +66,8 @@ def take(m: Memory, track: int, entry: int) -> bool:
                 # A late reading is held from where it counts, but the broker's memory only from when it was true.
                 since = reading.stamp if reading.retained else reading.time
                 hold.until = since + rule.hold if status == VALUE else math.inf
+                if rule.derived:
+                    hold.until = (since // QUARTER + 1) * QUARTER
                 follow_pace(m, track, entry, source, repeated, before)
     update_staleness(m, track, reading.time)
     return news
@@ -96,8 +99,29 @@ def expire(m: Memory, track: int, now: float) -> bool:
     for source in range(len(m.inputs)):
         hold = m.holds[track, source]
         if hold.until <= now:
-            hold.status, hold.until, expired = QUIET, math.inf, True
+            if m.inputs[source].derived:
+                expired |= _move_clock(m, track, source, now)
+            else:
+                hold.status, hold.until, expired = QUIET, math.inf, True
     return expired
+
+
+@internal
+def _move_clock(m: Memory, track: int, source: int, now: float) -> bool:
+    """Time goes on while devices are silent. Returns whether the evidence may have changed."""
+    hold, quarter, changed = m.holds[track, source], int(now // QUARTER), False
+    hold.status, hold.until = HELD, (quarter + 1) * QUARTER
+    if m.rules[0].tracing:  # training knows no likelihoods yet, and needs steps that end with the quarter
+        return True
+    change = m.zone.shape[1] - 1
+    while change > 0 and m.zone[0, change] > quarter:
+        change -= 1
+    quarter = (quarter + m.zone[1, change] - MONDAY) % QUARTERS_A_WEEK
+    m.values[track, m.inputs[source].first_column] = m.clock_table[source, quarter, 0]
+    for state in range(m.said.shape[2]):
+        changed |= m.said[track, source, state] != m.clock_table[source, quarter, 1 + state]
+        m.said[track, source, state] = m.clock_table[source, quarter, 1 + state]
+    return changed
 
 
 @inlined

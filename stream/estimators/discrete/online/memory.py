@@ -53,6 +53,10 @@ class Memory(NamedTuple):
     """The chance that a cycle lasts so many steps more, from each group of substates."""
     learner: Annotated[Bytes, "u1", "learner"]
     """Where the learner's own arrays are pinned."""
+    clock_table: Annotated[Floats, "f8", "inputs quarters clock_columns"]
+    """For each quarter of an hour of the week, a clock's value and then its log likelihoods."""
+    zone: Annotated[Ints, "i8", "two zone_changes"]
+    """The quarters since 1970 from which each of the timezone's offsets holds, and those offsets."""
     blank_entity: Annotated[Records, ENTITY, "one"]
     blank_estimate: Annotated[Records, ESTIMATE, "one"]
     blank_track: Annotated[Records, TRACK, "one"]

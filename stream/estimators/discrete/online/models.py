@@ -36,4 +36,6 @@ def plain_model(prior: Floats, moves: Transitions | None = None, inputs: int = 1
         horizons=np.zeros(0),
         survival=np.zeros((0, 0)),
         learner=np.zeros(0, np.uint8),
+        clock_table=np.zeros((inputs, 0, 0)),
+        zone=np.zeros((2, 0), np.int64),
     )

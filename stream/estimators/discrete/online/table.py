@@ -39,6 +39,8 @@ class OnlineModel(NamedTuple):
     horizons: Floats
     survival: Floats
     learner: Bytes
+    clock_table: Floats
+    zone: Ints
 
 
 class EntityTable:
