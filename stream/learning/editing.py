@@ -14,7 +14,7 @@ from ruamel.yaml.nodes import CollectionNode, MappingNode, Node, ScalarNode
 from stream.config.document import Document
 from stream.errors import ConfigError
 
-_WIDTH = 120
+_WIDTH = 150
 _ALIAS = "!alias"
 _PLAIN = re.compile(r"[A-Za-z_][\w./-]*|\d+(\.\d+)?(s|min|h|d)")
 _TYPED_WORDS = ("true", "false", "null")

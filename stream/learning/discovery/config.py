@@ -140,7 +140,7 @@ def _estimator(group: Group, announcing: set[str]) -> dict[str, Any]:
 def _following(symbols: list[str], stay: float, name: str, field: Mapping[str, str]) -> dict[str, Any]:
     """A device that says its own state is believed within a few seconds. A word never heard before says nothing."""
     rows = {word: {word: 0.99, "*": 0.01} for word in symbols}
-    dwell = dict.fromkeys(symbols, duration(figures(min(max(stay, 10), 3600), 1)))
+    dwell = dict.fromkeys(symbols, "1h" if stay > 3000 else duration(figures(max(stay, 10), 1)))
     source = {**field, "independent_after": "1s", "categorical": rows}
     return {"states": symbols, "step": "1s", "dwell": dwell, "inputs": {name: source}}
 
@@ -217,7 +217,7 @@ def _passed_over(passed: Mapping[str, str], sample: Sample, everything: bool) ->
 
 
 def _listed(names: Sequence[str], most: int) -> str:
-    return ", ".join(name[:30] for name in names[:most]) + (", ..." if names[most:] else "")
+    return ", ".join(name[:30] for name in names[:most]) + (" and others" if names[most:] else "")
 
 
 def _comment(line: str) -> str:
