@@ -77,6 +77,8 @@ class Committer:
                     change.then()
                 if change.out:
                     self._announce(change.out)
+            if self._durable.history.behind and not self._urgent:
+                self.add(self._durable.more_history())
             self.on_progress()
         self._writing = False
 

@@ -34,6 +34,8 @@ from stream.store.splitter import Splitter
 
 log = structlog.get_logger()
 
+_LIVE_STATES_AT_ONCE = 2048
+
 
 @dataclass(slots=True)
 class Change:
@@ -192,11 +194,15 @@ class DurableEngine:
         partition.queued_bytes -= row.size
         for message, error in outcome.faults:
             out.reject(message, "fault", f"a fault in beliefstream ({type(error).__name__}); please report it")
-        history = self.history.prepare(out)
+        history = self.history.prepare(out, _LIVE_STATES_AT_ONCE)
         heard = out.publications or out.jobs or out.rejections or outcome.entry.messages or outcome.entry.shift
         applied = JournalRow(row.id, outcome.entry, row.size, row.partition)
         reliable = list(filter(must_arrive, out.publications))
         return Change([applied], out, reliable, history, urgent=bool(heard or (history and history.urgent)))
+
+    def more_history(self) -> Change:
+        """For while history is `behind`."""
+        return Change(history=self.history.prepare(Output(), _LIVE_STATES_AT_ONCE))
 
     def write(self, changes: Sequence[Change]) -> None:
         """Then comes `store.commit`, and then `written`. After a failure, write the same changes again."""

@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import compress, count
+from itertools import compress, count, islice, repeat
 from operator import ne
 from typing import Any, Literal
 
@@ -54,13 +54,15 @@ class ChangeFinder:
         self._since: defaultdict[str, dict[str, Row]] = defaultdict(dict)
         """When the state began and when the staleness did, and the state before with its beginning."""
         self._moved: defaultdict[str, set[str]] = defaultdict(set)
+        self.due: set[tuple[str, str]] = set()
+        """The moved entities whose turn to be written has come."""
         self._noted_at, self._labels = 0.0, 0
         rows = database.execute("SELECT * FROM history_entities WHERE state IS NOT NULL")
         for estimator, entity, state, since, stale_since, epoch, *earlier in rows:
             self._shown[estimator][entity] = state, stale_since is not None, epoch
             self._since[estimator][entity] = since, stale_since, *earlier
 
-    def find(self, out: Output, models: Mapping[str, Model]) -> Changes:
+    def find(self, out: Output, models: Mapping[str, Model], most_moves: int | None = None) -> Changes:
         changes = Changes(detail_of(out))
         spans = changes.spans = [
             (
@@ -105,7 +107,7 @@ class ChangeFinder:
             for entity, times in gone.items():
                 if times:
                     self._remove(estimator, entity, times[-1], models.get(estimator), changes)
-        self._note_moves(out, changes)
+        self._note_moves(out, changes, most_moves)
         return changes
 
     def catch_up(self, estimator: str, overview: Overview) -> None:
@@ -162,16 +164,18 @@ class ChangeFinder:
         )
         changes.entities[estimator, entity] = estimator, entity, state, since, stale_since, epoch, *earlier
 
-    def _note_moves(self, out: Output, changes: Changes) -> None:
+    def _note_moves(self, out: Output, changes: Changes, most: int | None) -> None:
         """An HMM's live state is no part of its record, so in a flood it is written only now and then."""
-        if sum(len(piece.entities) for piece in out.estimates) >= _FLOOD:
-            if abs((now := out.estimates[-1].time.item(-1)) - self._noted_at) < _NOTED_EVERY:
-                return
-            self._noted_at = now
-        for estimator, moved in self._moved.items():
-            for entity in filter(self._shown[estimator].__contains__, moved):
+        flood = sum(len(piece.entities) for piece in out.estimates) >= _FLOOD
+        if not flood or abs((now := out.estimates[-1].time.item(-1)) - self._noted_at) >= _NOTED_EVERY:
+            self._noted_at = now if flood else self._noted_at
+            for estimator, moved in self._moved.items():
+                self.due.update(zip(repeat(estimator), moved))
+            self._moved.clear()
+        for estimator, entity in list(islice(self.due, most)):
+            self.due.remove((estimator, entity))
+            if entity in self._shown[estimator]:
                 self._note(estimator, entity, changes)
-        self._moved.clear()
 
     def _end_stay(self, estimator: str, entity: str, end: int, model: Model | None, changes: Changes) -> None:
         (state, _, epoch), (start, *_) = self._shown[estimator][entity], self._since[estimator][entity]

@@ -87,11 +87,16 @@ class HistoryWriter:
         for name, estimator in estimators.items() if self._settings else ():
             self._finder.catch_up(name, estimator.overview())
 
-    def prepare(self, out: Output) -> Changes | None:
-        """What to keep of one call of the engine."""
+    @property
+    def behind(self) -> bool:
+        """Whether `prepare` has left live states for its next call."""
+        return bool(self._settings and self._finder.due)
+
+    def prepare(self, out: Output, most_moves: int | None = None) -> Changes | None:
+        """What to keep of one call of the engine. `most_moves` bounds the live states that it writes."""
         if not self._settings:
             return None
-        changes = self._finder.find(out, self._models)
+        changes = self._finder.find(out, self._models, most_moves)
         if not (changes.detail or changes.urgent):
             return None
         with self._changed:
