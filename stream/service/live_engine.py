@@ -78,7 +78,9 @@ class LiveEngine:
 
     @property
     def clock(self) -> float:
-        return max(worker.partition.engine.clock for worker in self.workers.values())
+        """The main engine's, which hears of every tick and step, once it has taken the steps that wait for it."""
+        main = self.workers[MAIN].partition
+        return main.engine.clock + sum(row.entry.shift for row in main.queue)
 
     @property
     def catching_up(self) -> bool:

@@ -147,6 +147,9 @@ class Service:
 
     async def reload(self, config: Config) -> None:
         """Goes over to another config between two batches. If this raises, the old one runs on."""
+        await asyncio.shield(self._reload(config))  # Half-way there would be no engine.
+
+    async def _reload(self, config: Config) -> None:
         async with self._reloading:
             keeping = await self._preparing.run(partial(reloading.prepare, self.config, self._durable.keeping, config))
             await self.engine.reload(config, keeping)

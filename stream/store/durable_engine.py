@@ -9,6 +9,7 @@ This module decides what is written. The service decides when, and on which thre
 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +17,7 @@ import structlog
 
 from stream.config.packed import PackedConfig
 from stream.config.root import Config
+from stream.engine.engine import TimerError
 from stream.estimators.base import Estimator, EstimatorContext
 from stream.estimators.kinds import views_of
 from stream.estimators.output import Output, Publication
@@ -280,13 +282,14 @@ class DurableEngine:
         self.commit(self.accept(entry))
         outputs = []
         for partition in self.partitions.values():
-            while partition.queue:
-                try:
-                    outcome = partition.apply(partition.queue[0])
-                except Exception:
-                    outcome = partition.repair(partition.queue[0])
-                self.commit(self.result(partition, outcome))
-                outputs.append(outcome.out)
+            with suppress(TimerError):  # Its entries then wait for the service, which reports it.
+                while partition.queue:
+                    try:
+                        outcome = partition.apply(partition.queue[0])
+                    except Exception:
+                        outcome = partition.repair(partition.queue[0])
+                    self.commit(self.result(partition, outcome))
+                    outputs.append(outcome.out)
         return outputs
 
     def snapshot(self) -> None:

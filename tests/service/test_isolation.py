@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from stream import parse_config
 from stream.estimators.discrete.kind import DiscreteKind
 from stream.estimators.search.estimator import SearchEstimator
 from stream.store.recovery import read_engine
@@ -115,3 +116,20 @@ def test_readings_that_waited_take_their_right_place(mosquitto, client, start, m
         segments = "beliefs/pumps/a/segments"
         (loud,) = wait_for(lambda: [each for each in client.on(segments) if each["state"] == "loud"])
     assert [datetime.fromisoformat(loud[key]).timestamp() - began for key in ("start", "end")] == [0, 0.375]
+
+
+def test_a_reload_while_the_kernels_compile_counts_each_message_once(
+    tmp_path, mosquitto, client, start, monkeypatch, gate, logs
+):
+    monkeypatch.setattr(DiscreteKind, "warm_up", lambda _: gate.reached.is_set() or gate())
+    client.watch("beliefs/pumps/a", "beliefs/pumps/a/segments")
+    running = start(mosquitto, {"pumps": PUMPS}, wait=False)
+    wait_for(lambda: logs("subscribed; messages are kept until the kernels are ready"))
+    client.send([("pumps/a", noise) for noise in "000666000"])
+    wait_for(lambda: running.stats.messages == 9)
+    settings = {"broker": mosquitto.url, "estimators": {"pumps": PUMPS, "dice": DICE}}
+    running.call(lambda service: service.reload(parse_config(settings, tmp_path)))
+    gate.open()
+    running.wait_ready()
+    running.stop()
+    assert running.stats.events["pumps", "readings"] == 9
