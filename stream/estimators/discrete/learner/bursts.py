@@ -11,8 +11,8 @@ from stream.inference.jit.compiled import inlined, internal
 
 _PAUSE_SHARE, _LONGEST_PAUSE = 1 / 16, 2700.0
 _BLIP_SHARE, _LONGEST_BLIP = 1 / 10, 180.0
-_LONGEST_PROGRAMME, _SHORT_PAUSE = 5 * 3600.0, 120.0
-"""What lasts longer than a programme is a shift, and its gaps are real stops unless they are short."""
+_LONGEST_PROGRAMME, _MOST_LONG_PAUSES, _SHORT_PAUSE = 5 * 3600.0, 3, 120.0
+"""What lasts longer than a programme, or stops more often, is a shift. Its gaps are real stops unless they are short."""
 _FIRST_REST = 360
 """In steps: the rest that is assumed at first, in case an entity is first heard in the middle of a cycle."""
 _MOST_BLIPS = 24
@@ -43,7 +43,8 @@ def _make_room(own: Learned, slot: int) -> None:
     if blips > _MOST_BLIPS:
         dropped = oldest_blip
     elif ends > own.cycles.shape[1] or gap_before(own, slot, shortest) > habits.longest_pause:
-        dropped = 0
+        dropped, habits.first_seen = 0, bursts[0].end
+        bursts[1].partial |= bursts[0].pause > 0
     else:
         dropped, earlier, later = shortest - 1, bursts[shortest - 1], bursts[shortest]
         later.start, later.active, later.peak = (
@@ -98,7 +99,7 @@ def fit_cycles(own: Learned, slot: int, now: float) -> None:
         if limit == math.inf:
             habits.usual_rest = rest
         limit = shorter if limit == math.inf else max(shorter, _SHORT_PAUSE)
-        if limit <= _SHORT_PAUSE or _usual_size(own, slot, limit, True) <= _LONGEST_PROGRAMME:
+        if limit <= _SHORT_PAUSE or _are_programmes(own, slot, limit):
             break
     habits.longest_pause = limit = _within(limit, habits.pause_at_least, habits.pause_at_most)
     habits.usual_cycle = _usual_size(own, slot, limit, True)
@@ -112,11 +113,7 @@ def fit_cycles(own: Learned, slot: int, now: float) -> None:
     while first < count:
         end = _group_end(own, slot, first, limit)
         end = _back_to_back(own, slot, first, end, whole)
-        last = end - 1
-        while last >= first and _is_afterthought(own, slot, first, last):
-            last -= 1
-        if _active(own, slot, first, last + 1) < habits.longest_blip:
-            last = first - 1
+        last = _last_of_cycle(own, slot, first, end)
         for index in range(last + 1, end):
             bursts[index].pause, bursts[index].elapsed = BLIP, 0.0
             habits.blips += 1
@@ -136,11 +133,21 @@ def _usual_rest(own: Learned, slot: int, now: float, limit: float) -> float:
     habits, sizes, count = own.habits[slot], own.sizes, own.habits[slot].bursts
     for index in range(count):
         sizes[index] = gap_before(own, slot, index)
-    # What lies before the oldest burst is known only if none has been dropped. Its place serves for the last gap.
-    latest = now - (own.bursts[slot, count - 1].end if count else habits.first_seen)
-    sizes[0] = max(latest, sizes[0]) if 0 < count < len(sizes) - 1 else latest
-    rest = median(sizes, sizes, max(count, 1), limit)
+    sizes[count] = now - (own.bursts[slot, count - 1].end if count else habits.first_seen)
+    rest = median(sizes, sizes, count + 1, limit)
     return max(rest, (2 * _FIRST_REST - habits.steps) * habits.pace / 2) if limit == math.inf else rest
+
+
+@inlined
+def _are_programmes(own: Learned, slot: int, limit: float) -> bool:
+    """Whether the groups that pauses up to `limit` join are like the cycles of a programme."""
+    pauses, groups, counted = 0, 0, False
+    for index in range(1, own.habits[slot].bursts):
+        gap = gap_before(own, slot, index)
+        counted &= gap <= limit
+        if 2 * _SHORT_PAUSE < gap <= limit and own.bursts[slot, index].active > 2 * _LONGEST_BLIP:
+            pauses, groups, counted = pauses + 1, groups + (not counted), True
+    return pauses <= _MOST_LONG_PAUSES * groups and _usual_size(own, slot, limit, True) <= _LONGEST_PROGRAMME
 
 
 @internal
@@ -186,16 +193,21 @@ def _back_to_back(own: Learned, slot: int, first: int, end: int, whole: float) -
 
 
 @inlined
-def _is_afterthought(own: Learned, slot: int, first: int, last: int) -> bool:
-    """A blip that comes well after the work, such as a tumble against creases, is not waited for."""
-    habits, active = own.habits[slot], own.bursts[slot, last].active
-    gap = gap_before(own, slot, last) if last > first else math.inf
-    return bool(active < habits.longest_blip and gap > max(2 * active, _SHORT_PAUSE / 2, habits.pause_at_least))
+def _last_of_cycle(own: Learned, slot: int, first: int, end: int) -> int:
+    """Blips that come well after the work, such as tumbles against creases, are not waited for. All may be blips."""
+    habits, last, active = own.habits[slot], end - 1, 0.0
+    for index in range(end - 1, first - 1, -1):
+        active += own.bursts[slot, index].active
+        if active >= habits.longest_blip:
+            break
+        if index == first or gap_before(own, slot, index) > max(2 * active, _SHORT_PAUSE / 2, habits.pause_at_least):
+            last, active = index - 1, 0.0
+    return last
 
 
 @inlined
 def _read_cycle(own: Learned, slot: int, first: int, last: int) -> None:
-    bursts, longest, partial = own.bursts[slot], 0.0, first == 0 and own.habits[slot].bursts >= len(own.sizes) - 1
+    bursts, longest, partial = own.bursts[slot], 0.0, False
     for index in range(first, last + 1):
         burst = bursts[index]
         burst.elapsed, burst.longest = max(burst.end - bursts[first].start, 1e-3), longest

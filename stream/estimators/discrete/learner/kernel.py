@@ -8,6 +8,7 @@ from stream.estimators.discrete.learner.faults import SUSPECT, is_unusual, may_l
 from stream.estimators.discrete.learner.forecast import extend_trace, forecast
 from stream.estimators.discrete.learner.levels import fit_levels, fit_moves, weigh_value
 from stream.estimators.discrete.learner.memory import (
+    CYCLES_TO_TRUST,
     PAUSING,
     RESTING,
     STARTING,
@@ -25,7 +26,6 @@ from stream.inference.chains.filtering import probability_of
 from stream.inference.jit.compiled import inlined, internal, no_alloc
 from stream.inference.jit.pinning import Bytes
 
-CYCLES_TO_TRUST = 2
 _CYCLES_TO_BE_OVERDUE = 8
 _STEPS_BETWEEN_FITS, _UNUSUAL_BETWEEN_FITS = 128, 4
 
@@ -138,6 +138,7 @@ def _take_sample(m: Memory, own: Learned, slot: int, track: int, steps: int) -> 
         habits.resolution = 1.0
     if m.holds[track, 0].stamp != habits.stamp or sample[0] != habits.value:
         habits.stamp, habits.previous, habits.value = m.holds[track, 0].stamp, habits.value, sample[0]
+        habits.readings += 1
         units = sample[0] / habits.resolution
         while abs(units - math.floor(units + 0.5)) > 1e-3 and abs(units) < 1e6 and habits.resolution > 1e-30:
             habits.resolution, units = habits.resolution / 10, units * 10
@@ -169,8 +170,10 @@ def _refit(m: Memory, own: Learned, slot: int) -> None:
             own.levels[slot, state].alarm = 0.0
             for target in range(len(own.rests)):
                 own.counts[slot, state, target] = 0.0
-        for role in range(tracks):
-            own.progress[slot, role].partial = True
+        for role in range(tracks + 1):
+            now = own.progress[slot, role] if role < tracks else own.trial[0]
+            now.since, now.partial = habits.last_seen, now.partial or now.mode != RESTING
+            now.began = habits.began = habits.last_seen
     fit_moves(own, slot)
     for track in range(slot * tracks, (slot + 1) * tracks):
         for source in range(len(m.inputs)):

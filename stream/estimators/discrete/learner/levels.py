@@ -8,7 +8,7 @@ their names cannot be swapped.
 import math
 
 from stream.estimators.discrete.learner.clusters import first_above, quantile, remove, root, scale, weight_of
-from stream.estimators.discrete.learner.memory import Learned
+from stream.estimators.discrete.learner.memory import CYCLES_TO_TRUST, Learned
 from stream.inference.arrays import Floats
 from stream.inference.jit.compiled import inlined, internal
 
@@ -16,11 +16,15 @@ MOST_EVIDENCE = 60.0
 """What one value can say for one state against the next."""
 _FIRST_GUESS = 2.0
 """The same, for the only level seen so far."""
-_GLITCHES = 0.005
-"""The share of the highest values, and of the lowest, that cannot make a level."""
+_GLITCH_SHARE, _GLITCH_SECONDS = 0.005, 330.0
+"""The highest values and the lowest cannot make a level while they are less than this share of all. But it is enough
+that they outlast one report of a slow device, and are a fair part of the last state."""
+_FEW_READINGS = 30
+_ANOTHER_REST = 5.0
+"""Once rest reaches this many times higher than it first did, the bursts that were seen then were something else."""
 _STANDBY = 0.0125
 """Anything within this share of the whole range from the resting level is rest."""
-_APART, _STILL_APART, _FAR_APART = 1.8, 1.3, 4.0
+_APART, _FAR_APART = 1.8, 4.0
 """Distances between groups, over the sum of their spreads. The halves of a bell curve are 1.1 apart."""
 _STAYS_KEPT, _FEWEST_KEPT, _LONGEST_KEPT = 12, 500.0, 86_400.0
 """A state remembers so many stays, but at least so many steps and at most so many seconds."""
@@ -52,7 +56,9 @@ def fit_levels(own: Learned, slot: int) -> bool:
     habits, levels, size = own.habits[slot], own.levels[slot], len(own.rests)
     _forget(own, slot)
     count, edges = habits.clusters, own.edges
-    bottom, top = quantile(own, slot, 0, count, _GLITCHES), quantile(own, slot, 0, count, 1 - _GLITCHES)
+    last = weight_of(own, slot, first_above(own, slot, levels[size - 1].boundary), count) if habits.levels > 1 else 0.0
+    glitches = min(_GLITCH_SHARE, max(_GLITCH_SECONDS / max(habits.pace, 1e-3), 0.02 * last) / weight_of(own, slot, 0, count))
+    bottom, top = quantile(own, slot, 0, count, glitches), quantile(own, slot, 0, count, 1 - glitches)
     found = min(size, count)
     _cut(own, slot, found, bottom, top)
     while found > 1 and not _are_distinct(own, slot, found, bottom, top):
@@ -81,6 +87,8 @@ def fit_levels(own: Learned, slot: int) -> bool:
         _floor_spreads(own.spreads[slot, other], all_seen)
     boundary = levels[min(size - found + 1, size - 1)].boundary
     kept = had_rest and found > 1 and levels[0].seen and old_base < boundary < old_top
+    kept &= boundary - habits.base < _ANOTHER_REST * (habits.first_boundary - habits.base) or levels[1].has_least
+    habits.first_boundary = habits.first_boundary if kept else boundary
     return bool(had_own and not kept)
 
 
@@ -139,11 +147,16 @@ def _are_distinct(own: Learned, slot: int, groups: int, bottom: float, top: floa
             cluster = own.clusters[slot, index]
             before += cluster.previous * cluster.weight / (upper if index >= middle else -lower)
         far = high - low > _FAR_APART * (low_edge - low + high - high_edge + habits.resolution)
+        far |= group == 1 and high_edge - low > 2 * _FAR_APART * (low_edge - low + habits.resolution)
         distance = root(high - bottom) - root(low - bottom)
-        spreads = distance - root(high_edge - bottom) + root(low_edge - bottom)
-        apart = distance > (_STILL_APART if groups <= habits.levels else _APART) * spreads
-        lasting = before > 0.5 * (high - low) and high - low > 0.1 * max(abs(low), abs(high))
-        if min(lower, upper) < 3 or not (far or (apart and lasting and min(lower, upper) >= 12)):
+        apart = distance > _APART * (distance - root(high_edge - bottom) + root(low_edge - bottom))
+        # Work may be as broad as it likes, if rest is narrow.
+        apart |= group == 1 and high_edge - low > 1.25 * _FAR_APART * (low - quantile(own, slot, first, middle, 0.16))
+        few = habits.readings < _FEW_READINGS
+        lasting = before > 0.5 * (high - low) and min(lower, upper) >= 12 and not few
+        share = (high - low) / max(abs(low), abs(high))
+        proven = groups <= habits.levels and habits.cycles_seen >= CYCLES_TO_TRUST and top - bottom < 2 * habits.span
+        if min(lower, upper) < 3 or not (proven or (far and (share > 0.5 or not few)) or (apart and lasting and share > 0.1)):
             return False
     return True
 
@@ -154,12 +167,12 @@ def _place_boundary(own: Learned, slot: int, state: int, group: int) -> None:
     first, middle, end = own.edges[group - 1], own.edges[group], own.edges[group + 1]
     low, high = quantile(own, slot, first, middle, 0.5), quantile(own, slot, middle, end, 0.5)
     if group == 1:
-        # Work has many levels, and k-means may have put the gentlest with rest. So go halfway to the gentlest.
+        # Work has many levels, and k-means may have put the gentlest with rest. So stop short of the gentlest.
         noise = quantile(own, slot, 0, middle, 0.4) - quantile(own, slot, 0, middle, 0.1)
         rest = habits.base + 0.67 * noise
         floor = min(rest + max(_STANDBY * habits.span, 4 * noise, 2 * habits.resolution), (low + high) / 2)
         gentlest = quantile(own, slot, min(first_above(own, slot, floor), middle), end, 0.1)
-        level.boundary = max(floor, (rest + gentlest) / 2)
+        level.boundary = max(floor, rest + 0.4 * (gentlest - rest))
         low = rest
         distance = 2 * (level.boundary - rest)
         below = above = max(noise, distance / 16)

@@ -11,7 +11,9 @@ from stream.inference.jit.pinning import pinning
 
 Records = NDArray[Any]
 
-SIZES = {"clusters": 32, "bursts": 112, "pieces": 352, "cycles": 16, "three": 3, "two": 2, "one": 1}
+SIZES = {"clusters": 32, "bursts": 112, "scratch": 113, "pieces": 352, "cycles": 16, "three": 3, "two": 2, "one": 1}
+
+CYCLES_TO_TRUST = 2
 
 RESTING, STARTING, WORKING, PAUSING = range(4)
 """In STARTING a burst may yet prove a blip, and in PAUSING a quiet spell may yet prove the end."""
@@ -24,7 +26,7 @@ def _record(**kinds: str) -> np.dtype[Any]:
 
 
 HABITS = _record(
-    f8="steps pace first_seen last_seen unfitted unusual value previous stamp resolution spacing base span "
+    f8="steps readings pace first_seen last_seen unfitted unusual value previous stamp resolution spacing base span first_boundary "
     "longest_pause longest_blip usual_cycle usual_rest overdue "
     "pause_at_least pause_at_most blip_at_least blip_at_most "
     "block_start block_total block_seen compared began median low high",
@@ -105,11 +107,11 @@ class Learned(NamedTuple):
     trial: Annotated[Records, PROGRESS, "one"]
     """The progress after the step that was last weighed."""
     sample: Annotated[Floats, "f8", "learned"]
-    sizes: Annotated[Floats, "f8", "bursts"]
-    weights: Annotated[Floats, "f8", "bursts"]
-    costs: Annotated[Floats, "f8", "states bursts"]
-    cuts: Annotated[Ints, "i8", "states bursts"]
-    edges: Annotated[Ints, "i8", "bursts"]
+    sizes: Annotated[Floats, "f8", "scratch"]
+    weights: Annotated[Floats, "f8", "scratch"]
+    costs: Annotated[Floats, "f8", "states scratch"]
+    cuts: Annotated[Ints, "i8", "states scratch"]
+    edges: Annotated[Ints, "i8", "scratch"]
 
 
 LAYOUT = {

@@ -8,8 +8,7 @@ import numpy as np
 
 from stream.config.base import format_duration
 from stream.config.discrete import HmmConfig
-from stream.estimators.discrete.learner.kernel import CYCLES_TO_TRUST
-from stream.estimators.discrete.learner.memory import BLIP, Learned
+from stream.estimators.discrete.learner.memory import BLIP, CYCLES_TO_TRUST, Learned
 
 _ANOTHER_PROGRAMME = 1.3
 """Cycles fall into separate lengths where one is this much longer than the next shorter."""
@@ -74,16 +73,16 @@ def summarise(own: Learned, slot: int, config: HmmConfig) -> Summary:
     habits, levels, learned, states = own.habits[slot], own.levels[slot], config.learned_inputs(), {}
     for index in np.flatnonzero(levels["seen"]).tolist():
         level, chances = levels[index], own.moves[slot, 0, index]
-        inputs = {learned[0]: LearnedValue(*(_rounded(level[field]) for field in ("usual", "low", "high")))}
+        inputs = {learned[0]: LearnedValue(*(rounded(level[field]) for field in ("usual", "low", "high")))}
         for name, (mean, sd, _) in zip(learned[1:], own.spreads[slot, :, index], strict=True):
             if sd:
-                inputs[name] = LearnedValue(*(_rounded(r * abs(r)) for r in (mean, mean - 2 * sd, mean + 2 * sd)))
+                inputs[name] = LearnedValue(*(rounded(r * abs(r)) for r in (mean, mean - 2 * sd, mean + 2 * sd)))
         exits = {name: chance for name, chance in zip(config.names, chances, strict=True) if chance}
         exits.pop(config.names[index], None)
         states[config.names[index]] = LearnedState(
-            _rounded(level["boundary"]) if level["slope"] else None,
-            _rounded(level["stay"] * habits["pace"]),
-            {name: _rounded(chance / sum(exits.values())) for name, chance in exits.items()},
+            rounded(level["boundary"]) if level["slope"] else None,
+            rounded(level["stay"] * habits["pace"]),
+            {name: rounded(chance / sum(exits.values())) for name, chance in exits.items()},
             inputs,
         )
     bursts, cycles = own.bursts[slot, : habits["bursts"]], own.cycles[slot, : habits["cycles"]]
@@ -93,13 +92,13 @@ def summarise(own: Learned, slot: int, config: HmmConfig) -> Summary:
         unseen=[name for name in config.names if name not in states],
         states=states,
         cycles=[round(length, 3) for length in cycles["length"][cycles["start"].argsort()].tolist()],
-        longest_pause=_rounded(bursts["pause"].max(initial=0)),
-        longest_blip=_rounded(bursts["active"][bursts["pause"] == BLIP].max(initial=0) if habits["blips"] else 0),
+        longest_pause=rounded(bursts["pause"].max(initial=0)),
+        longest_blip=rounded(bursts["active"][bursts["pause"] == BLIP].max(initial=0) if habits["blips"] else 0),
         pace=float(habits["pace"]),
     )
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     return float(f"{value:.3g}") + 0.0
 
 
