@@ -74,7 +74,11 @@ def dishwasher(rng: Generator) -> Iterator[Stretch]:
 def dryer(rng: Generator) -> Iterator[Stretch]:
     """It runs until the load is dry, with a heater that pulses or a heat pump, and then tumbles now and then."""
     drum, pumped, usual_off = rng.uniform(130, 260), rng.random() < 0.4, rng.uniform(12, 50)
-    heat, tumbles, after = rng.uniform(450, 900) if pumped else rng.uniform(2000, 2800), rng.choice([0, 0.6]), np.zeros(0)
+    heat, tumbles, after = (
+        rng.uniform(450, 900) if pumped else rng.uniform(2000, 2800),
+        rng.choice([0, 0.6]),
+        np.zeros(0),
+    )
     while True:
         yield Stretch(False, np.concatenate([after, _hours_off(rng, 0, usual_off)]))
         drying = _pulses(rng, heat, drum, rng.uniform(30, 80) * (1 + pumped), 20, 1 if pumped else 4, 0.02)
@@ -136,7 +140,9 @@ class Plug:
         return watts
 
 
-def record(appliance: Iterator[Stretch], cycles: int, start: int) -> tuple[list[tuple[int, float]], list[tuple[int, int]]]:
+def record(
+    appliance: Iterator[Stretch], cycles: int, start: int
+) -> tuple[list[tuple[int, float]], list[tuple[int, int]]]:
     """What a plug reports up to the rest after so many cycles, as times and watts; and each cycle's start and end."""
     plug, time, rows, spans = Plug(), start, [], list[tuple[int, int]]()
     for running, watts in appliance:

@@ -42,6 +42,23 @@ OVEN = {
     "next": {"idle": ["warm"], "warm": ["run"], "run": ["idle"]},
     "inputs": {"load": _LOAD | {"hold": "7s", "independent_after": "2s"}},
 }
+PUMP = {
+    "kind": "hmm",
+    "topic": "pump/{entity}",
+    "states": ["off", "on"],
+    "step": "1s",
+    "learn": True,
+    "alerts": {"odd": {"abnormal": True}},
+    "inputs": {"load": {"independent_after": "1s"}},
+}
+MILL = {
+    "kind": "hmm",
+    "topic": "mill/{entity}",
+    "states": ["off", "idle", "run"],
+    "learn": True,
+    "cycle": {"rest": ["off", "idle"]},
+    "inputs": {"load": {}, "hum": {}},
+}
 WRECK = {
     "kind": "search",
     "grid": {"x": [-10, 10], "y": [-10, 10], "cell": 1},
@@ -65,6 +82,11 @@ def _load(rng):
     return {"load": round(rng.uniform(-2, 8), 2) if rng.random() > 0.05 else None}
 
 
+def _levels(*levels):
+    """Far enough apart to be learned within a short feed."""
+    return lambda rng: {"load": (load := rng.choice(levels)) + round(rng.random(), 2), "hum": load * rng.uniform(1, 2)}
+
+
 def _room(rng):
     return {"motion": rng.choice(["on", "OFF", "unknown"])} if rng.random() < 0.5 else {"noise": rng.randint(25, 60)}
 
@@ -75,6 +97,9 @@ EXAMPLES = {
     "press": (PRESS, _load),
     "oven": (OVEN, _load),
     "oven-timed": (OVEN | {"time": "at", "lateness": "3s"}, _load),
+    "pump": (PUMP, _levels(0, 0, 90)),
+    "pump-timed": (PUMP | {"time": "at", "lateness": "3s"}, _levels(0, 0, 90)),
+    "mill": (MILL, _levels(0, 40, 100)),
     "wreck": (WRECK, lambda rng: _position(rng) | {"detected": rng.random() < 0.05}),
     "raft": (RAFT, _position),
 }

@@ -34,6 +34,10 @@ def run(args: argparse.Namespace) -> int:
     for name, estimator in config.estimators.items():
         with config.naming_its_file():
             notes, warnings = kind_of(estimator).check(EstimatorContext.of(config, name), time.time())
+        if getattr(estimator, "learn", False):
+            from stream.cli.learned import learned_so_far
+
+            notes += learned_so_far(config, name)
         lines = [*describe(name, config), *(f"  {note}" for note in notes)]
         warnings += source_warnings(estimator)
         count += len(warnings)

@@ -1,4 +1,4 @@
-"""`state`: lists, exports and backs up a store, and resets an entity. All of it works while the service runs."""
+"""`state`: shows, exports and backs up a store, and corrects an entity. All of it works while the service runs."""
 
 import argparse
 import asyncio
@@ -40,20 +40,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     def add(name: str, summary: str, action: Any) -> argparse.ArgumentParser:
         command = actions.add_parser(name, help=summary, description=summary.capitalize() + ".")
-        either = "" if action is _reset else ", or the store itself"
+        either = "" if action in (_command, _freeze) else ", or the store itself"
         command.add_argument("config", metavar="CONFIG", type=Path, help=f"the service's config{either}")
-        command.set_defaults(action=action)
+        command.set_defaults(action=action, verb=name)
         return command
 
     listing = add("list", "show each entity's estimate, and any state that is set aside", _list)
     export = add("export", "print each entity's estimate as a line of JSON", _export)
-    for command in listing, export:
+    learned = add("learned", "say what each entity has learned", _say_learned)
+    freeze = add("freeze", "print the config with the learned numbers in place of `learn`", _freeze)
+    for command in listing, export, learned, freeze:
         command.add_argument("estimator", metavar="ESTIMATOR", nargs="?", help="only this estimator")
     export.add_argument("--detail", action="store_true", help="add what the dashboard shows beyond the estimate")
     add("backup", "copy the store to a new file", _back_up).add_argument("destination", metavar="FILE", type=Path)
-    reset = add("reset", "return one entity to its prior", _reset)
-    reset.add_argument("estimator", metavar="ESTIMATOR")
-    reset.add_argument("entity", metavar="ENTITY")
+    learned.add_argument("entity", metavar="ENTITY", nargs="?", help="only this entity")
+    freeze.add_argument("-o", "--output", type=Path, metavar="FILE", help="write it here")
+    reset = add("reset", "return one entity to its prior", _command)
+    relearn = add("relearn", "make one entity forget what it has learned", _command)
+    label = add("label", "say which state an entity was really in", _command)
+    for command in reset, relearn, label:
+        command.add_argument("estimator", metavar="ESTIMATOR")
+        command.add_argument("entity", metavar="ENTITY")
+    label.add_argument("state", metavar="STATE")
+    label.add_argument("--from", metavar="TIME", help="ISO 8601 (default: since the state last changed)")
+    label.add_argument("--to", metavar="TIME", help="(default: now)")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -124,7 +134,32 @@ def _back_up(args: argparse.Namespace) -> None:
     print(f"Copied {store.path} to {args.destination}")
 
 
-def _reset(args: argparse.Namespace) -> None:
+def _say_learned(args: argparse.Namespace) -> None:
+    from stream.cli.learned import in_words, learners
+
+    found = learners(read_engine(_store_path(args.config)), args.estimator)
+    for name, estimator in found.items():
+        if args.entity is not None and args.entity not in estimator.entities:
+            raise BeliefstreamError(
+                f"{name} has no entity {args.entity!r}; {suggestion(args.entity, estimator.entities)}"
+            )
+        entities = sorted(estimator.entities) if args.entity is None else [args.entity]
+        print(*in_words(estimator, entities) if entities else [f"{name} has no entities yet."], sep="\n")
+
+
+def _freeze(args: argparse.Namespace) -> None:
+    from stream.cli.learned import freeze
+
+    text, notes = freeze(args.config, load_config(args.config), args.estimator)
+    for note in notes:
+        print(note, file=sys.stderr)
+    if args.output:
+        args.output.write_text(text, encoding="utf-8")
+    else:
+        sys.stdout.buffer.write(text.encode())
+
+
+def _command(args: argparse.Namespace) -> None:
     config, estimator, entity = load_config(args.config), args.estimator, args.entity
     if estimator not in config.estimators:
         raise BeliefstreamError(f"unknown estimator {estimator!r}; {suggestion(estimator, config.estimators)}")
@@ -133,23 +168,30 @@ def _reset(args: argparse.Namespace) -> None:
         hint = suggestion(entity, engine.estimators[estimator].entities)
         raise BeliefstreamError(f"{estimator} has no entity {entity!r}; {hint}")
     path = f"{estimator}/{encode_level(entity)}"
-    command = command_topic(config.prefix, estimator, entity, "reset")
+    command = command_topic(config.prefix, estimator, entity, args.verb)
+    body = orjson.dumps({key: getattr(args, key) for key in ("state", "from", "to")}) if args.verb == "label" else b""
+    # A copy of the beliefs takes it first, to give the reason if the service would refuse it.
+    engine.resume(time.time())
+    for refused in engine.process([Message(command, body, time.time())]).rejections:
+        raise BeliefstreamError(refused.reason)
     try:
         with Store.writing(config.store) as store:
             durable = DurableEngine(store, config)
             durable.run(Entry(resume=time.time()))
-            durable.run(Entry([Message(command, b"", time.time())]))
+            durable.run(Entry([Message(command, body, time.time())]))
             durable.snapshot()
-        log.warning("the service is stopped, so readings that the broker has queued for it will count after this reset")
+        log.warning("the service is stopped, so readings that the broker has queued for it will count after this")
     except InUseError:
-        asyncio.run(_ask_service(config, command, f"{config.prefix}/{path}", before["epoch"]))
-    print(f"Reset {path}")
+        asyncio.run(_ask_service(config, command, body, f"{config.prefix}/{path}", before["epoch"]))
+    print({"reset": "Reset {}", "relearn": "{} is learning afresh", "label": "Labelled {}"}[args.verb].format(path))
 
 
-async def _ask_service(config: Config, command: str, estimate_topic: str, epoch: int) -> None:
+async def _ask_service(config: Config, command: str, body: bytes, estimate_topic: str, epoch: int) -> None:
     async with connect(config.broker) as link:
         await link.listen([estimate_topic])
-        await link.deliver(command, b"")
+        await link.deliver(command, body)
+        if body:  # a label begins no epoch, and one that is about the past changes no estimate
+            return
         try:
             async with asyncio.timeout(_RESET_PATIENCE):
                 latest = epoch

@@ -26,6 +26,12 @@ def _search_command(rng):
     )
 
 
+def _discrete_command(rng, estimator, now):
+    if estimator["kind"] == "posterior" or rng.random() < 0.5:
+        return "relearn" if estimator.get("learn") and rng.random() < 0.5 else "reset", b""
+    return "label", {"state": rng.choice(list(estimator["states"])), "from": now - 20, "to": now - rng.choice([0, 10])}
+
+
 def _with_every_feature(estimator):
     """Ids, availability, expiry, a rate where there is a number, events, and an input that serves every entity."""
     estimator = copy.deepcopy(estimator) | {"expire": "45s"}
@@ -87,7 +93,7 @@ def generate(name, publish, seed, full):
         elif luck < 0.45:
             add("sun", rng.choice([b"up", b"down", b"sideways"]), rng.random() < 0.3)
         elif luck < 0.52:
-            verb, body = _search_command(rng) if is_search else ("reset", b"")
+            verb, body = _search_command(rng) if is_search else _discrete_command(rng, estimator, now)
             add(command_topic("beliefs", "e", entity, verb), body)
         elif luck < 0.6:
             add(topic, [unacceptable(len(feed) + 1000), reading()], rng.random() < 0.3)

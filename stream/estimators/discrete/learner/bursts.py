@@ -12,7 +12,7 @@ from stream.inference.jit.compiled import inlined, internal
 _PAUSE_SHARE, _LONGEST_PAUSE = 1 / 16, 2700.0
 _BLIP_SHARE, _LONGEST_BLIP = 1 / 10, 180.0
 _LONGEST_PROGRAMME, _MOST_LONG_PAUSES, _SHORT_PAUSE = 5 * 3600.0, 3, 120.0
-"""What lasts longer than a programme, or stops more often, is a shift. Its gaps are real stops unless they are short."""
+"""What lasts longer than a programme, or stops more often, is a shift. Its gaps are real stops unless short."""
 _FIRST_REST = 360
 """In steps: the rest that is assumed at first, in case an entity is first heard in the middle of a cycle."""
 _MOST_BLIPS = 24
@@ -187,7 +187,7 @@ def _back_to_back(own: Learned, slot: int, first: int, end: int, whole: float) -
     for index in range(first + 1, end):
         if gap_before(own, slot, index) > max(2 * _SHORT_PAUSE, habits.pause_at_least):
             before, after = _active(own, slot, first, index), _active(own, slot, index, end)
-            if 0.75 * whole < before < 1.33 * whole and after > 0.75 * whole:
+            if 0.65 * whole < before < 1.5 * whole and after > 0.65 * whole:
                 return index
     return end
 

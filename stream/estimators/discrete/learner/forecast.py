@@ -41,6 +41,15 @@ def extend_trace(own: Learned, slot: int, value: float, seconds: float, end: flo
 
 
 @inlined
+def risen_at(own: Learned, slot: int, boundary: float) -> float:
+    """When the trace last rose above this level."""
+    habits, piece = own.habits[slot], own.habits[slot].pieces - 1
+    while piece > 0 and own.piece_roots[slot, piece] > root(boundary):
+        piece -= 1
+    return float(own.piece_ends[slot, piece] if piece >= 0 else habits.block_start)
+
+
+@inlined
 def _range(own: Learned, slot: int) -> float:
     habits = own.habits[slot]
     return root(habits.base + habits.span) - root(habits.base)

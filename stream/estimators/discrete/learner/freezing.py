@@ -63,22 +63,26 @@ def _likelihoods(config: HmmConfig, summary: Summary, step: float, stays: Mappin
     first, *others = config.learned_inputs()
     rest, *work = config.names
     source = config.sources()[first]
-    weight = source.weight * (step / config.independent_after(source) if config.step and source.evidence == "latest" else 1)
+    weight = source.weight * (
+        step / config.independent_after(source) if config.step and source.evidence == "latest" else 1
+    )
     quiet = _share(summary.longest_pause / step, max(stays[name] for name in work), weight * (1 + len(others)))
     active = _share(summary.longest_blip / step, stays[rest], weight * (1 + len(others)))
     edges = [summary.states[name].above for name in work]
     bins = [f"< {edges[0]:g}", *(f"[{low:g}, {high:g})" for low, high in pairwise(edges)), f">= {edges[-1]:g}"]
     table = {}
     for own, name in zip(bins, config.names, strict=True):
-        row = {each: rounded(active / len(work)) if name == rest else quiet if each == bins[0] else _STRAY for each in bins}
+        row = {
+            each: rounded(active / len(work)) if name == rest else quiet if each == bins[0] else _STRAY for each in bins
+        }
         table[name] = row | {own: round(1 - sum(row.values()) + row[own], 9)}
     result: dict[str, Any] = {first: {"bins": table}}
     for name in others:
         if name not in summary.states[rest].inputs:  # it has not been heard in every state, so it says nothing
-            result[name] = {"bins": {state: {"*": 1, "0": 0} for state in config.names}}
+            result[name] = {"bins": {state: {"< 0": 0.5, ">= 0": 0.5} for state in config.names}}
             continue
         bells = {state: {"gaussian": _gaussian(learned.inputs[name])} for state, learned in summary.states.items()}
-        mixed = {state: (bells[rest], quiet) for state in work} | {rest: (bells[work[0]], active)}
+        mixed = dict.fromkeys(work, (bells[rest], quiet)) | {rest: (bells[work[0]], active)}
         result[name] = {
             "mixture": {
                 state: [bell | {"weight": round(1 - mixed[state][1], 9)}, mixed[state][0] | {"weight": mixed[state][1]}]

@@ -5,7 +5,7 @@ import math
 from stream.estimators.discrete.learner.bursts import add_burst, add_cycle, fit_cycles
 from stream.estimators.discrete.learner.clusters import add_sample
 from stream.estimators.discrete.learner.faults import SUSPECT, is_unusual, may_learn
-from stream.estimators.discrete.learner.forecast import extend_trace, forecast
+from stream.estimators.discrete.learner.forecast import extend_trace, forecast, risen_at
 from stream.estimators.discrete.learner.levels import fit_levels, fit_moves, weigh_value
 from stream.estimators.discrete.learner.memory import (
     CYCLES_TO_TRUST,
@@ -164,21 +164,34 @@ def _refit(m: Memory, own: Learned, slot: int) -> None:
     habits, tracks = own.habits[slot], m.rules[0].tracks
     habits.unfitted = habits.unusual = 0.0
     if habits.clusters and fit_levels(own, slot):
-        habits.bursts = habits.cycles = habits.cycles_seen = habits.blips = 0
-        habits.faulty, habits.usual_cycle = False, 0.0
-        for state in range(len(own.rests)):
-            own.levels[slot, state].alarm = 0.0
-            for target in range(len(own.rests)):
-                own.counts[slot, state, target] = 0.0
-        for role in range(tracks + 1):
-            now = own.progress[slot, role] if role < tracks else own.trial[0]
-            now.since, now.partial = habits.last_seen, now.partial or now.mode != RESTING
-            now.began = habits.began = habits.last_seen
+        _start_over(own, slot)
     fit_moves(own, slot)
     for track in range(slot * tracks, (slot + 1) * tracks):
         for source in range(len(m.inputs)):
             if m.holds[track, source].status == HELD:
                 _weigh(m, own, track, source, m.said[track, source])
+
+
+@inlined
+def _start_over(own: Learned, slot: int) -> None:
+    """Rest has become something else, so all that was counted by the old one is dropped."""
+    habits, tracks = own.habits[slot], own.progress.shape[1]
+    habits.bursts = habits.cycles = habits.cycles_seen = habits.blips = 0
+    habits.faulty, habits.usual_cycle = False, 0.0
+    for state in range(len(own.rests)):
+        own.levels[slot, state].alarm = 0.0
+        for target in range(len(own.rests)):
+            own.counts[slot, state, target] = 0.0
+    if habits.levels < 2:
+        return
+    active = habits.value > habits.first_boundary or not own.levels[slot, 0].seen
+    since = risen_at(own, slot, habits.first_boundary) if active else habits.last_seen
+    for role in range(tracks + 1):
+        now = own.progress[slot, role] if role < tracks else own.trial[0]
+        now.mode, now.active, now.activity, now.partial = WORKING if active else RESTING, active, 1.0 * active, False
+        now.since, now.began, now.longest, now.peak = since, since, 0.0, habits.value
+    habits.in_cycle, habits.began = active and not own.custom[0], since
+    _refit_cycles(own, slot, since, False)
 
 
 @inlined

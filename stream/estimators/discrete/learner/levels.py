@@ -57,7 +57,9 @@ def fit_levels(own: Learned, slot: int) -> bool:
     _forget(own, slot)
     count, edges = habits.clusters, own.edges
     last = weight_of(own, slot, first_above(own, slot, levels[size - 1].boundary), count) if habits.levels > 1 else 0.0
-    glitches = min(_GLITCH_SHARE, max(_GLITCH_SECONDS / max(habits.pace, 1e-3), 0.02 * last) / weight_of(own, slot, 0, count))
+    glitches = min(
+        _GLITCH_SHARE, max(_GLITCH_SECONDS / max(habits.pace, 1e-3), 0.02 * last) / weight_of(own, slot, 0, count)
+    )
     bottom, top = quantile(own, slot, 0, count, glitches), quantile(own, slot, 0, count, 1 - glitches)
     found = min(size, count)
     _cut(own, slot, found, bottom, top)
@@ -156,7 +158,9 @@ def _are_distinct(own: Learned, slot: int, groups: int, bottom: float, top: floa
         lasting = before > 0.5 * (high - low) and min(lower, upper) >= 12 and not few
         share = (high - low) / max(abs(low), abs(high))
         proven = groups <= habits.levels and habits.cycles_seen >= CYCLES_TO_TRUST and top - bottom < 2 * habits.span
-        if min(lower, upper) < 3 or not (proven or (far and (share > 0.5 or not few)) or (apart and lasting and share > 0.1)):
+        if min(lower, upper) < 3 or not (
+            proven or (far and (share > 0.5 or not few)) or (apart and lasting and share > 0.1)
+        ):
             return False
     return True
 

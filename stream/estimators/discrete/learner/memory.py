@@ -26,8 +26,8 @@ def _record(**kinds: str) -> np.dtype[Any]:
 
 
 HABITS = _record(
-    f8="steps readings pace first_seen last_seen unfitted unusual value previous stamp resolution spacing base span first_boundary "
-    "longest_pause longest_blip usual_cycle usual_rest overdue "
+    f8="steps readings pace first_seen last_seen unfitted unusual value previous stamp resolution spacing "
+    "base span first_boundary longest_pause longest_blip usual_cycle usual_rest overdue "
     "pause_at_least pause_at_most blip_at_least blip_at_most "
     "block_start block_total block_seen compared began median low high",
     i4="clusters levels bursts pieces cycles cycles_seen blips level",
