@@ -29,7 +29,7 @@ COMMANDS = {
     "export": ("export", "save history as CSV or Parquet"),
     "plan": ("plan", "assign a search's areas and plan its routes"),
     "map": ("map", "export a search's map, areas or briefing"),
-    "state": ("state", "show, export, back up or correct what the service has stored"),
+    "state": ("state", "list, export, back up or reset what the service has stored"),
     "import": ("import_config", "convert Home Assistant's bayesian sensors"),
 }
 
