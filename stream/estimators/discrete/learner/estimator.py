@@ -50,6 +50,11 @@ class LearningEstimator(HmmEstimator):
         self._learner.shift(seconds // step * step if step else seconds)
         super().shift(seconds)
 
+    @property
+    def bytes_each(self) -> int:
+        """The memory that learning takes for an entity."""
+        return self._learner.bytes_each
+
     def learned(self, entity: str) -> Summary:
         return summarise(self._learner.own, self._slots[entity], self._hmm)
 

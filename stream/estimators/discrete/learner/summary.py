@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from stream.config.base import format_duration
 from stream.config.discrete import HmmConfig
 from stream.estimators.discrete.learner.memory import BLIP, CYCLES_TO_TRUST, Learned
 
@@ -107,8 +106,9 @@ def _about(value: LearnedValue) -> str:
 
 
 def _roughly(seconds: float) -> str:
-    unit = 3600 if seconds >= 4 * 3600 else 60 if seconds >= 120 else 1 if seconds >= 2 else 0.001
-    return format_duration(round(seconds / unit) * unit)
+    if seconds >= 4 * 3600:
+        return f"{seconds / 3600:.0f}h"
+    return f"{seconds / 60:.0f}min" if seconds >= 120 else f"{seconds:.3g}s"
 
 
 def _lengths(cycles: list[float]) -> str:

@@ -74,6 +74,10 @@ class LearnerTable:
         kind, dimensions = LAYOUT[name]
         return np.zeros([self._sizes[dimension] for dimension in dimensions], kind)
 
+    @property
+    def bytes_each(self) -> int:
+        return sum(int(getattr(self.own, name)[:1].nbytes) for name in _BY_SLOT)
+
     def reserve(self, slots: int) -> None:
         if slots > (old := self._sizes["slots"]):
             self._sizes["slots"] = slots
