@@ -7,6 +7,7 @@ cycles.csv with the columns entity, start and end. Each appliance's first two cy
 import csv
 import json
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,7 @@ def shown_runs(estimates):
 
 def rule_runs(rows, threshold, wait):
     runs = []
-    for (time, watts), (until, _) in zip(rows, rows[1:], strict=False):
+    for (time, watts), (until, _) in pairwise(rows):
         if watts > threshold and runs and time <= runs[-1][1]:
             runs[-1][1] = until + wait
         elif watts > threshold:

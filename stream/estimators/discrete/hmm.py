@@ -75,7 +75,8 @@ class HmmEstimator(DiscreteEstimator):
             if scores[~others].max() == -math.inf or logs[~others].max() == -math.inf:
                 # The model rules it out, so the decoder will have to start again.
                 logs[~others] = scores[~others] = 0.0
-                memory.tracks["diverged"][track], memory.tracks["inexact_until"][track] = True, NEVER
+                state = memory.tracks[track]
+                state["diverged"], state["inexact_until"], state["lag"] = True, NEVER, math.inf
             for row in logs, scores, kept:
                 if (best := row[~others].max()) > -math.inf:
                     row -= np.where(others, max(best, row[others].max(initial=best)) + _RULED_OUT, best)

@@ -42,7 +42,7 @@ def learn(m: Memory, task: int, track: int, number: int) -> None:
     role, state = track - slot * tracks, m.tracks[track]
     start = state.index * m.rules[0].step if m.rules[0].step else max(state.ended, m.entries[0].time)
     if task == WEIGH:
-        entry, source = divmod(number, len(m.inputs))
+        entry, source = number // len(m.inputs), number % len(m.inputs)
         _weigh(m, own, track, source, m.entry_logs[entry, source])
     elif task == PREDICT:
         own.progress[slot, role].started &= state.steps > 0
@@ -115,7 +115,12 @@ def _learn_from_step(m: Memory, own: Learned, slot: int, track: int, steps: int,
         return False
     if extend_trace(own, slot, m.values[track, 0], seconds, end, False) and in_cycle:
         forecast(own, slot, max(end - habits.began, 1e-3))
-    return _take_sample(m, own, slot, track, steps)
+    was_faulty = habits.faulty
+    restless = _take_sample(m, own, slot, track, steps)
+    # An alert must not wait for the next reading.
+    watched = m.rules[0].scoring and in_cycle and start - habits.began <= habits.overdue
+    m.entities[slot].unshown |= habits.faulty != was_faulty or (watched and end - habits.began > habits.overdue)
+    return bool(restless or watched)
 
 
 @internal

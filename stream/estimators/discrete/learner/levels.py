@@ -38,7 +38,7 @@ def weigh_value(own: Learned, slot: int, learned: int, value: float, weight: flo
     for state in range(len(logs)):
         level = levels[state]
         if habits.levels < 2:
-            log = -_FIRST_GUESS if state and not learned else 0.0
+            log = -_FIRST_GUESS if state != habits.only_state and not learned else 0.0
         elif not learned:
             total += max(-MOST_EVIDENCE, min(MOST_EVIDENCE, level.slope * (value - level.boundary)))
             log = total if level.seen else total - MOST_EVIDENCE
@@ -72,7 +72,7 @@ def fit_levels(own: Learned, slot: int) -> bool:
     habits.span = top - habits.base
 
     # While levels are missing, the highest go to the last states, and the lowest to the first if it is near zero.
-    lowest = 0 if found == 1 or abs(habits.base) < 0.15 * abs(top) else size - found
+    lowest = habits.only_state if found == 1 else (size - found) * (abs(habits.base) >= 0.15 * abs(top))
     for state in range(size):
         level, group = levels[state], state - size + found
         level.seen, level.slope = state == lowest or group > 0, 0.0
@@ -149,13 +149,13 @@ def _are_distinct(own: Learned, slot: int, groups: int, bottom: float, top: floa
             cluster = own.clusters[slot, index]
             before += cluster.previous * cluster.weight / (upper if index >= middle else -lower)
         far = high - low > _FAR_APART * (low_edge - low + high - high_edge + habits.resolution)
-        far |= group == 1 and high_edge - low > 2 * _FAR_APART * (low_edge - low + habits.resolution)
+        narrow = group == 1 and 3 * lower > upper  # work may be as broad as it likes, if rest is narrow
+        far |= narrow and high_edge - low > 2 * _FAR_APART * (low_edge - low + habits.resolution)
         distance = root(high - bottom) - root(low - bottom)
         apart = distance > _APART * (distance - root(high_edge - bottom) + root(low_edge - bottom))
-        # Work may be as broad as it likes, if rest is narrow.
-        apart |= group == 1 and high_edge - low > 1.25 * _FAR_APART * (low - quantile(own, slot, first, middle, 0.16))
+        apart |= narrow and high_edge - low > 1.25 * _FAR_APART * (low - quantile(own, slot, first, middle, 0.16))
         few = habits.readings < _FEW_READINGS
-        lasting = before > 0.5 * (high - low) and min(lower, upper) >= 12 and not few
+        lasting = before > 0.5 * (high - low) and min(lower, upper) * habits.readings >= 8 * habits.steps and not few
         share = (high - low) / max(abs(low), abs(high))
         proven = groups <= habits.levels and habits.cycles_seen >= CYCLES_TO_TRUST and top - bottom < 2 * habits.span
         if min(lower, upper) < 3 or not (

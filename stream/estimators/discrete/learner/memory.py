@@ -30,7 +30,7 @@ HABITS = _record(
     "base span first_boundary longest_pause longest_blip usual_cycle usual_rest overdue "
     "pause_at_least pause_at_most blip_at_least blip_at_most "
     "block_start block_total block_seen compared began median low high",
-    i4="clusters levels bursts pieces cycles cycles_seen blips level",
+    i4="clusters levels bursts pieces cycles cycles_seen blips level only_state",
     b1="given faulty in_cycle",
 )
 """An entity's own numbers, and how full its summaries are.
@@ -38,7 +38,7 @@ HABITS = _record(
 `pace` is the time between steps. `levels` is how many distinct ones have been found, the lowest at `base` and the
 highest `span` above it. `given` says that the config has numbers to use until all are found. The limits that end in
 `at_least` and `at_most` come from labels; 0 is no limit. `median`, `low` and `high` are the expected length of the
-cycle that `began`.
+cycle that `began`. While there is one level, it is taken for `only_state`.
 """
 
 LEVEL = _record(

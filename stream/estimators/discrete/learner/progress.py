@@ -53,7 +53,7 @@ def pause_odds(own: Learned, slot: int, age: float, elapsed: float, longest: flo
 def blip_odds(own: Learned, slot: int, began: float, credit: float, peak: float) -> float:
     """That activity which has come so far is a blip."""
     habits = own.habits[slot]
-    usual = habits.usual_cycle or habits.usual_rest
+    usual = min(habits.usual_cycle or habits.usual_rest, 30 * habits.blip_at_most or math.inf)
     blips = outlasts(credit, min(_UNKNOWN_BLIP, usual / 30))
     for index in range(habits.bursts if habits.blips else 0):
         burst = own.bursts[slot, index]

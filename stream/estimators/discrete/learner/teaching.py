@@ -20,10 +20,24 @@ _MARGIN = 1.25
 def teach(own: Learned, slot: int, state: int, start: float, end: float, reaches_now: bool) -> None:
     habits = own.habits[slot]
     values, seconds = _trace(own, slot, start, end)
-    if habits["levels"] == len(own.rests) and seconds.sum():
+    if habits["levels"] < 2:
+        habits["only_state"] = state
+    elif habits["levels"] == len(own.rests) and seconds.sum():
         bursts = _bursts(own, slot)
-        if not _move_boundary(own, slot, state, values, seconds):
-            (_teach_work if state else _teach_rest)(habits, bursts, start, end)
+        if state:
+            if not (
+                _raise_boundary(own, slot, state, values, seconds) or _lower_boundary(own, slot, state, values, seconds)
+            ):
+                _teach_work(habits, bursts, start, end)
+        else:
+            # A label's ends are seldom exact, so a burst that lies mostly outside it is not what it speaks of.
+            middles = (bursts["start"] + bursts["end"]) / 2
+            taken = bursts[(middles > start) & (middles < end) & (bursts["pause"] != BLIP)]
+            mistake = (
+                _trace(own, slot, max(start, taken["start"][0]), min(end, taken["end"][-1])) if len(taken) else None
+            )
+            if not (mistake and _raise_boundary(own, slot, 0, *mistake)):
+                _teach_rest(habits, bursts, float(taken["active"].sum()), start, end)
         _accept(own, slot, state, values, seconds, reaches_now)
     if reaches_now:
         progress, mode = own.progress[slot], WORKING if state else RESTING
@@ -64,48 +78,46 @@ def _bursts(own: Learned, slot: int) -> Records:
     return np.concatenate((bursts, latest))
 
 
-def _move_boundary(own: Learned, slot: int, state: int, values: Floats, seconds: Floats) -> bool:
-    """Returns whether the level was the mistake. It cannot be, if it is the neighbouring state's usual level."""
+def _raise_boundary(own: Learned, slot: int, state: int, values: Floats, seconds: Floats) -> bool:
+    """Returns whether the level was the mistake. It cannot be, if the state above is mostly at that level itself."""
     levels = own.levels[slot]
-    if state + 1 < len(levels):
-        above = levels[state + 1]
-        wrong = seconds * (values > above["boundary"])
-        if wrong.any() and (not state or wrong.sum() > seconds.sum() / 2):
-            level, work = _quantile(values, wrong, 0.9), _work_apart_from(own, slot, state + 1, values, wrong)
-            if (limit := level + 0.4 * (level - levels[state]["usual"])) < work or (state and level < work):
-                limit = min(limit, (level + work) / 2) if state else limit
-                above["at_least"], above["has_least"] = (
-                    max(limit, above["at_least"] if above["has_least"] else limit),
-                    True,
-                )
-                above["has_most"] &= above["at_most"] > limit
-                return True
-    if state:
-        own_level, below = levels[state], levels[state - 1]["usual"]
-        level = _quantile(values, seconds, 0.25)
-        clear = level - below > 2 * own.habits["resolution"][slot] + 0.1 * (own_level["boundary"] - below)
-        if clear and _quantile(values, seconds, 0.9 if state == 1 else 0.5) < own_level["boundary"]:
-            limit = below + (0.5 if state == 1 else 0.9) * (level - below)
-            own_level["at_most"], own_level["has_most"] = limit, True
-            own_level["has_least"] &= own_level["at_least"] < limit
-            return True
-    return False
+    if state + 1 == len(levels):
+        return False
+    above = levels[state + 1]
+    wrong = seconds * (values > above["boundary"])
+    if wrong.sum() <= seconds.sum() / 2:
+        return False
+    level = _quantile(values, wrong, 0.9)
+    every, lengths = _trace(own, slot, -np.inf, own.habits["last_seen"][slot])
+    lengths = lengths * (every > above["boundary"]) * (every <= _top(levels, state + 1))
+    higher = lengths * (every > level + (_MARGIN - 1) * (level - levels[state]["usual"]))
+    if higher.sum() <= 0.8 * max(lengths.sum() - wrong.sum(), 0):
+        return False
+    limit = (level + _quantile(every, higher, 0.1)) / 2
+    above["at_least"], above["has_least"] = max(limit, above["boundary"]), True
+    above["has_most"] &= above["at_most"] > limit
+    return True
 
 
-def _work_apart_from(own: Learned, slot: int, state: int, values: Floats, wrong: Floats) -> float:
-    """A state's usual level apart from the mistake, or minus infinity if the mistake is at the state's own level."""
-    levels, (every, seconds) = own.levels[slot], _trace(own, slot, -np.inf, own.habits["last_seen"][slot])
-    top = levels[state + 1]["boundary"] if state + 1 < len(levels) else np.inf
-    seconds = seconds * (every > levels[state]["boundary"]) * (every <= top)
-    higher = seconds * (every > _MARGIN * _quantile(values, wrong, 0.9))
-    return _quantile(every, higher, 0.5) if higher.sum() > max(seconds.sum() - wrong.sum(), 0) / 2 else -np.inf
+def _lower_boundary(own: Learned, slot: int, state: int, values: Floats, seconds: Floats) -> bool:
+    """Returns whether the level was the mistake. It cannot be, if it is the usual level of the state below."""
+    level, below = own.levels[slot, state], own.levels["usual"][slot, state - 1]
+    lowest = _quantile(values, seconds, 0.25)
+    clear = lowest - below > 2 * own.habits["resolution"][slot] + 0.1 * (level["boundary"] - below)
+    if not clear or _quantile(values, seconds, 0.9 if state == 1 else 0.5) >= level["boundary"]:
+        return False
+    level["at_most"], level["has_most"] = below + (0.5 if state == 1 else 0.9) * (lowest - below), True
+    level["has_least"] &= level["at_least"] < level["at_most"]
+    return True
 
 
-def _teach_rest(habits: np.void, bursts: Records, start: float, end: float) -> None:
-    middles = (bursts["start"] + bursts["end"]) / 2
-    inside = bursts[(middles > start) & (middles < end)]
-    taken = inside[inside["pause"] != BLIP]
-    if len(taken) and (size := _MARGIN * float(taken["active"].sum())) < habits["usual_cycle"] / 2:
+def _top(levels: Records, state: int) -> float:
+    return float(levels["boundary"][state + 1]) if state + 1 < len(levels) else np.inf
+
+
+def _teach_rest(habits: np.void, bursts: Records, mistaken: float, start: float, end: float) -> None:
+    """`mistaken` is how many active seconds in the label were taken for a cycle."""
+    if 0 < (size := _MARGIN * mistaken) < habits["usual_cycle"] / 2:
         habits["blip_at_least"] = max(habits["blip_at_least"], size)
         habits["blip_at_most"] *= habits["blip_at_most"] > size
     gaps, covered = _gaps(bursts, start, end)
@@ -135,8 +147,7 @@ def _gaps(bursts: Records, start: float, end: float) -> tuple[Floats, Floats]:
 
 def _accept(own: Learned, slot: int, state: int, values: Floats, seconds: Floats, reaches_now: bool) -> None:
     """What a label calls a state is no fault of that state, so its range takes those levels in."""
-    levels = own.levels[slot]
-    level, top = levels[state], levels[state + 1]["boundary"] if state + 1 < len(levels) else np.inf
+    level, top = own.levels[slot, state], _top(own.levels[slot], state)
     seconds = seconds * (values <= top) * ((values > level["boundary"]) | (not state))
     if seconds.any():
         low, high = _quantile(values, seconds, 0.05), _quantile(values, seconds, 0.95)

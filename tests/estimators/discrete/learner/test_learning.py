@@ -180,7 +180,7 @@ def test_a_cycle_that_does_not_end_is_abnormal():
     plug = Plug()
     plug.play(*[(2400, 0.5), (1200, 90)] * 12)
     assert not plug.alarms
-    plug.play((HOUR, 90))
+    plug.add(plug.engine.process([], tick=START + plug.now + HOUR))
     assert plug.alarms == [True]
 
 
@@ -226,6 +226,22 @@ def test_a_label_that_reaches_to_now_corrects_the_estimate_for_good():
     assert plug.last("e/a")["state"] == "off"
     plug.play((HOUR, 70))
     assert plug.estimate["state"] == "off"
+
+
+def test_a_label_names_the_only_level_seen_so_far():
+    plug = Plug()
+    plug.play((600, 80))
+    plug.send("label", {"state": "running"})
+    plug.play((600, 80))
+    assert plug.estimate["state"] == "running"
+    plug.play((1800, 0.5))
+    assert plug.estimate["state"] == "off"
+
+
+def test_a_label_that_overlaps_a_real_cycle_a_little_does_no_harm():
+    plug = trained()
+    plug.label("off", OFF[0] + 600, 0)
+    assert plug.play(*WASH, OFF) == [approx((0, 3960), abs=20)]
 
 
 def test_a_label_corrects_a_fixed_model_too_even_where_its_moves_forbid_the_state():
