@@ -47,15 +47,15 @@ def run(args: argparse.Namespace) -> None:
         raise BeliefstreamError(f"evaluate needs the true states: give {how}")
     for note in notes + [note for one in evaluations.values() for note in one.notes]:
         print(note, file=sys.stderr)
+    if args.plot:
+        from stream.learning.plots import page
+
+        args.plot.write_text(page(evaluations, config.timezone), encoding="utf-8")
     if args.json:
         plain = {name: _as_json(one) for name, one in evaluations.items()}
         print(orjson.dumps(plain, option=orjson.OPT_INDENT_2).decode())
     else:
         print("\n\n".join("\n".join(_report(name, one)) for name, one in evaluations.items()))
-    if args.plot:
-        from stream.learning.plots import page
-
-        args.plot.write_text(page(evaluations, config.timezone), encoding="utf-8")
 
 
 def _counts(evaluation: Evaluation) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """From an estimator's history to its config with the numbers learned."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from stream.learning.collecting import Collected
 from stream.learning.coverage import covering, refused
 from stream.learning.editing import Keys
 from stream.learning.entities import fit_entities
-from stream.learning.features import Learned, copied_keys, levels, rates_of
+from stream.learning.features import Feature, Learned, copied_keys, levels, rates_of
 from stream.learning.history import TrainingHistory, build_history
 from stream.learning.model import FittedModel, Progress
 from stream.learning.rounding import figures, shares
@@ -71,10 +71,23 @@ def fit_estimator(
             model = fit_labelled(history, [*features, *rates_of(history, features, written["inputs"])], progress)
         else:
             model = fit_unlabelled(history, features, starts, seed, progress)
+            if _may_be_an_appliance(history, features):
+                from stream.learning.cycles import fit_cycles
+
+                estimator, said = fit_cycles(history, features[0], written, model.path)
+                if estimator:
+                    return Fitted(estimator, {}, notes + [f"{collected.name}: {note}" for note in said])
+                notes += [f"{collected.name}: {note}" for note in said]
         if history.moving and per_entity is not False:
             model = fit_entities(history, features, model, bool(per_entity), seed, progress)
     estimator, comments = _written(history, model, written)
     return Fitted(estimator, comments, notes + [f"{collected.name}: {note}" for note in model.notes])
+
+
+def _may_be_an_appliance(history: TrainingHistory, features: Sequence[Feature]) -> bool:
+    """Two states in time, told apart by one number about which the config says nothing."""
+    (source, *others), states = history.config.sources().values(), history.config.names
+    return bool(history.step and len(states) == 2 and not others and features[0].is_open and not source.family)
 
 
 def _written(

@@ -46,4 +46,4 @@ def quarters_of_week(times: Floats, zone: tzinfo) -> Ints:
 
 def clock_values(clock: str, quarters: Ints) -> Floats:
     """The `hour`, from 0 to 23.75, or the `weekday`, from 1 for Monday to 7."""
-    return quarters % 96 / 4 if clock == "hour" else quarters // 96 + 1.0
+    return np.asarray(quarters % 96 / 4 if clock == "hour" else quarters // 96 + 1, np.float64)

@@ -19,7 +19,7 @@ def choose_knots(values: Floats, weights: Floats, count: int) -> Floats:
         return np.zeros(1)
     order = np.argsort(values[known])
     values, below = values[known][order], np.cumsum(shares[known][order])
-    knots = np.unique(values[below.searchsorted(below[-1] * np.linspace(_TAIL, 1 - _TAIL, count))])
+    knots: Floats = np.unique(values[below.searchsorted(below[-1] * np.linspace(_TAIL, 1 - _TAIL, count))])
     knots = knots[np.diff(knots, prepend=-np.inf) > _CLOSEST * np.ptp(knots)]
     if len(knots) < 2:
         return knots

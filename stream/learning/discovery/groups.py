@@ -81,7 +81,7 @@ def grouped(members: Sequence[Member]) -> list[Group]:
         kind = behaviour.symbols if behaviour.symbols in words.SWITCHES else bool(behaviour.symbols)
         own = alike[series.reading, series.path, len(levels), len(parts), separator, kind]
         own.setdefault(parts, Group(parts, len(levels), separator, [])).members.append((series, behaviour))
-    found = []
+    found: list[Group] = []
     for own in alike.values():
         groups = list(own.values())
         for _ in _CAPTURES:
