@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import orjson
@@ -131,3 +133,10 @@ def test_a_busy_broker_takes_bounded_memory(monkeypatch):
     assert len(kept.topics) == 50 and sum(sum(own.sizes) for own in kept.topics.values()) <= 200_000
     assert len(kept.topics["quiet"].messages) == 20
     assert np.histogram([one.time for one in kept.topics["busy"].messages], 4, (0, 2000))[0].min() > 50
+
+
+def test_it_listens_to_a_broker_and_writes_no_password(mosquitto, client):
+    client.send([("tele/washer/SENSOR", {"Power": 0}), ("tele/washer/LWT", "Online")], retain=True)
+    command = [sys.executable, "-m", "stream", "discover", "--broker", mosquitto.url.replace("//", "//me:sesame@")]
+    text = subprocess.run([*command, "--seconds", "2"], capture_output=True, text=True, check=True).stdout
+    assert "tele/{entity}/LWT" in text and "me:${MQTT_PASSWORD}@" in text and "sesame" not in text

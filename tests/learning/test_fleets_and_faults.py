@@ -94,3 +94,14 @@ def test_an_entitys_numbers_are_checked(own, cause):
     model = {"kind": "hmm", "topic": "t/{entity}", "states": ["a", "b"], "inputs": {"x": {}}}
     with pytest.raises(stream.ConfigError, match=cause):
         parse_config({"estimators": {"h": model | {"entities": {"m": {"inputs": own}}}}})
+
+
+def test_without_labels_a_cycle_that_pauses_is_one_cycle():
+    rng = np.random.default_rng(4)
+    day = [(1, 2500), (2000, 60), (80, 60), (1, 60), (80, 40), (1, 90), (2000, 60)]
+    levels = np.concatenate([np.full(steps, watts) for watts, steps in day * 6 + day[:1]])
+    power, times = (levels * rng.uniform(0.9, 1.1, len(levels))).round(1), 10.0 * np.arange(len(levels))
+    model = stream.fit(power, ["off", "running"], times=times, step="10s", starts=2)
+    feed = [("readings/a", *reading) for reading in zip(power.tolist(), times.tolist(), strict=True)]
+    events = replay({"estimators": {"h": model}}, feed).on("h/a/events")
+    assert [one["event"] for one in events] == ["started", "finished"] * 6
