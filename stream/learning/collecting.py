@@ -67,7 +67,8 @@ class Collector:
         self.name, self.config = name, choose_estimators(config, [name])[name]
         self._sources, self._zone = self.config.sources(), config.timezone
         self.labels = Labels(config, name, self.config.names, source) if source else None
-        self._inputs = Inputs.of(self.config, name, config.timezone) if weighs else None
+        is_fixed = not self.config.learned_inputs()
+        self._inputs = Inputs.of(self.config, name, config.timezone) if weighs and is_fixed else None
         self._waiting: list[Readings] = []
         self._kinds = {key: Counter[bool]() for key, one in self._sources.items() if _is_untyped(one)}
         shared = shared_inputs(self.config)

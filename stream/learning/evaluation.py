@@ -104,7 +104,7 @@ class Evaluator:
         return {name: collector.finish(Output()) for name, collector in self._collectors.items()}
 
     def _keep(self, publications: Iterable[Publication]) -> None:
-        for one in publications:
+        for one in (one for one in publications if one.kind in ("estimate", "segment")):
             own, codes = self._published[one.estimator, one.entity], self._codes[one.estimator]
             if one.kind == "segment":
                 segment = _segment(one.payload)
@@ -131,7 +131,7 @@ class Evaluator:
         if isinstance(history.config, HmmConfig):
             found["hindsight"] = (
                 np.where(live[:, _EPOCH] == _EXPIRED, _EXPIRED, path),
-                _smoothed(history, history.config),
+                found["live"][1] if history.config.learn else _smoothed(history, history.config),
             )
         elif not follows_the_present(history.config):
             last = np.repeat(steps.bounds[1:] - 1, np.diff(steps.bounds))

@@ -190,11 +190,12 @@ class TrainingHistory:
 
     def weighed(self) -> list[Floats]:
         """Each input's log likelihoods by step, under the config's own numbers."""
-        inputs, least = self.collected.inputs, -1e6
-        return [
-            one.spread(np.maximum(inputs.log_likelihoods(index, one.values), least), np.maximum(silence, least))
-            for index, (one, silence) in enumerate(zip(self.series.values(), inputs.silence, strict=True))
-        ]
+        inputs, least, weighed = self.collected.inputs, -1e6, []
+        for index, (one, silence) in enumerate(zip(self.series.values(), inputs.silence, strict=True)):
+            entities = [self.collected.entities[row] for row in one.rows.tolist()] if self.config.entities else ()
+            logs = inputs.log_likelihoods(index, one.values, entities)
+            weighed.append(one.spread(np.maximum(logs, least), np.maximum(silence, least)))
+        return weighed
 
 
 def follows_the_present(config: DiscreteConfig) -> bool:

@@ -319,3 +319,18 @@ def test_a_shared_input_is_learned_for_every_entity():
     assert fit("--label", "truth").inputs["sun"].categorical["b"]["up"] > 0.8
     scores = evaluate("fitted.yaml", "--label", "truth")
     assert scores["entities"] == 2 and scores["live"]["accuracy"] > 0.94
+
+
+def test_a_model_that_learns_can_be_scored():
+    write(PLUG.replace("    inputs:", "    learn: true\n    inputs:"), plug_feed()[1])
+    assert evaluate("config.yaml", "--label", "truth")["live"]["accuracy"] > 0.8
+
+
+def test_hindsight_weighs_each_entity_by_its_own_numbers():
+    def levels(size):
+        return {"gaussian": {"a": {"mean": size, "sd": size / 10}, "b": {"mean": 3 * size, "sd": size / 10}}}
+
+    own = {"inputs": {"v": levels(1)}, "entities": {"big": {"inputs": {"v": levels(10)}}}}
+    messages = [("t/big", {"v": [10, 30][n // 20], "truth": "ab"[n // 20]}, n) for n in range(40)]
+    write(STICKY | {"topic": "t/{entity}", "states": ["a", "b"]} | own, messages)
+    assert evaluate("config.yaml", "--label", "truth")["hindsight"]["log_loss"] < 0.01
