@@ -20,6 +20,13 @@ ROOM = {
         "noise": {"hold": "9s", "gaussian": {"in": {"mean": 50, "sd": 10}, "out": {"mean": 35, "sd": 8}}},
     },
 }
+DOOR = {
+    "kind": "posterior",
+    "topic": "ha/binary_sensor/{entity}/state",
+    "evidence": "latest",
+    "states": ["off", "on"],
+    "inputs": {"contact": {"categorical": {"on": {"on": 0.9, "off": 0.1}, "off": {"on": 0.1, "off": 0.9}}}},
+}
 _LOAD = {"gaussian": {"idle": {"mean": 0, "sd": 2}, "warm": {"mean": 3, "sd": 2}, "run": {"mean": 6, "sd": 2}}}
 PRESS = {
     "kind": "hmm",

@@ -87,6 +87,7 @@ async def serve(
 ) -> None:
     """Until `service.stop()`. The dashboard draws `truth` beside the estimates, and `on_dashboard` is told its URL."""
     dashboard, home_assistant, reloaded = AsyncExitStack(), AsyncExitStack(), asyncio.Event()
+    announcing = False
 
     async def start_dashboard() -> None:
         await dashboard.aclose()
@@ -98,11 +99,14 @@ async def serve(
                 on_dashboard(url)
 
     async def start_home_assistant() -> None:
-        await home_assistant.aclose()
-        if service.config.home_assistant:
+        nonlocal announcing
+        was_announcing, announcing = announcing, bool(service.config.home_assistant)
+        if not announcing:
+            await home_assistant.aclose()
+        elif not was_announcing:
             from stream.integrations.home_assistant.announcer import announce
 
-            await home_assistant.enter_async_context(announce(service, service.config.home_assistant))
+            await home_assistant.enter_async_context(announce(service))
 
     async def follow_reloads() -> None:
         settings = service.config.dashboard

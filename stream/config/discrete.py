@@ -61,6 +61,8 @@ class DiscreteConfig(EstimatorConfig):
     threshold: Annotated[_Chances | float, _by_shape(_Chances, _Chance)] | None = None
     hysteresis: Annotated[float, Field(ge=0, lt=1)] = 0.0
     confidence: Annotated[float, Field(gt=0, le=1)] = 1.0
+    require_all: bool = False
+    """Whether an estimate is stale until every input has been heard."""
     alerts: dict[Name, Alert] = Field(default_factory=dict)
     entities: dict[Name, EntityNumbers] = Field(default_factory=dict)
 

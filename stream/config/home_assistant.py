@@ -1,11 +1,17 @@
 """Home Assistant's MQTT discovery."""
 
+import re
 from typing import Annotated
 
 from pydantic import Field
 
 from stream.config.base import Model
 from stream.config.source import PlainTopic
+
+OWN_DOMAINS = ("sensor", "binary_sensor", "event")
+RESERVED_PREFIX = "beliefstream_"
+"""Begins the entity ids of our sensors, if an input could otherwise read them back from `mqtt_statestream`."""
+OWN_SENSOR = re.compile(rf"/({'|'.join(OWN_DOMAINS)})/{RESERVED_PREFIX}[^/]*/[^/]*$")
 
 
 class HomeAssistant(Model):

@@ -49,6 +49,16 @@ class EstimatorContext:
 
 
 @dataclass(frozen=True, slots=True)
+class EventTotals:
+    """What one entity's events have come to since its last reset."""
+
+    cycles: int = 0
+    """Those that have finished."""
+    alerts: Sequence[str] = ()
+    """Those that are active."""
+
+
+@dataclass(frozen=True, slots=True)
 class Overview:
     """Every entity in columns, to sort and page through without building estimates.
 
@@ -141,6 +151,9 @@ class Estimator(ABC):
     def unsettled(self, entities: Sequence[str], now: float) -> list[Unsettled]:
         """What has not yet come out as segments or events. A kind without states has nothing."""
         return [Unsettled([]) for _ in entities]
+
+    def event_totals(self, entities: Sequence[str]) -> list[EventTotals]:
+        return [EventTotals() for _ in entities]
 
     @abstractmethod
     def overview(self) -> Overview: ...

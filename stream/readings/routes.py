@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from stream.config.home_assistant import OWN_SENSOR
 from stream.config.root import Config
 from stream.config.source import SPARKPLUG_STATUS, captures_of
 from stream.readings.decoder import Decoder
@@ -102,7 +103,9 @@ class RouteTable:
             # ESPHome's devices say `{entity}/status`, and Home Assistant is not one of them.
             and not (captures and topic == _HOME_ASSISTANT_STATUS)
         ]
-        if not hits and len(self.stray_topics) < _STRAY_TOPICS and not topic.startswith(SPARKPLUG_STATUS):
+        if OWN_SENSOR.search(topic):  # It has come back from Home Assistant, and is only for an input that names it.
+            hits = [hit for hit in hits if OWN_SENSOR.search(hit[0].pattern.filter)]
+        elif not hits and len(self.stray_topics) < _STRAY_TOPICS and not topic.startswith(SPARKPLUG_STATUS):
             self.stray_topics.add(topic[:_CACHED_LENGTH])
         announcing = {listener[:2] for listener, _ in hits if listener.availability}
         wanted = [(*each[:3], captures) for each, captures in hits if each.availability or each[:2] not in announcing]

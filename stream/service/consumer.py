@@ -52,13 +52,14 @@ class Consumer:
         clock: Clock,
         backlog: Backlog,
         reports: Reports,
+        wanted: Callable[[list[Message]], list[Message]],
         heard: Callable[[list[Message]], None],
         called_offline: Callable[[], None],
     ) -> None:
         self._link, self._engine, self._committer, self._clock = link, engine, committer, clock
         self._record, self._outbox, self._backlog = durable.redeliveries, durable.outbox, backlog
         self._reports, self._heard, self._called_offline = reports, heard, called_offline
-        self._stats = reports.stats
+        self._stats, self._wanted = reports.stats, wanted
         self._status_topic = engine.config.status_topic
         self._next_tick = self._answered_at = -math.inf
         self._alarm: asyncio.TimerHandle | None = None
@@ -119,6 +120,7 @@ class Consumer:
         messages = [message for message in sifted.fresh.messages if message.topic not in own]
         # Whatever the backlog says of our status is older than this connection's `online`.
         statuses = len(messages) < len(sifted.fresh) and self._backlog.over
+        messages = self._wanted(messages)
         then = partial(self._committed, batch, sifted, messages, statuses)
         self._engine.feed(Entry(messages, tick, receipts=sifted.receipts), then)
         self._next_tick = time.monotonic() + _TICKS_APART

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from functools import partial
+from typing import TypeVar
 
 import structlog
 
@@ -36,6 +37,8 @@ from stream.store.durable_engine import Change, DurableEngine
 from stream.store.journal import Entry
 
 log = structlog.get_logger()
+
+Value = TypeVar("Value")
 
 _FAREWELL = 3
 _CLOCK_CHECKS_APART = 0.5
@@ -72,6 +75,8 @@ class Service:
         self.on_connect: list[Callable[[], None]] = []
         self.on_reload: list[Callable[[], None]] = []
         """Called once `config` is the new one."""
+        self.sift: Callable[[list[Message]], list[Message]] | None = None
+        """Given each batch, it returns the messages to take in. The others are only acknowledged."""
         self.views: dict[str, Publication] = {}
         """The newest map, regions and routes, by topic."""
         self._jobs = Jobs(self._job_done, self.stats)
@@ -161,6 +166,13 @@ class Service:
                 self._reports.guarded(callback)
         log.info("config reloaded", estimators=len(config.estimators))
 
+    def keep(self, name: str, value: object) -> None:
+        """Saves an integration's value in the store, no later than any message that comes after this."""
+        self._committer.add(Change(write=partial(self._durable.store.set_fact, name, value)))
+
+    def kept(self, name: str, kind: type[Value]) -> Value | None:
+        return self._durable.store.fact(name, kind)
+
     def stop(self) -> None:
         self._stopping.set()
 
@@ -212,7 +224,7 @@ class Service:
         self._durable.redeliveries.resume(link.session_present)
         self._publisher = publisher = Publisher(link, self._durable, self.stats, lambda topic: topic in self.views)
         parts = self.engine, self._durable, self._committer, self.clock, subscriber.backlog, self._reports
-        consumer = Consumer(link, *parts, self._heard, self._correct_status)
+        consumer = Consumer(link, *parts, self._sifted, self._heard, self._correct_status)
         try:
             await together(consumer.run(), publisher.deliver_outbox(), self._greet(publisher))
         except asyncio.CancelledError:
@@ -315,6 +327,9 @@ class Service:
         """The will of an earlier process, under another client id, can come long after our `online`."""
         if self.ready:
             self.publish(self.config.status_topic, b"online", retain=True)
+
+    def _sifted(self, messages: list[Message]) -> list[Message]:
+        return self.sift(messages) if self.sift else messages
 
     def _heard(self, messages: list[Message]) -> None:
         starts = self._listened_starts

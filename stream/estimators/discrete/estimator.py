@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stream.config.discrete import DiscreteConfig
-from stream.estimators.base import Estimator, EstimatorContext, Overview
+from stream.estimators.base import Estimator, EstimatorContext, EventTotals, Overview
 from stream.estimators.columns import ReadingColumns
 from stream.estimators.discrete.detail import describe, unsettled
 from stream.estimators.discrete.inputs import Evidence, Inputs
@@ -203,6 +203,11 @@ class DiscreteEstimator(Estimator):
 
     def unsettled(self, entities: Sequence[str], now: float) -> list[Unsettled]:
         return [unsettled(self._store, self._slots[entity], self._config, now) for entity in entities]
+
+    def event_totals(self, entities: Sequence[str]) -> list[EventTotals]:
+        memory, slots = self._store.memory, self._slots_of(entities)
+        alerts = (list(compress(self._config.alerts, active)) for active in memory.alerts["active"][slots].tolist())
+        return list(map(EventTotals, memory.entities["cycles"][slots].tolist(), alerts))
 
     def overview(self) -> Overview:
         memory, slots, size = self._store.memory, self._all_slots(), len(self._config.names)

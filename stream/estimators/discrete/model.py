@@ -68,6 +68,7 @@ def rules_of(config: DiscreteConfig) -> Records:
     rules, prior = timing_rules(config), config.prior()
     rules["every"], rules["hysteresis"] = config.publish == "every", config.hysteresis
     rules["confidence"], rules["cycling"] = config.confidence, bool(config.rest_states())
+    rules["require_all"] = config.require_all
     rules["learning"] = bool(config.learned_inputs())
     rules["scoring"] = any(alert.abnormal for alert in config.alerts.values())
     if not isinstance(config.threshold, dict):

@@ -18,6 +18,7 @@ from stream.estimators.discrete.online.records import (
     RAISED,
     REJECTING,
     STARTED,
+    UNHEARD,
     Records,
 )
 from stream.inference.arrays import Floats
@@ -61,6 +62,8 @@ class Payloads:
         self._verdict = "decoded" if isinstance(config, HmmConfig) else "decision"
         self._decides = isinstance(config, PosteriorConfig) and config.decide_at is not None
         self._cycles = bool(config.rest_states())
+        self._requires_all = config.require_all
+        self._named_statuses = _NAMED_STATUSES | ({"unheard": UNHEARD} if config.require_all else {})
 
     @cached_property
     def _form(self) -> JsonTemplate:
@@ -103,16 +106,17 @@ class Payloads:
         payloads = self._form.fill((as_moments(times), counts, numbers), choices)
 
         endings: dict[bytes, bytes] = {}
-        for row in estimates["unwell"].nonzero()[0].tolist():
+        for row in (estimates["unwell"] + (estimates["stale"] & self._requires_all)).nonzero()[0].tolist():
             if (own := statuses[row].tobytes()) not in endings:
                 endings[own] = self._ending(own)
             payloads[row] = payloads[row][:-1] + endings[own]
         return payloads
 
     def _ending(self, statuses: bytes) -> bytes:
-        """Names the inputs that are offline, quiet, missing or rejecting, and closes the object."""
+        """Names the inputs that are offline, quiet, missing, unheard or rejecting, and closes the object."""
         named = list(zip(self._inputs, statuses, strict=True))
-        unwell = {key: [name for name, has in named if has % REJECTING == one] for key, one in _NAMED_STATUSES.items()}
+        wanted = self._named_statuses.items()
+        unwell = {key: [name for name, has in named if has % REJECTING == one] for key, one in wanted}
         unwell["rejecting"] = [name for name, has in named if has >= REJECTING]
         unwell = {key: names for key, names in unwell.items() if names}
         return b"," + _encode(unwell)[1:] if unwell else b"}"

@@ -77,4 +77,5 @@ abnormal  entities        i8  scored
 abnormal  baselines       f8  count mean variance unusual last correlation score
 any       holds           f8  earlier_value
 any       holds           i1  returns
+cycle     entities        i8  cycles
 """)

@@ -91,7 +91,7 @@ class Archive:
     def _shape(self) -> Shape:
         store, config, memory, inputs = self._store, self._config, self._store.memory, self._store.memory.inputs
         rules = memory.rules[0]
-        timers = rules[["lateness", "window", "every"]].item(), inputs.tolist()
+        timers = rules[["lateness", "window", "every", "require_all"]].item(), inputs.tolist()
         learns = isinstance(config, HmmConfig) and config.learn
         moves = (
             [config.matrix()] if isinstance(config, HmmConfig) and learns else memory.moves

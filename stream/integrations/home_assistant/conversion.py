@@ -8,7 +8,7 @@ ranges that share an entity include their upper end.
 import math
 import re
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,27 @@ class Converted:
     name: str
     estimator: dict[str, Any] | None = None
     left_out: list[str] = field(default_factory=list)
+
+    def observed(self) -> list[str]:
+        """The ids of the entities that it reads."""
+        inputs = self.estimator["inputs"].values() if self.estimator else ()
+        return [".".join(each["topic"].split("/")[-3:-1]) for each in inputs]
+
+
+def sending_automation(sensors: Iterable[Converted], base_topic: str, status_topic: str) -> dict[str, Any]:
+    """Has Home Assistant send the present states, since `mqtt_statestream` sends only the changes after its start."""
+    topic = f"{base_topic.rstrip('/')}/{{{{ repeat.item.replace('.', '/') }}}}/state"
+    data = {"topic": topic, "payload": "{{ states(repeat.item) }}", "qos": 1, "retain": True}
+    entities = sorted({entity for sensor in sensors for entity in sensor.observed()})
+    return {
+        "alias": "Send states to beliefstream",
+        "mode": "queued",
+        "triggers": [
+            {"trigger": "mqtt", "topic": status_topic, "payload": "online"},
+            {"trigger": "homeassistant", "event": "start"},
+        ],
+        "actions": [{"repeat": {"for_each": entities, "sequence": [{"action": "mqtt.publish", "data": data}]}}],
+    }
 
 
 def convert(configuration: Configuration, base_topic: str) -> list[Converted]:
@@ -71,6 +92,7 @@ class _SensorReader:
             raise BeliefstreamError("it has no observation of a state or a number")
         return {
             "evidence": "latest",
+            "require_all": True,
             "states": {"on": prior, "off": _complement(prior)},
             "threshold": {"on": threshold},
             "inputs": inputs,

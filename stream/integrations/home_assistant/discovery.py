@@ -1,131 +1,181 @@
 """Announces each entity to Home Assistant as a device, and keeps a calm copy of its estimate there.
 
 Every change of a Home Assistant sensor is a row in its database. So its sensors read a topic of their own, on which
-the probability is rounded and moves only by more than a deadband.
+the probability and the time remaining are rounded, and each moves only by more than a deadband.
 """
 
-from collections.abc import Container, Iterable, Mapping
-from hashlib import sha256
-from importlib.metadata import version
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
+import msgspec
 import orjson
-from slugify import slugify
 
 from stream.config.home_assistant import HomeAssistant
 from stream.config.root import Config
+from stream.estimators.base import EventTotals
 from stream.estimators.kinds import headline
 from stream.estimators.output import Publication
-from stream.readings.topics import decode_level, encode_level
+from stream.integrations.home_assistant.devices import NAMED_INPUTS, DeviceLayout, alert_key, state_root
+from stream.integrations.home_assistant.echoes import Echoes
+from stream.readings.topics import decode_level
 
 Retained = tuple[str, bytes]
 
-_SILENCES = ("offline", "quiet")
-_ATTRIBUTES = "{{ {'offline': value_json.get('offline', []), 'quiet': value_json.get('quiet', [])} | tojson }}"
+_LEAST_SECONDS, _LEAST_SHARE = 60, 0.1
+"""The time remaining must move by both of these."""
+
+
+class _Remaining(msgspec.Struct, gc=False):
+    median: float
+    low: float
+    high: float | None
+
+
+class _Estimate(msgspec.Struct, gc=False):
+    """All that Home Assistant is shown."""
+
+    probability: float
+    state: str | None = None
+    epoch: int = 0
+    remaining: _Remaining | None = None
+    stale: bool = False
+    learning: bool = False
+    offline: tuple[str, ...] = ()
+    quiet: tuple[str, ...] = ()
+    rejecting: tuple[str, ...] = ()
+
+
+_decode = msgspec.json.Decoder(_Estimate).decode
+
+
+def layouts_of(config: Config, settings: HomeAssistant) -> dict[str, DeviceLayout]:
+    return {name: DeviceLayout(config, name) for name in settings.estimators or config.estimators}
 
 
 class Discovery:
     """Works out what to publish, all of it retained. It does no I/O."""
 
-    def __init__(self, config: Config, settings: HomeAssistant) -> None:
-        self._config = config
-        self._settings = settings
-        self._estimators = set(settings.estimators or config.estimators)
-        self._state_topics = f"{config.prefix}/_home_assistant/"
-        self._origin = {"name": "beliefstream", "sw_version": version("beliefstream")}
-        self._sent: dict[tuple[str, str], tuple[dict[str, Any], float]] = {}
+    def __init__(self, config: Config, settings: HomeAssistant, echoes: Echoes | None = None) -> None:
+        self._config, self._settings, self._echoes = config, settings, echoes
+        self.layouts = layouts_of(config, settings)
+        self._phantoms = echoes.phantoms if echoes else set()
+        self._sent: dict[str, dict[str, _Estimate]] = {name: {} for name in self.layouts}
+        self.totals_due: dict[str, set[str]] = {name: set() for name, each in self.layouts.items() if each.event_types}
+        """The entities to call `totals` for."""
         self.birth_topic = f"{settings.discovery_prefix}/status"
         self.announcements = f"{settings.discovery_prefix}/device/+/config"
 
     def forget(self) -> None:
         """Has each entity announced again with its next estimate."""
-        self._sent.clear()
+        for sent in self._sent.values():
+            sent.clear()
+
+    def is_announced(self, estimator: str, entity: str) -> bool:
+        return entity in self._sent.get(estimator, ())
+
+    def shows(self, estimator: str, entity: str) -> bool:
+        return estimator in self.layouts and entity not in self._phantoms
 
     def follow(self, publications: Iterable[Publication]) -> list[Retained]:
         messages: list[Retained] = []
-        for publication in publications:
-            if publication.kind == "estimate" and publication.estimator in self._estimators:
-                key = publication.estimator, publication.entity
-                if publication.payload:
-                    messages += self._update(key, orjson.loads(publication.payload))
+        for each in publications:
+            if each.kind == "estimate":
+                if (layout := self.layouts.get(each.estimator)) is None:
+                    continue
+                if each.payload:
+                    messages += self._update(layout, each.entity, each.payload)
                 else:
-                    self._sent.pop(key, None)
-                    messages += self._removal(*key)
+                    self._sent[each.estimator].pop(each.entity, None)
+                    messages += _removal(self._config_topic(layout.identifier(each.entity)), layout, each.entity)
+            elif each.kind == "event" and each.estimator in self.totals_due:
+                self.totals_due[each.estimator].add(each.entity)
         return messages
 
-    def clear_if_gone(self, announcement: bytes, entities: Mapping[str, Container[str]]) -> list[Retained]:
-        """Removes a device that this service once announced, if its entity or estimator is no more."""
+    def totals(self, estimator: str, entity: str, totals: EventTotals) -> Retained:
+        payload = orjson.dumps({"cycles": totals.cycles, "alerts": list(map(alert_key, totals.alerts))})
+        return f"{self.layouts[estimator].state_topic(entity)}/totals", payload
+
+    def tidy(self, topic: str, announcement: bytes, entities: Mapping[str, Container[str]]) -> list[Retained]:
+        """Removes a device that this service once announced, or those of its components that are no more."""
         try:
             device = orjson.loads(announcement)
-            ours = device["availability_topic"] == self._config.status_topic
-            estimator, level = device["state_topic"].removeprefix(self._state_topics).split("/")
-        except (ValueError, KeyError, TypeError, AttributeError):
+            components, state_topic = device["components"], device["state_topic"]
+            status_topic = device.get("availability_topic") or components["probability"]["availability"][0]["topic"]
+            estimator, level = state_topic.removeprefix(state_root(self._config)).split("/")
+            platforms = {key: component["platform"] for key, component in components.items()}
+        except (ValueError, LookupError, TypeError, AttributeError):
             return []  # another program's
-        if not ours or (estimator in self._estimators and decode_level(level) in entities[estimator]):
+        if status_topic != self._config.status_topic:
             return []
-        return self._removal(estimator, decode_level(level))
+        if not (self.shows(estimator, entity := decode_level(level)) and entity in entities[estimator]):
+            return [(topic, b""), (state_topic, b""), (f"{state_topic}/totals", b"")]
+        layout = self.layouts[estimator]
+        wanted = {key: component["platform"] for key, component in layout.components.items()}
+        if not (gone := platforms.items() - wanted.items()):
+            return []
+        # Home Assistant keeps a component that is only left out. It removes one that has nothing but its platform.
+        components |= {key: {"platform": platform} for key, platform in gone}
+        return [(topic, orjson.dumps(device)), self._announcement(layout, entity, components["probability"]["name"])]
 
-    def _update(self, key: tuple[str, str], estimate: dict[str, Any]) -> list[Retained]:
-        states = list(estimate.get("probabilities", ()))
-        words = {"state": estimate.get("state")} | {key: estimate[key] for key in _SILENCES if key in estimate}
-        _, probability, label = headline(estimate)
-        if _is_binary(states):
-            probability = estimate["probabilities"]["on"]
-        sent = self._sent.get(key)
-        if sent and sent[0] == words and abs(sent[1] - probability) <= self._settings.deadband:
+    def superseded_by(self, newer: "Discovery") -> Iterator[Retained]:
+        """The announcements of the estimators that have components which a reloaded config lacks."""
+        for name, layout in self.layouts.items():
+            if name in newer.layouts and layout.components != newer.layouts[name].components:
+                yield from (self._announcement(layout, entity, "Probability") for entity in self._sent[name])
+
+    def _update(self, layout: DeviceLayout, entity: str, payload: bytes) -> list[Retained]:
+        if layout.states:
+            estimate, label = _decode(payload), "Probability"
+            if layout.is_binary and estimate.state == "off":
+                estimate.probability = 1 - estimate.probability
+        else:
+            whole = orjson.loads(payload)
+            _, probability, label = headline(whole)
+            estimate = _Estimate(probability, stale=whole.get("stale", False))
+        sent = self._sent[layout.estimator]
+        if before := sent.get(entity):
+            if abs(estimate.probability - before.probability) <= self._settings.deadband:
+                estimate.probability = before.probability if estimate.state == before.state else estimate.probability
+            if estimate.remaining and before.remaining and _is_near(estimate.remaining.median, before.remaining.median):
+                estimate.remaining = before.remaining
+            if estimate.epoch != before.epoch and layout.event_types:  # A reset, which need not come with an event.
+                self.totals_due[layout.estimator].add(entity)
+            if estimate == before or (estimate.stale and before.stale):
+                return []
+        elif entity in self._phantoms:
             return []
-        self._sent[key] = words, probability
-        update = self._state_topic(*key), orjson.dumps(words | {"probability": round(100 * probability)})
-        if sent:
+        sent[entity] = estimate
+        update = layout.state_topic(entity), orjson.dumps(_shown(layout, estimate))
+        if before:
             return [update]
-        return [(self._config_topic(*key), orjson.dumps(self._device(*key, states, label))), update]
+        if layout.event_types:
+            self.totals_due[layout.estimator].add(entity)
+        return [self._announcement(layout, entity, label), update]
 
-    def _device(self, estimator: str, entity: str, states: list[str], label: str) -> dict[str, Any]:
-        components: dict[str, dict[str, Any]] = {
-            "probability": {
-                "platform": "sensor",
-                "name": label,
-                "unit_of_measurement": "%",
-                "state_class": "measurement",
-            }
-        }
-        if _is_binary(states):
-            components["state"] = {"platform": "binary_sensor", "name": None, "payload_on": "on", "payload_off": "off"}
-        elif states:
-            components["state"] = {"platform": "sensor", "name": None, "device_class": "enum", "options": states}
-        if states:
-            components["state"]["json_attributes_topic"] = self._state_topic(estimator, entity)
-            components["state"]["json_attributes_template"] = _ATTRIBUTES
-        identifier = self._identifier(estimator, entity)
-        for name, component in components.items():
-            component |= {"unique_id": f"{identifier}_{name}", "value_template": f"{{{{ value_json.{name} }}}}"}
-        return {
-            "device": {
-                "identifiers": [identifier],
-                "name": estimator if entity == "main" else f"{estimator} {entity}",
-                "manufacturer": "beliefstream",
-                "model": self._config.estimators[estimator].kind,
-            },
-            "origin": self._origin,
-            "components": components,
-            "state_topic": self._state_topic(estimator, entity),
-            "availability_topic": self._config.status_topic,
-        }
+    def _announcement(self, layout: DeviceLayout, entity: str, label: str) -> Retained:
+        identifier, reserved = layout.identifier(entity), self._echoes.reserved(layout, entity) if self._echoes else ()
+        return self._config_topic(identifier), orjson.dumps(layout.device(entity, identifier, label, reserved))
 
-    def _removal(self, estimator: str, entity: str) -> list[Retained]:
-        return [(self._config_topic(estimator, entity), b""), (self._state_topic(estimator, entity), b"")]
-
-    def _state_topic(self, estimator: str, entity: str) -> str:
-        return f"{self._state_topics}{estimator}/{encode_level(entity)}"
-
-    def _config_topic(self, estimator: str, entity: str) -> str:
-        return f"{self._settings.discovery_prefix}/device/{self._identifier(estimator, entity)}/config"
-
-    def _identifier(self, estimator: str, entity: str) -> str:
-        # The slug is for people. The digest tells apart names that it makes equal.
-        digest = sha256(self._state_topic(estimator, entity).encode()).hexdigest()[:12]
-        return f"beliefstream_{slugify(f'{estimator} {entity}', separator='_', max_length=60)}_{digest}"
+    def _config_topic(self, identifier: str) -> str:
+        return f"{self._settings.discovery_prefix}/device/{identifier}/config"
 
 
-def _is_binary(states: list[str]) -> bool:
-    return sorted(states) == ["off", "on"]
+def _removal(config_topic: str, layout: DeviceLayout, entity: str) -> list[Retained]:
+    topic = layout.state_topic(entity)
+    return [(config_topic, b""), (topic, b"")] + [(f"{topic}/totals", b"")] * bool(layout.event_types)
+
+
+def _is_near(seconds: float, shown: float) -> bool:
+    return abs(seconds - shown) < max(_LEAST_SECONDS, _LEAST_SHARE * shown)
+
+
+def _shown(layout: DeviceLayout, estimate: _Estimate) -> dict[str, Any]:
+    shown: dict[str, Any] = {"state": layout.states.get(estimate.state or "")}
+    shown["probability"] = round(100 * estimate.probability)
+    shown |= {key: value for key in (*NAMED_INPUTS, "stale", "learning") if (value := getattr(estimate, key))}
+    if remaining := estimate.remaining:
+        shown["remaining"] = max(1, round(remaining.median / 60))
+        shown["range"] = {"low": round(remaining.low / 60), "high": remaining.high and round(remaining.high / 60)}
+    elif estimate.state in layout.rest_states:
+        shown["remaining"] = 0
+    return shown

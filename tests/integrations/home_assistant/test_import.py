@@ -67,6 +67,12 @@ def test_the_same_probability_and_the_same_on_or_off(tmp_path, seed):
         estimate, expected = result.engine.estimate("kuche_in_use", "main"), expected_probability(sensor, states)
         assert estimate["probabilities"]["on"] == approx(expected)
         assert (estimate["state"] == "on") == (expected >= sensor["probability_threshold"])
+        unheard = [f"sensor_{name}" for name in "bc" if f"sensor.{name}" not in states]
+        assert sorted({name[: len("sensor_a")] for name in estimate.get("unheard", [])}) == unheard
+        if unheard:
+            assert estimate["stale"]
+        elif "missing" not in estimate:
+            assert "stale" not in estimate
     assert result.rejections == []
 
 

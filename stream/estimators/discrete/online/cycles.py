@@ -40,6 +40,7 @@ def follow_cycle(m: Memory, track: int, settled: bool) -> None:
         add_event(m, slot, STARTED, now, boundary, boundary, 0)
     elif entity.phase == IN_CYCLE:
         add_event(m, slot, FINISHED, now, entity.cycle_boundary, boundary, 0)
+        entity.cycles += 1
     # A decision of the decoder's speaks only of the past, so it leaves the time since open to further ones.
     entity.cycle_decided = m.runs[number].start if settled else state.ended
     entity.phase, entity.cycle_boundary, entity.unshown = phase, boundary, True

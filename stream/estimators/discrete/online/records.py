@@ -53,7 +53,7 @@ RULES = _record(
     time="downtime_start=-inf downtime_end=-inf",
     f8="step lateness confidence=1 decide_at=inf threshold hysteresis cycle_certainty=0.99",
     i8="window tracks=1 first_state=-1",
-    b1="moving every tracing lingers timed cycling scoring learning",
+    b1="moving every tracing lingers timed cycling scoring learning require_all",
 )
 """`step` is 0 for a model that steps at each reading. Nobody was listening between `downtime_start` and `downtime_end`.
 
@@ -93,7 +93,7 @@ ENTITY = _record(
     time="clock=-inf burst_start=-inf paused_until=-inf newest=-inf published_end=-inf reported_stale=-inf "
     "cycle_boundary=-inf cycle_decided=-inf alert_due=inf closing_due=inf scored_at=-inf",
     f8="delay burst_age=-1 earlier_age published_unobserved abnormality score_gap",
-    i8="published late_step scored",
+    i8="published late_step scored cycles",
     i4="front back waiting queued passed published_state",
     i1="phase",
     b1="cleared pending changed unshown reconfigured",

@@ -13,7 +13,7 @@ That second sign is not trusted in a device that often `returns` to its value be
 import math
 
 from stream.estimators.discrete.online.memory import Memory, add_event, role_of, slot_of
-from stream.estimators.discrete.online.records import CLOSED, HELD, MISSING, OFFLINE, WAS_STALE
+from stream.estimators.discrete.online.records import CLOSED, HELD, MISSING, OFFLINE, UNHEARD, WAS_STALE
 from stream.inference.chains.viterbi import best_of
 from stream.inference.jit.compiled import inlined, internal
 
@@ -74,6 +74,8 @@ def _informed_until(m: Memory, track: int) -> float:
         hold, rule = m.holds[track, source], m.inputs[source]
         if hold.status in (MISSING, OFFLINE) or rule.derived:
             continue
+        if hold.status == UNHEARD and m.rules[0].require_all:
+            return -math.inf
         if rule.has_silence:
             until, heard = max(until, hold.rejected_from), max(heard, hold.rejected_from)
             continue
