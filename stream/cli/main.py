@@ -6,6 +6,7 @@ A subcommand's module has `configure(parser)` and `run(args)`. Only the chosen o
 import argparse
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -42,6 +43,8 @@ class _Version(argparse.Action):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if "run" in arguments[:1] and hasattr(signal, "SIGHUP"):  # A reload during the imports must not end it.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     parser = argparse.ArgumentParser("beliefstream", description="Turns noisy MQTT messages into live beliefs.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
