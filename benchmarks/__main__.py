@@ -15,6 +15,7 @@ TIMINGS = [
     "pauses",
     "disk",
     "search_updates",
+    "drift",
     "plan_latency",
     "routes",
     "baum_welch",

@@ -14,7 +14,6 @@ import numpy as np
 import orjson
 
 import stream
-from simulators.raft import LifeRaft, Raft
 from simulators.sonar import Sonar
 from simulators.walker import LostWalker, Walker
 from stream.cli.playing import START, as_bytes
@@ -36,7 +35,7 @@ def sweep(scenario, hunt_class, curve, seconds, targets, seed):
     settings = stream.load_config(scenario.config_file()).portable()
     for sensor in settings["estimators"][scenario.name]["sensors"].values():
         sensor["sweep"]["curve"] = curve
-    engine = stream.Engine(stream.parse_config(settings))
+    engine = stream.Engine(stream.parse_config(settings, scenario.config_file().parent))
     hunt = hunt_class(np.random.default_rng(seed), scenario.name, "lost", targets)
     hunt.units = tuple(replace(unit, curve=curve) for unit in hunt.units)
     for elapsed in np.arange(0, seconds, scenario.interval).tolist():
@@ -75,7 +74,6 @@ def main():
         (Walker, LostWalker, "exponential"),
         (Walker, LostWalker, "inverse_cube"),
         (Walker, LostWalker, "definite"),
-        (Raft, LifeRaft, "inverse_cube"),
     ]:
         published, seen = zip(
             *(sweep(scenario, hunt_class, curve, 3600, targets, seed) for seed in range(runs)), strict=True

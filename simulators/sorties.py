@@ -18,6 +18,14 @@ _STEPS_OF_PATIENCE = 100
 _GPS_ERROR = 2.0
 
 
+def metres_a_degree(latitude: float) -> Points:
+    """Of longitude and of latitude."""
+    squash = 1 - _ECCENTRICITY_SQUARED * math.sin(math.radians(latitude)) ** 2
+    radii = np.array([math.cos(math.radians(latitude)), (1 - _ECCENTRICITY_SQUARED) / squash])
+    metres: Points = np.radians(radii * _EQUATOR_RADIUS / squash**0.5)
+    return metres
+
+
 def pass_exposure(curve: str, width: float, distance: Points) -> Points:
     """Minus the log of the chance that one straight pass at this distance misses."""
     widths = np.maximum(distance / width, 1e-9)
@@ -66,10 +74,7 @@ class Sorties(Hunt):
         self._at = {unit.name: np.array(unit.base, dtype=np.float64) for unit in self.units}
         self._asked: str | None = None
         self._waited = 0
-        latitude = math.radians(self.middle[0])
-        squash = 1 - _ECCENTRICITY_SQUARED * math.sin(latitude) ** 2
-        radii = np.array([math.cos(latitude), (1 - _ECCENTRICITY_SQUARED) / squash]) * _EQUATOR_RADIUS / squash**0.5
-        self._metres_a_degree = np.radians(radii)
+        self._metres_a_degree = metres_a_degree(self.middle[0])
 
     @abstractmethod
     def hide(self, count: int) -> Points:

@@ -2,13 +2,15 @@ estimators:
   raft:
     description: Where has the life raft drifted to?
     kind: search
-    grid: {lat: 58.5, lon: 2.0, size: 44km, cell: 250m}
-    prior: {gaussian: {sigma: 4km}}                   # around the distress call
+    grid: {lat: 58.5, lon: 2.0, size: 36km, cell: 250m}
+    prior: {gaussian: {sigma: 3km}}                   # around the distress call
     motion:
-      current: {east: 0.4m/s, north: 0.3m/s}
+      current: {file: raft-currents.nc, factor: 1}    # a made-up sea, with no times in it
+      coast: raft-coast.geojson
       wind: {speed: 7m/s, from: 270}
-      leeway: {downwind: 0.035, crosswind: 0.01}
-      diffusion: 50
+      leeway: {downwind: 0.035, crosswind: 0.01, scatter: 0.006}
+      error: 0.15m/s
+      persistence: 12h
       step: 1min
     sensors:
       helicopter:

@@ -16,6 +16,7 @@ from stream.config.loading import load_config
 from stream.estimators.discrete import warm
 
 _CHANGES_KEPT = 200
+_RATES = ("diffusion", "factor")
 
 
 def rehearse(kinds: Sequence[type[Scenario]]) -> None:
@@ -35,9 +36,9 @@ def demo_estimators(scenarios: Sequence[Scenario]) -> dict[str, Any]:
 
 
 def hastened(value: Any, speed: float) -> Any:
-    """Part of a config, for a world that runs `speed` times faster: its diffusion, and what is written with a unit."""
+    """Part of a config, for a world that runs `speed` times faster: its rates, and what is written with a unit."""
     if isinstance(value, dict):
-        return {key: child * speed if key == "diffusion" else hastened(child, speed) for key, child in value.items()}
+        return {key: child * speed if key in _RATES else hastened(child, speed) for key, child in value.items()}
     if isinstance(value, list):
         return [hastened(child, speed) for child in value]
     if isinstance(value, str) and value[-1:].isalpha():

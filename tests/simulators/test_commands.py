@@ -59,7 +59,8 @@ def test_the_demo_hastens_only_what_has_a_unit():
     written = {"step": "10s", "dwell": {"a": {"mean": "1min"}}, "max_speed": "2m/s", "width": "40m", "next": ["s", "5"]}
     assert hastened(written, 10) == written | {"step": 1, "dwell": {"a": {"mean": 6}}, "max_speed": 20}
     for name, kind in SCENARIOS.items():
-        assert name in parse_config(hastened(load_config(kind.config_file()).portable(), kind.demo_speed)).estimators
+        settings = hastened(load_config(kind.config_file()).portable(), kind.demo_speed)
+        assert name in parse_config(settings, kind.config_file().parent).estimators
 
 
 async def test_the_demo_waits_for_a_service_that_is_behind():

@@ -216,6 +216,10 @@ class SearchEstimator(Estimator):
             return snapshot_of(found.search, self._detectors, found.search.progress.time if now is None else now)
         return snapshot_of(self._factory.begin(0, now or 0.0), self._detectors, now or 0.0)
 
+    def prior(self) -> Search:
+        """A search that nobody has reported to, before any drift."""
+        return self._factory.begin(0, 0.0)
+
     def detail(self, entity: str) -> dict[str, Any]:
         found = self._entities[entity]
         return detail_of(found.search, self._detectors) | {"routes": orjson.loads(found.routes or b"null")}

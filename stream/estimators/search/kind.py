@@ -39,10 +39,13 @@ class SearchKind(Kind[SearchConfig]):
         return Headline(answer, float(estimate["success"]), "Success")
 
     def check(self, context: EstimatorContext, now: float) -> Findings:
+        from stream.estimators.search.drift.detail import forecast_findings
         from stream.estimators.search.warnings import describe_prior, search_warnings
 
-        prior = self.build(context).snapshot("")
-        return Findings([describe_prior(prior)], list(search_warnings(self.config, prior, now)))
+        estimator = self.build(context)
+        prior, drift = estimator.snapshot(""), estimator.prior().drift
+        notes, warnings = forecast_findings(drift, now) if drift else ([], [])
+        return Findings([describe_prior(prior), *notes], [*search_warnings(self.config, prior, now), *warnings])
 
     def warm_up(self) -> None:
         from stream.estimators.search.warmup import warm_up

@@ -14,6 +14,8 @@ from stream.readings.messages import Match, Message, Readings
 
 
 def warm_up(config: SearchConfig) -> None:
+    if config.motion and (config.motion.coast or any(flow.file for flow in config.motion.flows().values())):
+        _warm_up_forecast_and_coast()
     curves = {sensor.sweep.curve for sensor in config.sensors.values() if sensor.sweep}
     sensors: dict[str, Any] = {curve: {"sweep": {"width": 1, "curve": curve}} for curve in curves}
     tiny = {
@@ -22,7 +24,7 @@ def warm_up(config: SearchConfig) -> None:
         "publish": "every",
         "grid": {"x": [0, 3], "y": [0, 3], "cell": 1},
         "sensors": sensors or {"radial": {"radial": {"p0": 0.5, "decay": 0.5}}},
-        "motion": {"diffusion": 1, "step": 1} if config.motion else None,
+        "motion": {"diffusion": 1, "step": 1, "particles": 100} if config.motion else None,
     }
     kind = kind_of(parse_config({"estimators": {"warmup": tiny}}).estimators["warmup"])
     estimator = kind.build(EstimatorContext("warmup", "warmup", Limits()))
@@ -32,3 +34,13 @@ def warm_up(config: SearchConfig) -> None:
         estimator.update(
             Readings(["main"], [{"x": x, "y": 0}], [match], [Message("warmup", b"", x)], times, times), Output()
         )
+
+
+def _warm_up_forecast_and_coast() -> None:
+    from stream.inference.particles.fields import Field
+    from stream.inference.particles.motion import ROWS
+    from stream.inference.particles.shore import Shoreline
+
+    places, values, lattice = np.zeros((2, 2)), np.zeros((1, 2, 2, 2), np.float32), np.zeros((2, 2, 6), np.float32)
+    Field(np.zeros(0), values, np.ones((2, 2), np.bool_), lattice, np.ones(3)).at(places, 0.0)
+    Shoreline(np.array([[0.0, 0, 1, 1]])).strand(places, np.zeros((ROWS, 2), np.float32), 1.0)

@@ -14,11 +14,15 @@ from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Grid
 from stream.inference.jit.compiled import kernel
 
-_MOST_PIXELS = 160
 _MARGIN = 0.07
 _BANDWIDTHS = np.geomspace(0.4, 12, 25)
 _NARROWING = 3
 _PARTICLES_TO_TRUST = 3.0
+
+
+def finest_side(particles: int) -> int:
+    """How many pixels across so many particles can resolve."""
+    return min(max(round(1.1 * math.sqrt(particles)), 24), 256)
 
 
 class Density:
@@ -27,7 +31,7 @@ class Density:
     def __init__(self, places: Floats, finest: float, is_dry: Callable[[Floats, Floats], Bools] | None = None) -> None:
         low, high = places.min(1), places.max(1)
         extent = (high - low) * (1 + 2 * _MARGIN) + 2 * finest
-        self._pixel = np.maximum(extent / _MOST_PIXELS, finest)
+        self._pixel = np.maximum(extent / finest_side(places.shape[1]), finest)
         columns, rows = np.ceil(extent / self._pixel - 1e-9).astype(int).tolist()
         self._shape = rows, columns
         self._corner = (low + high - self._pixel * [columns, rows]) / 2

@@ -23,6 +23,7 @@ from stream.estimators.search.packing import pack_arrays, unpack_arrays
 from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Box, Grid
 from stream.inference.grids.peaks import BestLook, Tiles
+from stream.inference.particles.density import finest_side
 from stream.inference.particles.motion import UNFORECAST, VX, VY
 from stream.inference.particles.sampling import halton
 from stream.inference.particles.sweeps import misses
@@ -31,7 +32,6 @@ from stream.inference.planning.paths import Paths
 _SHARE_TO_RESOLVE = 0.05
 """A contact that rests on fewer of the particles than this gets new ones."""
 _SHARE_ADDED, _SHARE_ADDED_BY_A_FIND = 0.1, 0.5
-_SURVEY_SIDE = 128
 _MOST_TURNS = 100
 
 
@@ -256,7 +256,9 @@ class ParticleBelief:
         low, high = self.cloud.extent(self.weights(), self.grid)
         low, high = np.clip(low, 0, np.array(self.grid.shape[::-1]) - 1), np.clip(high, 1, self.grid.shape[::-1])
         # An odd number, so that a block's centre is a cell's.
-        return part_of(self.grid, low, high - low, math.ceil((high - low).max() / _SURVEY_SIDE) | 1)
+        return part_of(
+            self.grid, low, high - low, math.ceil((high - low).max() / finest_side(len(self.model.draws.weights))) | 1
+        )
 
     def _cells(self, grid: Grid, sensor: str | None) -> Floats:
         """The probability in each cell or, if a sensor is named, as much of it as that sensor can find."""

@@ -1,4 +1,4 @@
-"""What a map can show of a drift, beyond the belief."""
+"""What a map can show of a drift beyond the belief, and what `check` says of its forecasts."""
 
 import math
 from dataclasses import asdict
@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stream.estimators.kinds import Findings
 from stream.inference.arrays import Floats
+from stream.readings.times import iso_time
 
 if TYPE_CHECKING:
     from stream.estimators.search.drift.ledger import DriftLedger
 
 _ARROWS_A_SIDE = 12
+_NOTABLE = 0.05
 
 
 def drift_detail(ledger: "DriftLedger") -> dict[str, Any]:
@@ -53,3 +56,27 @@ def drift_detail(ledger: "DriftLedger") -> dict[str, Any]:
         ],
         "configured_grid": asdict(model.scene.geometry),
     }
+
+
+def forecast_findings(ledger: "DriftLedger", now: float) -> Findings:
+    """What each forecast covers, and where that falls short of the search."""
+    model, findings = ledger.model, Findings([], [])
+    since = min(loss.since[0] if loss.dated else now for loss in model.losses)
+    places = np.ascontiguousarray(model.draws.places)
+    for each in model.forecasts:
+        period = "at all times" if math.isinf(each.period[0]) else "from {} to {}".format(*map(iso_time, each.period))
+        findings.notes.append(f"{each.name} gives the {each.cause} {period}.")
+        findings.warnings.extend([f"{each.name} {each.doubt}"] * bool(each.doubt))
+    for cause in dict.fromkeys(each.cause for each in model.forecasts):
+        own = [each for each in model.forecasts if each.cause == cause]
+        if (first := min(each.period[0] for each in own)) > since:
+            findings.warnings.append(f"the {cause}'s forecast begins at {iso_time(first)}, after the drift does")
+        if (last := max(each.period[1] for each in own)) < now:
+            findings.warnings.append(f"the {cause}'s forecast ended at {iso_time(last)}; add a newer file")
+        if (beyond := 1 - np.any([each.velocities.at(places, now)[1] for each in own], 0).mean()) > _NOTABLE:
+            findings.warnings.append(f"{beyond:.0%} of the prior lies beyond the {cause}'s forecast")
+    if model.coast and not model.coast.exact and (dry := model.coast.covers(*places).mean()) > _NOTABLE:
+        findings.warnings.append(
+            f"{dry:.0%} of the prior is on the forecast's land, where it cannot strand; give a coast"
+        )
+    return findings

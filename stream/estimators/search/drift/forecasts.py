@@ -39,6 +39,7 @@ class Forecast:
     velocities: Field
     land: Any = None
     """Where a current has no values, as a shape on the plane."""
+    doubt: str = ""
     until: float = math.inf
     """When it was taken out of the config."""
     _saved: dict[tuple[float, ...], SavedForecast] = field(default_factory=dict, init=False)
@@ -75,7 +76,7 @@ def read_forecast(path: Path, cause: str, factor: float, grid: Geometry) -> Fore
     except (OSError, ValueError, TypeError, IndexError, KeyError, RuntimeError) as error:
         raise ConfigError(f"{path} cannot be read as a forecast; is it damaged or incomplete? {error}") from None
     digest = xxh3_64_hexdigest(b"".join(getattr(velocities, each.name).tobytes() for each in fields(velocities)))
-    return Forecast(cause, path.name, digest, velocities, land)
+    return Forecast(cause, path.name, digest, velocities, land, mesh.doubt)
 
 
 def _opened(path: Path, cause: str) -> AbstractContextManager[Mesh]:

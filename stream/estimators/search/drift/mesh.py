@@ -20,6 +20,8 @@ class Mesh:
     """None if the components are east and north. Else they lie along the mesh, with these signs."""
     read: Callable[[Ints, Ints], Floats]
     """For some rows and columns: times by rows by columns by the two components, in m/s, with NaN for no value."""
+    doubt: str = ""
+    """Something odd about the file, for `check` to tell."""
 
 
 def nodes_of(values: Floats, rows: Ints, columns: Ints) -> Floats:

@@ -28,7 +28,16 @@ _PAIRS = {
     "wind": (("eastward_wind", "northward_wind"), ("x_wind", "y_wind"), ("u10", "v10"), ("ugrd10m", "vgrd10m")),
 }
 _LEVELS = {"current": 0.0, "wind": 10.0}
-_METRES = {"m": 1.0, "meter": 1.0, "metre": 1.0, "cm": 0.01, "centimeter": 0.01, "mm": 0.001, "km": 1000.0}
+_METRES = {
+    "m": 1.0,
+    "meter": 1.0,
+    "metre": 1.0,
+    "cm": 0.01,
+    "centimeter": 0.01,
+    "mm": 0.001,
+    "km": 1e3,
+    "kilometer": 1e3,
+}
 _SPEED = re.compile(r"([a-z]+?)s?(?: ?(?:/|per) ?s[a-z]*|[ .]?s[a-z]*[*^]*-1)")
 _EPOCH = re.compile(
     r"(\w+) since (\d+)-(\d+)-(\d+)(?:[ t]+(\d+)(?::(\d+))?(?::([\d.]+))?)? *(?:z|utc|gmt|([-+]?)(\d\d?):?(\d\d)?)?"
@@ -77,7 +86,7 @@ def _mesh(variables: list[_Variable], cause: str) -> Mesh:
     first = pair[0]
     if first.dimensions != pair[1].dimensions:
         raise ConfigError(f"{first.name} and {pair[1].name} are on staggered grids; use a file with both on one")
-    plane, lat, lon = _nodes(first, named)
+    plane, lat, lon, doubt = _nodes(first, named)
     clocks = [each for each in variables if " since " in each.text("units") and len(each.dimensions) == 1]
     clocks = [each for each in clocks if each.dimensions[0] in first.dimensions]
     clock = min(clocks, key=lambda each: each.dimensions[0] != each.name, default=None)
@@ -94,7 +103,7 @@ def _mesh(variables: list[_Variable], cause: str) -> Mesh:
 
     # A component along an axis points to where that axis's coordinate rises.
     y, x = (-1.0 if name in named and np.diff(named[name].values()[:2]).sum() < 0 else 1.0 for name in plane)
-    return Mesh(lat, lon, _times(clock) if clock else np.zeros(0), (x, y) if along_mesh else None, read)
+    return Mesh(lat, lon, _times(clock) if clock else np.zeros(0), (x, y) if along_mesh else None, read, doubt)
 
 
 def _components(variables: list[_Variable], cause: str) -> tuple[list[_Variable], bool]:
@@ -108,8 +117,8 @@ def _components(variables: list[_Variable], cause: str) -> tuple[list[_Variable]
     raise ConfigError(f"no variables have the standard names {' and '.join(_PAIRS[cause][0])}; it has {there}")
 
 
-def _nodes(velocity: _Variable, named: dict[str, _Variable]) -> tuple[tuple[str, ...], Floats, Floats]:
-    """The dimensions of rows and columns, and the nodes' latitudes and longitudes."""
+def _nodes(velocity: _Variable, named: dict[str, _Variable]) -> tuple[tuple[str, ...], Floats, Floats, str]:
+    """The dimensions of rows and columns, the nodes' latitudes and longitudes, and any doubt about those."""
     own = [each for each in named.values() if each.dimensions and set(each.dimensions) <= set(velocity.dimensions)]
 
     def find(*names: str) -> _Variable | None:
@@ -117,22 +126,42 @@ def _nodes(velocity: _Variable, named: dict[str, _Variable]) -> tuple[tuple[str,
         return next(fitting, None)
 
     lat, lon = find("latitude", "lat", "degrees_north"), find("longitude", "lon", "degrees_east")
-    if lat and lon and len(lat.dimensions) == 2 and lat.dimensions == lon.dimensions:
-        y = find("projection_y_coordinate", "grid_latitude", "y")
-        if y and y.dimensions == lat.dimensions[1:]:
-            return lat.dimensions[::-1], lat.values().T, lon.values().T
-        return lat.dimensions, lat.values(), lon.values()
-    if lat and lon and len(lat.dimensions) == len(lon.dimensions) == 1 and lat.dimensions != lon.dimensions:
-        return lat.dimensions + lon.dimensions, lat.values()[:, None], lon.values()[None]
     x, y = find("projection_x_coordinate", "grid_longitude"), find("projection_y_coordinate", "grid_latitude")
+    listed = None
+    if lat and lon and len(lat.dimensions) == len(lon.dimensions) == 1 and lat.dimensions != lon.dimensions:
+        listed = lat.dimensions + lon.dimensions, lat.values()[:, None], lon.values()[None]
+    elif lat and lon and len(lat.dimensions) == 2 and lat.dimensions == lon.dimensions:
+        turned = y is not None and y.dimensions == lat.dimensions[1:]
+        listed = (
+            (lat.dimensions[::-1], lat.values().T, lon.values().T)
+            if turned
+            else (lat.dimensions, lat.values(), lon.values())
+        )
     if not (x and y and (mapping := named.get(velocity.text("grid_mapping")))):
-        raise ConfigError(f"{velocity.name} is neither on a grid of latitudes and longitudes nor on a projected one")
+        if listed is None:
+            raise ConfigError(
+                f"{velocity.name} is neither on a grid of latitudes and longitudes nor on a projected one"
+            )
+        return *listed, ""
+    lats, lons = _projected(mapping, x, y)
+    apart = (
+        np.hypot(lats - listed[1], ((lons - listed[2] + 180) % 360 - 180) * np.cos(np.radians(lats))) if listed else 0
+    )
+    doubt = f"lists latitudes and longitudes up to {np.nanmax(apart) * 111:.0f} km from where its projection puts them"
+    return y.dimensions + x.dimensions, lats, lons, f"{doubt}; the projection is used" * bool(np.nanmax(apart) > 0.01)
+
+
+def _projected(mapping: _Variable, x: _Variable, y: _Variable) -> tuple[Floats, Floats]:
+    """A PROJ string goes first, since files that have one often leave the Earth's shape out of the CF attributes."""
     from pyproj import CRS, Transformer
 
-    crs = CRS.from_cf({k: mapping.text(k) if isinstance(v, bytes) else v for k, v in mapping.attributes.items()})
-    xs, ys = np.meshgrid(*(axis.values() * _METRES.get(axis.text("units").rstrip("s"), 1.0) for axis in (x, y)))
+    written = next(filter(None, map(mapping.text, ("proj4", "proj4_string", "proj4text"))), "")
+    attributes = {key: mapping.text(key) if type(each) is bytes else each for key, each in mapping.attributes.items()}
+    crs = CRS(written) if written and "ob_tran" not in written else CRS.from_cf(attributes)
+    unit = crs.axis_info[0].unit_conversion_factor if crs.is_projected else 1.0
+    xs, ys = np.meshgrid(*(axis.values() * _METRES.get(axis.text("units").rstrip("s"), unit) / unit for axis in (x, y)))
     lons, lats = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(xs, ys)
-    return y.dimensions + x.dimensions, lats, lons
+    return lats, lons
 
 
 def _level(name: str, named: dict[str, _Variable], velocity: _Variable, cause: str) -> int:

@@ -9,8 +9,12 @@ import pytest
 import shapely
 from pytest import approx
 
-from stream import ConfigError
-from tests.estimators.search.drift.seas import NORTH_SEA, at_sea, currents, restarted, write_netcdf
+from simulators import sea
+from stream import ConfigError, parse_config
+from stream.config.limits import Limits
+from stream.estimators.base import EstimatorContext
+from stream.estimators.kinds import kind_of
+from tests.estimators.search.drift.seas import BOAT, FEW, NORTH_SEA, at_sea, currents, restarted, write_netcdf
 from tests.estimators.search.grids import centres, follow, moments
 from tests.support import START, replay
 
@@ -46,14 +50,18 @@ def test_values_are_interpolated_in_time_and_an_eddy_is_followed(tmp_path):
     assert drifted(eddy, 43_200) == approx([0, 10_000], abs=100)
 
 
-@pytest.mark.parametrize("with_degrees", [True, False])
-def test_a_projected_file_with_depths_and_vectors_along_its_axes(tmp_path, with_degrees):
-    """At 90 degrees from the projection's meridian, its x axis points north and its y axis west."""
+@pytest.mark.parametrize("placed_by", ["degrees", "projection", "both"])
+def test_a_projected_file_with_depths_and_vectors_along_its_axes(tmp_path, placed_by):
+    """Here its x axis points north and its y axis west. A projection goes first."""
     crs = pyproj.CRS("+proj=stere +lat_0=90 +lat_ts=60 +lon_0=90 +R=6371000")
     x, y = (middle / 1000 + np.arange(-100, 101, 20.0) for middle in pyproj.Proj(crs)(0, 58))
     y = y[::-1]
     lon, lat = pyproj.Proj(crs)(*np.meshgrid(1000 * x, 1000 * y), inverse=True)
-    degrees = {"lat": ("Y X", lat, {}), "lon": ("Y X", lon, {})} if with_degrees else {}
+    degrees = (
+        {"lat": ("Y X", lat + 5 * (placed_by == "both"), {}), "lon": ("Y X", lon, {})}
+        if placed_by != "projection"
+        else {}
+    )
     by_depth = np.array([9.0, 0.2])[:, None, None]
     file = write_netcdf(
         tmp_path / "p.nc",
@@ -62,7 +70,7 @@ def test_a_projected_file_with_depths_and_vectors_along_its_axes(tmp_path, with_
         depth=("depth", [50.0, 0.5], {}),
         X=("X", x, {"standard_name": "projection_x_coordinate", "units": "km"}),
         Y=("Y", y, {"standard_name": "projection_y_coordinate", "units": "km"}),
-        crs=("one", np.int32(0), crs.to_cf()),
+        **{"unused" if placed_by == "degrees" else "crs": ("one", np.int32(0), crs.to_cf())},
         u=("time depth Y X", by_depth, {"standard_name": "x_sea_water_velocity", "grid_mapping": "crs"}),
         v=("time depth Y X", by_depth / 2, {"standard_name": "y_sea_water_velocity", "grid_mapping": "crs"}),
         **degrees,
@@ -127,6 +135,25 @@ def test_a_replaced_file_leaves_the_past_as_it_was(tmp_path):
     third = restarted(second, settings)
     now = third.engine.estimators["s"].detail("main")["drift"]["scenarios"][0]["now"]
     assert (now["x"], now["y"]) == approx((3600, 3600), abs=60)
+
+
+def test_check_says_what_the_forecasts_cover(tmp_path):
+    motion = FEW | {
+        "since": "1969-12-31T00:00Z",
+        "current": {"file": currents(tmp_path / "c.nc", 0.1, lon=np.arange(0.5, 3))},
+    }
+    search = {"kind": "search", "grid": NORTH_SEA, "motion": motion, "sensors": BOAT, "topic": "t"}
+    kind = kind_of(parse_config({"estimators": {"s": search}}).estimators["s"])
+    notes, warnings = kind.check(EstimatorContext("s", "s", Limits()), START)
+    assert "c.nc gives the current from 1970-01-01T00:00:00Z to 1970-01-02T00:00:00Z." in notes
+    for cause in "begins at 1970-01-01", "ended at 1970-01-02", "of the prior lies beyond the current's":
+        assert cause in " ".join(warnings)
+
+
+def test_the_demos_files_are_those_of_its_sea(tmp_path):
+    sea.write_files(tmp_path)
+    for file in tmp_path.iterdir():
+        assert file.read_bytes() == (Path(sea.__file__).parent / "configs" / file.name).read_bytes()
 
 
 def land(path, *boxes):

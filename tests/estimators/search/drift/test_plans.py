@@ -5,6 +5,7 @@ import pytest
 import shapely
 from pytest import approx
 
+from benchmarks import drift_calibration
 from stream.errors import UnreadableError
 from stream.estimators.search.maps.effort import allocate_effort
 from stream.estimators.search.maps.geojson import regions_geojson, routes_geojson
@@ -118,3 +119,8 @@ def test_a_region_is_labelled_by_what_it_holds():
     regions = regions_geojson(adrift(None, EYE, outside=0.39).snapshot())["features"]
     assert [each["properties"]["level"] for each in regions] == [0.5, 0.6]
     assert regions[1]["properties"]["probability"] == approx(0.6, abs=0.005)
+
+
+def test_regions_promise_and_success_hold_for_targets_that_drift_by_the_stated_errors():
+    for name, (said, true, about) in drift_calibration.run_case(1, 3000, particles=6000).items():
+        assert true[about].mean() == approx(said, abs=0.04), name
