@@ -20,7 +20,7 @@ from stream.learning.validation import Validation
 
 _LEAST_STEPS_A_STATE = 50
 _PROBED = 6
-_STARTS = 3
+_STARTS = 6
 _UNSUITED = 0.05
 """The share of an entity's steps on which the shared numbers must do worse than its own."""
 _BETTER_DESCRIBED = 0.1
