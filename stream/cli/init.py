@@ -35,6 +35,10 @@ def run(args: argparse.Namespace) -> None:
     except FileExistsError:
         advice = f"give another name, as in `beliefstream init {args.example} new.yaml`"
         raise BeliefstreamError(f"{path} already exists, and was left as it is; {advice}") from None
+    for data in sorted(CONFIGS.glob(f"{args.example}-*")):  # The files that the example names.
+        if data.name in text and not (copy := path.with_name(data.name)).exists():
+            copy.write_bytes(data.read_bytes())
+            print(f"Wrote {copy}.")
     name = shlex.quote(str(path))
     print(f"Wrote {path}. Set its broker and topics, then:")
     print(f"  beliefstream check {name}")

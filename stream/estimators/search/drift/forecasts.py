@@ -23,7 +23,7 @@ from stream.inference.particles.fields import Bounds, Field, mesh_indices, mesh_
 SURROUNDINGS = 400_000.0
 """How far beyond the grid forecasts and coasts are read."""
 _MOST_VALUES = 1 << 24
-_LATTICE_SIDE = 129
+_LATTICE_SIDE = 81
 _NODES_TO_EXTEND = 2
 _FASTEST = {"current": 15.0, "wind": 150.0}
 _METRES_A_DEGREE = 111_195.0
@@ -50,8 +50,8 @@ class Forecast:
         return (float(times[0]), float(times[-1])) if len(times) else (-math.inf, math.inf)
 
     def save(self, bounds: Bounds, start: float, end: float) -> SavedForecast:
-        spacing, times = self.velocities.frame[2], self.velocities.times
-        corners = np.floor(np.reshape(bounds, (2, 2)) / spacing) + np.array([[-2], [3]])
+        spacing, times = self.velocities.frame[2] / 4, self.velocities.times
+        corners = np.floor(np.reshape(bounds, (2, 2)) / spacing) + np.array([[-1], [2]])
         west, south, east, north = (corners.ravel() * spacing).tolist()
         if (key := (west, south, east, north, *times.searchsorted([start, end]).tolist())) not in self._saved:
             part = self.velocities.excerpt((west, south, east, north), start, end)
