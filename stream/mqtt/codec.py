@@ -21,7 +21,7 @@ SUBSCRIBE, SUBACK, UNSUBSCRIBE, UNSUBACK, PINGREQ, PINGRESP, DISCONNECT = range(
 PING, GOODBYE = bytes([PINGREQ << 4, 0]), bytes([DISCONNECT << 4, 0])
 FAILURE = 0x80
 """The lowest reason code that means a refusal."""
-NOT_AUTHORIZED, TOO_LARGE = 0x87, 0x95
+NOT_AUTHORIZED, TOO_LARGE, QUOTA_EXCEEDED = 0x87, 0x95, 0x97
 LARGEST_PACKET = 268_435_455
 MALFORMED = (IndexError, KeyError, ValueError, struct.error, MQTTException, MalformedPacket)
 """What reading a packet raises if it is not MQTT."""
@@ -134,7 +134,7 @@ class Codec:
         flags, parts = (login.session_expiry == 0) << 1, [_sized(login.client_id)]
         if login.will:
             flags |= 4 | login.will_qos << 3 | login.will_retain << 5
-            parts += self._no_properties, *map(_sized, login.will)
+            parts += self._no_properties, _sized(login.will[0]), _sized(login.will[1])
         for bit, credential in (128, login.username), (64, login.password):
             if credential is not None:
                 flags |= bit

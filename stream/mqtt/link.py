@@ -208,10 +208,10 @@ class Link(asyncio.Protocol):
             self._write_scheduled = True
             self._loop.call_soon(self.write)
 
-    async def round_trip(self) -> None:
-        """Returns once the broker has read all that was written."""
+    async def round_trip(self, *, or_full: bool = False) -> None:
+        """Returns once the broker has read all that was written. While nobody takes messages, give `or_full`."""
         sent = self._ping()
-        await self.until(lambda: self._pings_answered >= sent)
+        await self.until(lambda: self._pings_answered >= sent or (or_full and self.full))
 
     def wake(self) -> None:
         """Has every `until` look at its condition again."""

@@ -129,7 +129,8 @@ class Redeliveries:
             receipts.renumbers = self._first_id == 1 and self._session_present
             if not (self._session_present or self._any_resent):
                 receipts.new_session, receipts.unconfirmed, receipts.skips_ids = True, len(ids), ids[0] != 1
-        if ids and not self._reuses_ids:
+                receipts.reuses_ids = False  # It may be another broker.
+        if ids and not receipts.reuses_ids:
             self._find_gaps(sifted, leading)
         return sifted
 

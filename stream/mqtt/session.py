@@ -63,7 +63,7 @@ class Backlog:
         self.session_found = link.session_present
         if not self.session_found and self._attempts <= _MARKED_CONNECTIONS:
             await link.deliver(self.topic, self._marker + b" ")
-            await link.round_trip()
+            await link.round_trip(or_full=True)
 
     def end_in(self, batch: Batch) -> int | None:
         """The position after the marker."""

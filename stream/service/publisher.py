@@ -1,14 +1,16 @@
 """What goes out over one connection."""
 
+import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import orjson
 import structlog
 
 from stream.estimators.output import Output, Publication, Rejection
-from stream.mqtt.codec import FAILURE, NOT_AUTHORIZED, TOO_LARGE, refusal_of
+from stream.mqtt.codec import FAILURE, NOT_AUTHORIZED, QUOTA_EXCEEDED, TOO_LARGE, refusal_of
 from stream.mqtt.link import Link
 from stream.service.logs import Sparingly
 from stream.service.stats import Stats
@@ -18,6 +20,7 @@ from stream.store.outbox import must_arrive
 log = structlog.get_logger()
 
 _REJECTIONS_A_SECOND, _REJECTION_BURST = 5, 20
+_THROTTLED_FOR = 1.0
 
 
 def exists(durable: DurableEngine, publication: Publication) -> bool:
@@ -32,7 +35,9 @@ class Publisher:
         self.link, self._durable, self._stats, self._has_view = link, durable, stats, has_view
         self._rejected_topic = f"{durable.config.prefix}/_rejected"
         self._in_flight: dict[int, tuple[int, Publication]] = {}
-        self._status_id = 0
+        self._throttled: deque[tuple[int, Publication]] = deque()
+        """Those that were over the broker's quota. They go first, at `_resume_at`."""
+        self._status_id, self._resume_at = 0, 0.0
         self.denied: dict[str, str] = {}
         """By estimator, a topic that the broker's ACL has barred, until another of its deliveries gets through."""
         self._allowance, self._allowed_at, self._suppressed = float(_REJECTION_BURST), time.monotonic(), 0
@@ -77,9 +82,15 @@ class Publisher:
         self._allowance -= len(shown)
         self._suppressed += len(rejections) - len(shown)
 
+    def _unsent(self) -> Iterator[tuple[int, Publication]]:
+        if time.monotonic() >= self._resume_at:
+            while self._throttled:
+                yield self._throttled.popleft()
+            yield from self._durable.outbox.unsent()
+
     def _queue_outbox(self) -> None:
         link, outbox = self.link, self._durable.outbox
-        while due := list(islice(outbox.unsent(), max(0, link.window - len(link.unacknowledged)))):
+        while due := list(islice(self._unsent(), max(0, link.window - len(link.unacknowledged)))):
             for row, each in due:
                 if not each.payload and self._is_filled_again(each):
                     outbox.settle(row)
@@ -95,7 +106,11 @@ class Publisher:
             self._status_id, estimator, topic = 0, "", self._durable.config.status_topic
         elif packet_id in self._in_flight:
             row, publication = self._in_flight.pop(packet_id)
-            self._durable.outbox.settle(row)
+            if reason_code == QUOTA_EXCEEDED:
+                self._throttled.append((row, publication))
+                self._resume_at = time.monotonic() + _THROTTLED_FOR
+            else:
+                self._durable.outbox.settle(row)
             estimator, topic = publication.estimator, publication.topic
         else:
             return
@@ -112,6 +127,8 @@ class Publisher:
         link, outbox = self.link, self._durable.outbox
         while True:
             await link.until(lambda: outbox.waiting > len(self._in_flight) and len(link.unacknowledged) < link.window)
+            if (wait := self._resume_at - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
             self._queue_outbox()
             link.write()
 

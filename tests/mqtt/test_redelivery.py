@@ -176,3 +176,10 @@ def test_distinct_payloads_count_once_through_any_crashes(habit, seed):
         elif record.confirmable and rng.random() < 0.5:
             record.confirm(record.recorded)
     assert sorted(counted) == list(range(1, sent + 1))
+
+
+def test_loss_shows_again_after_a_move_from_a_broker_that_reuses_ids():
+    record = after([51], [51], [51, 52], confirmed=True)
+    record.resume(False)
+    take(record, [1, 2, 3])
+    assert take(record, [7, 8]).dropped == 3
