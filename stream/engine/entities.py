@@ -366,6 +366,8 @@ class EntityRegistry:
         if self.expire:
             heard_at = {name: each.heard_at or clock for name, each in fitting.items() if name in beliefs}
             self._heard_at = OrderedDict(sorted((self._heard_at | heard_at).items(), key=itemgetter(1)))
+            # Saved without `expire`. Their idle time starts now, and must not start again at the next restore.
+            self._changed.update(name for name in heard_at if fitting[name].heard_at is None)
         return misfits
 
 

@@ -35,7 +35,7 @@ class Decoder:
         return records
 
     def _items(self, whole: Any, field: Field) -> list[Any]:
-        items = field.get(whole)
+        items = field.get(whole) if type(whole) is dict else ABSENT
         if items is ABSENT or items is None:
             return [whole]  # so that it is found to hold nothing, in the usual way
         items = items if type(items) is list else [items]

@@ -11,7 +11,7 @@ from stream.readings.router import Router
 from stream.readings.topics import FilterTree
 from stream.store.journal import MAIN
 
-_CACHED_TOPICS = 1 << 18
+_CACHED_TOPICS, _CACHED_LENGTH = 1 << 18, 256
 
 
 def members(estimators: Iterable[str], partition: str, separate: Collection[str]) -> list[str]:
@@ -33,9 +33,10 @@ class Splitter:
     def split(self, messages: list[Message]) -> dict[str, list[Message]]:
         if not self._separate:
             return {MAIN: messages}
-        shares, partitions = defaultdict(list), self._partitions
+        shares = defaultdict(list)
         for message in messages:
-            for partition in partitions(message.topic):
+            find = self._partitions if len(message.topic) <= _CACHED_LENGTH else self._find
+            for partition in find(message.topic):
                 shares[partition].append(message)
         return shares
 

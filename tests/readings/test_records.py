@@ -39,6 +39,10 @@ def test_what_a_record_lacks_is_found_around_it():
     assert [entity for entity, _ in read(settings, [("gw", message)])[0]] == ["a-A-2", "b-A-1"]
 
 
+def test_what_is_no_object_holds_no_list_of_records():
+    assert not replay(config(topic="gw", records="0"), [("gw", [[[1]]])]).publications
+
+
 def test_a_list_of_bare_values():
     settings = config(topic="gw", records="samples", entity="{name}", evidence="each")
     assert replay(settings, [("gw", {"name": "a", "samples": [20, 20, 20]})]).last("m/a")["readings"] == 3
