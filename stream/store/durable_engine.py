@@ -88,6 +88,7 @@ class DurableEngine:
         returned = self._take_back(recovered) if recovered.rewritten else []
         gone = [key for key, *_ in recovered.unfit if is_entity(key)]
         clearings = list(self._clearings(config, gone, recovered.engine.clock))
+        epochs = {each.key: found["epoch"] for each in returned if (found := recovered.engine.estimate(*each.key))}
 
         def write() -> None:
             store = self.store
@@ -110,6 +111,7 @@ class DurableEngine:
                 self._write_checkpoint(name, Checkpoint(each.engine.clock, each.engine.catching_up))
             self._flush_history()
             self.history.set_aside(gone, recovered.engine.clock)
+            self.history.take_back(epochs)
 
         return Change(reliable=clearings, write=write)
 
@@ -156,7 +158,8 @@ class DurableEngine:
         """Goes over to a config whose estimators are the same."""
         self.config = config
         self.history.configure(config)
-        self.history.catch_up(self.partitions[MAIN].engine.estimators)
+        main = self.partitions[MAIN].engine
+        self.history.catch_up(main.estimators, main.clock)
 
     def partition_of(self, estimator: str) -> Partition:
         return self.partitions.get(estimator) or self.partitions[MAIN]
@@ -196,6 +199,8 @@ class DurableEngine:
         partition.queued_bytes -= row.size
         for message, error in outcome.faults:
             out.reject(message, "fault", f"a fault in beliefstream ({type(error).__name__}); please report it")
+        if outcome.entry.shift and not outcome.entry.repeated:
+            self.history.shift(partition.engine.estimators, outcome.entry.shift)
         history = self.history.prepare(out, _LIVE_STATES_AT_ONCE)
         heard = out.publications or out.jobs or out.rejections or outcome.entry.messages or outcome.entry.shift
         applied = JournalRow(row.id, outcome.entry, row.size, row.partition)

@@ -19,7 +19,7 @@ from stream.store.journal import MAIN, Entry
 from stream.store.recovery import read_engine
 from tests.service.examples import ALL_KINDS, BUOY, DICE, PUMPS, mixed_feed, odds_loaded
 from tests.store import format_1
-from tests.support import as_messages, replay
+from tests.support import START, as_messages, replay
 
 SIX = ("dice/a", "six")
 THREE_STATES = DICE | {
@@ -303,3 +303,66 @@ def test_a_migration_that_fails_leaves_the_old_store_whole(opened, path, monkeyp
         pass
     assert dump() == before and before[0] == (1,)
     assert read_engine(path).estimators["dice"].entities
+
+
+def test_an_expiry_that_is_added_later_does_not_start_again_at_each_restart(opened):
+    expiring = DICE | {"expire": "100s"}
+    with opened([SIX], dice=DICE):
+        pass
+    for second in 60, 90:
+        with opened([("dice/b", "six", second)], dice=expiring) as durable:
+            durable.snapshot()
+    with opened([("dice/b", "six", 110)], dice=expiring) as durable:
+        assert list(durable.estimators["dice"].entities) == ["b"]
+
+
+def stays(durable):
+    query = f'SELECT state, start - {START}, "end" - {START} FROM segments ORDER BY start'
+    return durable.store.database.execute(query).fetchall()
+
+
+def test_a_posteriors_stay_is_kept_when_new_numbers_change_its_state(opened):
+    held, numbers = DICE | {"evidence": "latest", "hold": "1d"}, DICE["inputs"]["roll"]["categorical"]
+    swapped = held | {"inputs": {"roll": {"categorical": {"fair": numbers["loaded"], "loaded": numbers["fair"]}}}}
+    with opened([SIX, ("dice/b", "six", 500)], dice=held):
+        pass
+    with opened([("dice/a", "other", 700)], dice=swapped) as durable:
+        own = durable.store.database.execute("SELECT state, seconds FROM segments WHERE entity = 'a'").fetchall()
+        assert own == [("loaded", 500), ("fair", 200)]
+
+
+def test_a_posteriors_stay_moves_with_the_clock(opened):
+    with opened([("dice/a", "other", 10 - START)], dice=DICE) as durable:
+        durable.run(Entry(shift=START))
+    with opened([("dice/a", "six", 70)], dice=DICE) as durable:
+        assert stays(durable) == [("fair", 10, 70)]
+
+
+def test_an_entity_that_expired_while_history_was_off_is_gone_from_it(opened):
+    expiring = DICE | {"expire": "100s"}
+    with opened([SIX], dice=expiring):
+        pass
+    with opened([("dice/b", "six", 500)], history=False, dice=expiring):
+        pass
+    with opened([("dice/b", "six", 501)], dice=expiring) as durable:
+        assert durable.store.database.execute("SELECT entity FROM entities").fetchall() == [("b",)]
+
+
+def test_a_segment_is_in_history_once_though_its_entity_was_set_aside(opened):
+    with opened([("pumps/a", "0", second) for second in range(20)], pumps=PUMPS):
+        pass
+    with opened([("pumps/b", "0", 20)], renamed=PUMPS):
+        pass
+    with opened([("pumps/a", "3", second) for second in range(30, 50)], pumps=PUMPS) as durable:
+        own = durable.store.database.execute("SELECT state, exact FROM segments WHERE entity = 'a'").fetchall()
+        assert own == [("quiet", 1)]
+
+
+def test_a_posteriors_stays_do_not_overlap_after_a_time_under_other_states(opened):
+    with opened([SIX, ("dice/b", "six", 100)], dice=DICE):
+        pass
+    with opened([("dice/a", "six", 100), ("dice/b", "six", 200)], dice=THREE_STATES):
+        pass
+    with opened([("dice/a", "other", 300)] * 3, dice=DICE) as durable:
+        own = durable.store.database.execute("SELECT state, seconds FROM segments WHERE entity = 'a' ORDER BY start")
+        assert own.fetchall() == [("loaded", 100), ("flat", 100), ("loaded", 100)]

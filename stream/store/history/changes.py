@@ -24,6 +24,7 @@ _Shown = tuple[str, bool, int]
 _FLOOD, _NOTED_EVERY = 64, 2.0
 """In estimates from one call of the engine, and in seconds."""
 _UNKNOWN_EPOCH = 0
+_LAST_END = f'SELECT max("end") FROM history_spans WHERE estimator = ? AND entity = ? AND kind = {SEGMENT}'
 
 
 @dataclass(slots=True)
@@ -49,22 +50,26 @@ def detail_of(out: Output) -> list[Piece]:
 class ChangeFinder:
     """Follows each entity's live state, from which come its resets and, for a posterior, its segments."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: sqlite3.Connection, reconfigured_at: int = 0) -> None:
+        self._reconfigured_at = reconfigured_at
         self._shown: defaultdict[str, dict[str, _Shown]] = defaultdict(dict)
         self._since: defaultdict[str, dict[str, Row]] = defaultdict(dict)
         """When the state began and when the staleness did, and the state before with its beginning."""
         self._moved: defaultdict[str, set[str]] = defaultdict(set)
         self.due: set[tuple[str, str]] = set()
         """The moved entities whose turn to be written has come."""
-        self._noted_at, self._labels = 0.0, 0
+        self.pending = Changes([])
+        """What was found between two calls of the engine, and goes with the next."""
+        self._database, self._noted_at, self._labels = database, 0.0, 0
         rows = database.execute("SELECT * FROM history_entities WHERE state IS NOT NULL")
         for estimator, entity, state, since, stale_since, epoch, *earlier in rows:
             self._shown[estimator][entity] = state, stale_since is not None, epoch
             self._since[estimator][entity] = since, stale_since, *earlier
 
     def find(self, out: Output, models: Mapping[str, Model], most_moves: int | None = None) -> Changes:
-        changes = Changes(detail_of(out))
-        spans = changes.spans = [
+        changes, self.pending = self.pending, Changes([])
+        changes.detail, spans = detail_of(out), changes.spans
+        spans += [
             (
                 estimator,
                 entity,
@@ -110,19 +115,34 @@ class ChangeFinder:
         self._note_moves(out, changes, most_moves)
         return changes
 
-    def catch_up(self, estimator: str, overview: Overview) -> None:
+    def catch_up(self, estimator: str, overview: Overview, model: Model | None, now: int) -> None:
         """Takes in live states that the store lacks, after a crash or a time without history."""
         if overview.state is None or overview.since is None:
             return
         shown, sinces = self._shown[estimator], self._since[estimator]
-        for entity, code, since in zip(
+        for entity in shown.keys() - set(overview.entities):
+            self._remove(estimator, entity, now, model, self.pending)
+        for entity, code, seconds in zip(
             overview.entities, overview.state.tolist(), overview.since.tolist(), strict=True
         ):
             before, stale, epoch = shown.get(entity, ("", False, _UNKNOWN_EPOCH))
-            if (state := overview.state_names[code]) != before:
-                shown[entity] = state, stale, epoch
-                sinces[entity] = microseconds(since), sinces[entity][1] if before else None, None, None
-                self._moved[estimator].add(entity)
+            if (state := overview.state_names[code]) == before:
+                continue
+            since = microseconds(seconds)
+            if model == "posterior" and before:
+                self._end_stay(estimator, entity, since, model, self.pending)
+            elif model == "posterior":
+                since = max(since, self._database.execute(_LAST_END, (estimator, entity)).fetchone()[0] or 0)
+            shown[entity] = state, stale, epoch
+            sinces[entity] = since, sinces[entity][1] if before else None, None, None
+            self._note(estimator, entity, self.pending)
+
+    def shift(self, estimator: str, by: int) -> None:
+        """The live states move with the engine's clock."""
+        sinces, self._reconfigured_at = self._since[estimator], 0
+        for entity, row in sinces.items():
+            sinces[entity] = tuple(each + by if type(each) is int else each for each in row)
+            self._note(estimator, entity, self.pending)
 
     def _follow(
         self, piece: EstimateColumns, model: Model | None, gone: dict[str, list[int]], changes: Changes
@@ -151,6 +171,8 @@ class ChangeFinder:
                 changes.spans.append((estimator, entity, RESET, time, epoch, 0, time, None, 0, None, None))
             since, stale_since, *earlier = sinces[entity] if before else (time, None, None, None)
             if before and (renewed or state != before[0]):
+                # What new numbers make of a held value is dated at its reading, but they do not change the past.
+                time = max(time, self._reconfigured_at) if model == "posterior" else time
                 if renewed or model == "posterior":
                     self._end_stay(estimator, entity, time, model, changes)
                 earlier, since = [before[0], since], max(since, time)

@@ -16,11 +16,10 @@ from stream.estimators.base import Estimator
 from stream.estimators.stretches import Unsettled
 from stream.store.history.blocks import Block, joined, opened
 from stream.store.history.buffer import DetailKind
-from stream.store.history.schema import ALWAYS, END, GAP, LABEL, NO_DATA, RESET, SEGMENT, microseconds
+from stream.store.history.schema import ALWAYS, END, GAP, LABEL, NO_DATA, OWN, RESET, SEGMENT, microseconds
 from stream.store.history.timeline import Timeline
 from stream.store.history.writer import Recent
 
-_OWN = "estimator = :estimator AND entity = :entity"
 _CHUNKS_BACK = 64
 _DIGITS = re.compile(r"\d{1,100}")
 
@@ -88,16 +87,16 @@ class HistoryReader:
     def beginning(self, estimator: str, entity: str) -> int | None:
         """When its history starts, or None if it has none."""
         starts = [
-            f"SELECT min(start) AS at FROM history_spans WHERE {_OWN} AND kind = {k}" for k in (SEGMENT, GAP, LABEL)
+            f"SELECT min(start) AS at FROM history_spans WHERE {OWN} AND kind = {k}" for k in (SEGMENT, GAP, LABEL)
         ]
-        query = " UNION ALL ".join([*starts, f"SELECT since FROM history_entities WHERE {_OWN}"])
+        query = " UNION ALL ".join([*starts, f"SELECT since FROM history_entities WHERE {OWN}"])
         (stored,) = self.database.execute(f"SELECT min(at) FROM ({query})", _key(estimator, entity)).fetchone()
         times = [run.start for run in self.open_runs(estimator, entity)] + ([] if stored is None else [stored])
         return min(times, default=None)
 
     def _reaching(self, kind: int) -> str:
         """Spans of one kind, which must not overlap: those that start in the period, and the last one before it."""
-        own = f"FROM history_spans WHERE {_OWN} AND kind = {kind}"
+        own = f"FROM history_spans WHERE {OWN} AND kind = {kind}"
         return f"{own} AND start >= coalesce((SELECT max(start) {own} AND start < :start), :start) AND start <= :end"
 
     def open_runs(self, estimator: str, entity: str) -> list[Span]:
@@ -109,7 +108,7 @@ class HistoryReader:
             ends = [*starts[1:], max(self.now, starts[-1])]
             runs = zip(starts, ends, unsettled.runs, unsettled.firsts, strict=True)
             return [Span(start, end, run[0], first=first) for start, end, run, first in runs]
-        query = f"SELECT since, state FROM history_entities WHERE {_OWN} AND state IS NOT NULL"
+        query = f"SELECT since, state FROM history_entities WHERE {OWN} AND state IS NOT NULL"
         rows = self.database.execute(query, _key(estimator, entity))
         return [Span(since, max(since, self.now), state) for since, state in rows]
 
@@ -144,7 +143,7 @@ class HistoryReader:
     def labels(self, estimator: str, entity: str, start: int = 0, end: int = ALWAYS) -> Timeline:
         """Where two overlap, the one that was given later counts."""
         query = (
-            f'SELECT start, "end", state FROM history_spans WHERE {_OWN} AND kind = {LABEL} '
+            f'SELECT start, "end", state FROM history_spans WHERE {OWN} AND kind = {LABEL} '
             'AND start < :end AND "end" > :start ORDER BY first, epoch'
         )
         layers = [Timeline.of([a], [b], [state]) for a, b, state in self._rows(query, estimator, entity, start, end)]
@@ -157,17 +156,17 @@ class HistoryReader:
         return self.database.execute(query, _key(estimator, entity, start, end)).fetchall()
 
     def resets(self, estimator: str, entity: str, start: int, end: int) -> list[int]:
-        rows = f"FROM history_spans WHERE {_OWN} AND kind = {RESET} AND start BETWEEN :start AND :end"
+        rows = f"FROM history_spans WHERE {OWN} AND kind = {RESET} AND start BETWEEN :start AND :end"
         return sorted(self._columns("start", rows, _key(estimator, entity, start, end))[0])
 
     def count_events(self, estimator: str, entity: str, start: int, end: int) -> int:
-        query = f"SELECT count(*) FROM history_events WHERE {_OWN} AND time BETWEEN :start AND :end"
+        query = f"SELECT count(*) FROM history_events WHERE {OWN} AND time BETWEEN :start AND :end"
         return int(self._rows(query, estimator, entity, start, end)[0][0])
 
     def events(self, estimator: str, entity: str, start: int, end: int, skip: int, most: int) -> list[str]:
         """Their JSON, as it was published."""
         query = (
-            f"SELECT payload FROM history_events WHERE {_OWN} AND time BETWEEN :start AND :end "
+            f"SELECT payload FROM history_events WHERE {OWN} AND time BETWEEN :start AND :end "
             f"ORDER BY time, number LIMIT {most:d} OFFSET {skip:d}"
         )
         return [payload for (payload,) in self._rows(query, estimator, entity, start, end)]
@@ -185,7 +184,7 @@ class HistoryReader:
                 ends[:-1] = np.where(firsts[1:] == lasts[:-1] + 1, begun[1:], ends[:-1])
             if ends[-1] < end:
                 ends[-1] = self._succeeded(key | {"start": starts[-1]}, runs) or ends[-1]
-            endings = f"FROM history_spans WHERE {_OWN} AND kind = {END} AND start > {starts[0]:d}"
+            endings = f"FROM history_spans WHERE {OWN} AND kind = {END} AND start > {starts[0]:d}"
             ended = np.sort(np.array(self._columns("start", endings, key)[0], np.int64))
             places, earliest = np.unique(np.searchsorted(begun, ended) - 1, return_index=True)
             ends[places] = np.maximum(ends[places], ended[earliest])
@@ -201,12 +200,12 @@ class HistoryReader:
 
     def _succeeded(self, key: Mapping[str, Any], runs: list[Span]) -> int | None:
         """When the segment that starts at `start` gave way to the next, unless its entity ended with it."""
-        own = f"FROM history_spans WHERE {_OWN} AND kind = {SEGMENT}"
+        own = f"FROM history_spans WHERE {OWN} AND kind = {SEGMENT}"
         last, epoch = self.database.execute(f"SELECT max(last), epoch {own} AND start = :start", key).fetchone()
         query = f"SELECT start, first {own} AND start > :start ORDER BY start, epoch, first LIMIT 1"
         if following := self.database.execute(query, key).fetchone():
             return following[0] if following[1] == last + 1 else None
-        living = self.database.execute(f"SELECT epoch FROM history_entities WHERE {_OWN}", key).fetchone()
+        living = self.database.execute(f"SELECT epoch FROM history_entities WHERE {OWN}", key).fetchone()
         return runs[0].start if runs and last and living == (epoch,) else None
 
     def detail(

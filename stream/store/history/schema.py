@@ -13,6 +13,8 @@ an expiry comes first, that moment is marked by an `END`.
 NO_DATA = "no data"
 ALWAYS = 1 << 60
 """Later than any time."""
+OWN = "estimator = :estimator AND entity = :entity"
+"""The condition for one entity's rows."""
 
 _NOW = "CAST((julianday('now') - 2440587.5) * 86400e6 AS INTEGER)"
 _SAME = "s.estimator = p.estimator AND s.entity = p.entity"

@@ -21,7 +21,7 @@ from stream.estimators.output import Output
 from stream.store.history.buffer import DetailBuffer, Piece, Series, Unflushed
 from stream.store.history.changes import ChangeFinder, Changes, Model, Row
 from stream.store.history.retention import Retention
-from stream.store.history.schema import GAP, SEGMENT, microseconds
+from stream.store.history.schema import GAP, OWN, SEGMENT, microseconds
 
 # Intake waits for a flush, so it comes early. But each series costs a chunk, however few its rows.
 _FLUSHED_AT, _FLUSHED_AT_A_SERIES = 1 << 20, 16 << 10
@@ -82,15 +82,20 @@ class HistoryWriter:
         if self._settings:
             self._buffer.add(detail)
 
-    def catch_up(self, estimators: Mapping[str, Estimator]) -> None:
+    def catch_up(self, estimators: Mapping[str, Estimator], now: float) -> None:
         """After a recovery or a reload. What it finds is written with the next call of the engine."""
         for name, estimator in estimators.items() if self._settings else ():
-            self._finder.catch_up(name, estimator.overview())
+            self._finder.catch_up(name, estimator.overview(), self._models.get(name), microseconds(now))
+
+    def shift(self, estimators: Iterable[str], seconds: float) -> None:
+        """Their engine's clock has been set right. Call it before `prepare`."""
+        for name in estimators:
+            self._finder.shift(name, microseconds(seconds))
 
     @property
     def behind(self) -> bool:
         """Whether `prepare` has left live states for its next call."""
-        return bool(self._settings and self._finder.due)
+        return bool(self._settings and (self._finder.due or self._finder.pending.urgent))
 
     def prepare(self, out: Output, most_moves: int | None = None) -> Changes | None:
         """What to keep of one call of the engine. `most_moves` bounds the live states that it writes."""
@@ -141,25 +146,33 @@ class HistoryWriter:
             self._changed.notify_all()
 
     def set_aside(self, keys: Iterable[tuple[str, str]], now: float) -> None:
-        """Inside a transaction. These entities end with nothing settled, so their live state stands for the rest."""
-        own = "estimator = :estimator AND entity = :entity"
+        """Inside the transaction that changes the config. These entities end, and their live state fills the rest."""
         ending = [{"estimator": estimator, "entity": entity, "now": microseconds(now)} for estimator, entity in keys]
-        settled = f'SELECT coalesce(max("end"), 0) FROM history_spans WHERE {own} AND kind = {SEGMENT}'
+        settled = f'SELECT coalesce(max("end"), 0) FROM history_spans WHERE {OWN} AND kind = {SEGMENT}'
         for statement in (
             *(
                 f"""INSERT OR IGNORE INTO history_spans
                 SELECT estimator, entity, {SEGMENT}, max({start}, ({settled})) AS start, epoch, 0, {end}, {state},
-                0, 0, NULL FROM history_entities WHERE {own} AND {state} IS NOT NULL AND start < {end}"""
+                0, 0, NULL FROM history_entities WHERE {OWN} AND {state} IS NOT NULL AND start < {end}"""
                 for state, start, end in (("earlier", "earlier_since", "since"), ("state", "since", ":now"))
             ),
             f"""INSERT OR IGNORE INTO history_spans
                 SELECT estimator, entity, {GAP}, stale_since, 0, 0, :now, NULL, 0, NULL, NULL
-                FROM history_entities WHERE {own} AND stale_since < :now""",
+                FROM history_entities WHERE {OWN} AND stale_since < :now""",
             f"""UPDATE history_entities
-                SET state = NULL, since = :now, stale_since = NULL, earlier = NULL, earlier_since = NULL WHERE {own}""",
+                SET state = NULL, since = :now, stale_since = NULL, earlier = NULL, earlier_since = NULL
+                WHERE {OWN}""",
         ):
             self._database.executemany(statement, ending)
-        self._finder = ChangeFinder(self._database)
+        self._finder = ChangeFinder(self._database, microseconds(now))
+
+    def take_back(self, epochs: Mapping[tuple[str, str], int]) -> None:
+        """Inside a transaction. These entities go on where they left off, so what `set_aside` made up for them goes."""
+        self._database.executemany(
+            f"""DELETE FROM history_spans WHERE {OWN} AND kind = {SEGMENT} AND first = 0 AND NOT exact
+            AND epoch = :epoch AND epoch = (SELECT epoch FROM history_entities WHERE {OWN})""",
+            [{"estimator": estimator, "entity": entity, "epoch": at} for (estimator, entity), at in epochs.items()],
+        )
 
     def recent(self, estimator: str) -> Recent:
         """For a reader on any thread. It waits until the rows that have been prepared so far are in the store."""

@@ -203,7 +203,7 @@ def test_a_live_state_that_a_flood_left_unwritten_follows_after_a_crash_too():
     kept.feed([(f"m/{number % 100}", 10 * (number >= 100), number / 1000) for number in range(200)], batch=100)
     assert kept.sql("SELECT DISTINCT state FROM entities") == [("down",)]
     kept.writer = HistoryWriter(kept.database, kept.config)
-    kept.writer.catch_up(kept.engine.estimators)
+    kept.writer.catch_up(kept.engine.estimators, kept.engine.clock)
     kept.keep(Output())
     assert kept.sql("SELECT state, count(*) FROM entities GROUP BY 1") == [("up", 100)]
 
@@ -211,7 +211,7 @@ def test_a_live_state_that_a_flood_left_unwritten_follows_after_a_crash_too():
 def test_history_that_is_switched_on_takes_up_a_posteriors_stay():
     kept = Kept(MODELS["posterior"])
     kept.engine.process(as_messages(steady(100)))
-    kept.writer.catch_up(kept.engine.estimators)
+    kept.writer.catch_up(kept.engine.estimators, kept.engine.clock)
     kept.feed(steady(310, down=[(200, 999)])[10:])
     assert kept.timeline() == [("up", 0, 200), ("down", 200, 300)]
     assert kept.reader().resets("m", "a", 0, ALWAYS) == []
