@@ -30,6 +30,8 @@ def random_model(rng):
         "publish": rng.choice(["changes", "every"]),
         "window": rng.choice([1, 4, None]),
         "confidence": rng.choice([1, 0.5]),
+        "cycle": {"rest": "a"},
+        "alerts": {"in b": {"state": "b", "for": 3}, "silent": {"stale": True}, "odd": {"abnormal": True}},
     } | rng.choice([{}, {"time": "t", "lateness": rng.choice([0, 4])}])
     if rng.random() < 0.3:
         moves = {"a": {"a": 0.5, "b": 0.5}, "b": {"c": 1}, "c": rng.choice([{"c": 1}, {"a": 0.2, "c": 0.8}])}
@@ -67,13 +69,20 @@ def test_segments_tile_probabilities_sum_and_nothing_leaks(seed):
         store |= {saved.entity: saved for saved in engine.take_changes()}
     result.add(engine.finish())
 
-    lasts, versions = defaultdict(int), defaultdict(lambda: (0, 0))
+    lasts, versions, begun = defaultdict(int), defaultdict(lambda: (0, 0)), set()
     for each in result.publications:
         payload = orjson.loads(each.payload)
         if each.kind == "segment":
             key = each.entity, payload["epoch"]
             assert lasts[key] + 1 == payload["first"] <= payload["last"] and payload["state"] in STATES
             lasts[key] = payload["last"]
+        elif each.kind == "event":
+            key, begins = (
+                (each.entity, payload["epoch"], payload.get("name")),
+                payload.get("active", "end" not in payload),
+            )
+            assert begins != (key in begun) and payload.get("duration", 0) >= 0
+            begun ^= {key}
         else:
             assert sum(payload["probabilities"].values()) == approx(1)
             assert None not in (payload["surprise"], *payload["evidence"].values())
