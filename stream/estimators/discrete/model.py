@@ -70,6 +70,8 @@ def rules_of(config: DiscreteConfig) -> Records:
     rules["confidence"], rules["cycling"] = config.confidence, bool(config.rest_states())
     rules["require_all"] = config.require_all
     rules["learning"] = bool(config.learned_inputs())
+    if isinstance(config, HmmConfig) and not (config.learn or config.lengths()):
+        rules["cycle_certainty"] = 0.9999  # with no ages the decoder is nearly as quick, and is never contradicted
     rules["scoring"] = any(alert.abnormal for alert in config.alerts.values())
     if not isinstance(config.threshold, dict):
         rules["threshold"] = config.threshold or 0
