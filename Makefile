@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CONDA ?= micromamba
 
-.PHONY: demo test test-bounds test-spark test-partners lint bench
+.PHONY: demo test test-bounds test-spark test-partners home-assistant lint bench
 
 demo: .venv/installed
 	$(BIN)/beliefstream demo
@@ -18,6 +19,9 @@ test-spark: .venv-spark/installed
 
 test-partners: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup tests/partners
+
+# For test-partners, which skips its checks without it.
+home-assistant: .venv-home-assistant/installed
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -42,4 +46,12 @@ $(BIN)/python:
 .venv-spark/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-spark
 	.venv-spark/bin/python -m pip install -q -e '.[dev,spark]'
+	touch $@
+
+# Home Assistant needs a newer Python than most systems have.
+.venv-home-assistant/installed:
+	$(CONDA) create -q -y -p "$(CURDIR)/$(@D)" -c conda-forge python=3.14 pip
+	$(@D)/bin/python -m pip install -q 'homeassistant==2026.12.*' paho-mqtt==2.1.0
+	$(@D)/bin/python -m pip install -q aiohasupervisor \
+		-c $(@D)/lib/python3.14/site-packages/homeassistant/package_constraints.txt
 	touch $@

@@ -6,6 +6,7 @@ Each line of standard input is a JSON list of a method's name and its arguments,
 import asyncio
 import json
 import logging
+import socket
 import sys
 from types import MappingProxyType
 
@@ -61,7 +62,10 @@ class Core(logging.Handler):
         )
 
     async def stop(self):
+        """It leaves its connection for the end of the process to break, so that the broker sends its will."""
+        connection = self.hass.data["mqtt"].client._mqttc.socket()
         await self.hass.async_stop()
+        connection.shutdown(socket.SHUT_RDWR)
 
     async def set(self, entity, state):
         self.hass.states.async_set(entity, state)

@@ -232,4 +232,5 @@ def test_an_alert_that_leaves_the_config_leaves_home_assistant(site):
 def test_in_the_end_nothing_was_read_back_or_complained_of(site):
     assert doors(site.client) == {"front", "back"}
     assert "binary_sensor.door_front" in site.home("states")
-    assert site.home("complaints") == []
+    at_its_restart = "Error returned from MQTT server: The connection was lost."
+    assert set(site.home("complaints")) <= {at_its_restart}
