@@ -22,6 +22,8 @@ _SMOOTHED_TWICE = "a rate is already smoothed, by its `over`"
 
 
 class Rate(Model):
+    """Turns a counter or a level into its change: measured `over` a span, and given `per` another."""
+
     over: Duration = 60.0
     per: Duration = 60.0
 
@@ -53,6 +55,8 @@ def _as_measure(value: Any) -> Any:
 
 
 class Input(Source, DensityByState):
+    """One input: its source, and its likelihood in each state, from one of the families."""
+
     categorical: Rows | None = None
     bins: Rows | None = None
     ignore: list[Name] = Field(default_factory=list)

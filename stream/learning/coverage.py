@@ -9,7 +9,7 @@ from stream.inference.likelihoods.base import Likelihood
 from stream.inference.likelihoods.densities import Density, Gaussian
 from stream.inference.likelihoods.mixture import Mixture
 from stream.learning.families import MixtureFamily
-from stream.learning.features import Learned
+from stream.learning.features import LearnedFeature
 
 _MARGIN = 0.1
 """How much of its plausible span a likelihood may lose when its numbers are rounded."""
@@ -28,7 +28,7 @@ def refused(likelihood: Likelihood, values: Floats) -> Bools:
     return np.asarray(outside)
 
 
-def covering(learned: Learned, values: Floats, states: int) -> Learned:
+def covering(learned: LearnedFeature, values: Floats, states: int) -> LearnedFeature:
     """With a faint, wide part in every state, if some of the values need one. Those then say nothing."""
     likelihood = learned.likelihood
     if isinstance(likelihood, Density):

@@ -11,7 +11,7 @@ from stream.inference.chains.baum_welch import likeliest_matrix
 from stream.inference.chains.calibration import Trial
 from stream.inference.chains.smoothing import run_smoother
 from stream.learning.families import Family
-from stream.learning.features import Feature, Learned, learn
+from stream.learning.features import Feature, LearnedFeature, learn
 from stream.learning.history import TrainingHistory
 from stream.learning.model import FittedModel, Progress
 from stream.learning.transitions import allowed_moves, counted_moves, likeliest_prior
@@ -33,7 +33,7 @@ _FLICKER = 0.6
 class _Own:
     """One entity, learned alone."""
 
-    inputs: list[Learned]
+    inputs: list[LearnedFeature]
     beliefs: Floats
     evidence: Floats
     """Inputs by steps by states. With labels, each step is weighed by numbers learned from others."""

@@ -32,7 +32,7 @@ _TIME, _EPOCH, _READINGS, _STATE, _PROBABILITIES = range(5)
 _EXPIRED = -1
 
 
-class _Estimate(msgspec.Struct, gc=False):
+class _PublishedEstimate(msgspec.Struct, gc=False):
     time: datetime
     epoch: int
     readings: int
@@ -40,14 +40,14 @@ class _Estimate(msgspec.Struct, gc=False):
     probabilities: dict[str, float]
 
 
-class _Segment(msgspec.Struct, gc=False):
+class _PublishedSegment(msgspec.Struct, gc=False):
     state: str
     first: int
     last: int
     end: datetime
 
 
-_estimate, _segment = msgspec.json.Decoder(_Estimate).decode, msgspec.json.Decoder(_Segment).decode
+_estimate, _segment = msgspec.json.Decoder(_PublishedEstimate).decode, msgspec.json.Decoder(_PublishedSegment).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +61,8 @@ class EvaluatedEntity:
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
+    """One estimator's estimates, step by step, beside its labels."""
+
     history: TrainingHistory
     moments: Floats
     """Each step's time, or its number if the readings have no times."""
@@ -79,6 +81,8 @@ class _Published:
 
 
 class Evaluator:
+    """Feeds an engine, and collects both what it publishes and the labels."""
+
     def __init__(self, config: Config, names: Sequence[str], source: LabelSource) -> None:
         written = config.portable()
         estimators = {name: written["estimators"][name] | {"publish": "every"} for name in names}

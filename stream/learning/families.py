@@ -27,6 +27,8 @@ _NAMES = {family: name for name, family in DENSITIES.items()}
 
 
 class Family(ABC):
+    """A kind of likelihood that can be learned."""
+
     name: str
     """Its key in the config."""
 
@@ -65,6 +67,8 @@ def _parameters(density: Density) -> dict[str, float]:
 
 @dataclass
 class DensityFamily(Family):
+    """One density of the same kind for each state."""
+
     name: str
 
     def supports(self, values: Floats) -> Bools:
@@ -90,6 +94,8 @@ class SharedSpread(DensityFamily):
 
 @dataclass
 class MixtureFamily(Family):
+    """Several densities for each state."""
+
     parts: Sequence[Sequence[str]]
     """For each state, the families of its parts, which start from rising shares of its values."""
     wary: bool = False
@@ -237,6 +243,8 @@ class LogisticFamily(Family):
 
 @dataclass
 class JointFamily(Family):
+    """A multivariate normal for each state."""
+
     shared: bool
     """Whether all states have the same covariance."""
     name: str = "joint_gaussian"

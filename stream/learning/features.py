@@ -42,6 +42,8 @@ _MEASURE_KEYS = ("field", "scale", "offset", "range")
 
 @dataclass(frozen=True)
 class Feature:
+    """A series that could be an input, with the families to try on it."""
+
     name: str
     """Its name as an input. Features of one name are alternatives."""
     series: Series
@@ -64,7 +66,9 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class Learned:
+class LearnedFeature:
+    """A feature with the likelihood that was learned for it."""
+
     feature: Feature
     family: Family
     likelihood: Likelihood
@@ -74,14 +78,14 @@ class Learned:
         return (series or self.feature.series).evidence(self.likelihood, self.silence)
 
 
-def learn(feature: Feature, family: Family, beliefs: Floats) -> Learned:
+def learn(feature: Feature, family: Family, beliefs: Floats) -> LearnedFeature:
     """`beliefs`, steps by states, say how much each step counts for each state."""
     series = feature.series
     weights, silence = series.weights(beliefs), None
     if feature.has_silence:
         quiet = series.quiet @ beliefs
         silence = (quiet + 0.5) / (quiet + weights.sum(axis=0) + 1)
-    return Learned(feature, family, family.learn(series.values, weights, series.least_sd), silence)
+    return LearnedFeature(feature, family, family.learn(series.values, weights, series.least_sd), silence)
 
 
 def levels(history: TrainingHistory, notes: list[str]) -> list[Feature]:

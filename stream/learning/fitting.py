@@ -16,7 +16,7 @@ from stream.learning.collecting import Collected
 from stream.learning.coverage import covering, refused
 from stream.learning.editing import Keys
 from stream.learning.entities import fit_entities
-from stream.learning.features import Feature, Learned, copied_keys, levels, rates_of
+from stream.learning.features import Feature, LearnedFeature, copied_keys, levels, rates_of
 from stream.learning.history import TrainingHistory, build_history
 from stream.learning.model import FittedModel, Progress
 from stream.learning.rounding import figures, shares
@@ -31,6 +31,8 @@ _MOST_STATES = 64
 
 @dataclass(frozen=True)
 class Fitted:
+    """An estimator's config with its numbers learned, and what to tell the user about them."""
+
     estimator: dict[str, Any]
     comments: dict[Keys, str]
     """By their keys within the estimator."""
@@ -126,7 +128,7 @@ def _written(
     return _without_blanks(estimator), comments
 
 
-def _real_values(history: TrainingHistory, one: Learned) -> Floats:
+def _real_values(history: TrainingHistory, one: LearnedFeature) -> Floats:
     """All that an input sent but its error codes, also the values that no step weighed."""
     collected = history.collected
     index = collected.inputs.names.index(one.feature.name)
@@ -150,7 +152,7 @@ def _own_numbers(history: TrainingHistory, model: FittedModel) -> dict[str, Any]
     return entities
 
 
-def _likelihood(one: Learned, states: tuple[str, ...]) -> dict[str, Any]:
+def _likelihood(one: LearnedFeature, states: tuple[str, ...]) -> dict[str, Any]:
     keys: dict[str, Any] = {}
     if one.silence is not None:
         chances = [shares("qh", [chance, 1 - chance])["q"] for chance in one.silence]

@@ -137,6 +137,8 @@ class Steps:
 
 @dataclass(frozen=True)
 class TrainingHistory:
+    """All that one estimator is fitted to, or evaluated on."""
+
     collected: Collected
     entities: list[str]
     steps: Steps

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from pathlib import Path
 
 from stream.errors import suggestion
-from stream.learning.labels import Interval
+from stream.learning.labels import LabelInterval
 from stream.recordings.dates import TIMED_CELLS, read_times
 from stream.recordings.options import ReadOptions
 from stream.recordings.sheet import open_sheet
@@ -16,7 +16,7 @@ from stream.recordings.source import File, open_content
 _COLUMNS = ("start", "end", "state", "label", "entity")
 
 
-def read_intervals(path: Path, options: ReadOptions, zone: tzinfo) -> list[Interval]:
+def read_intervals(path: Path, options: ReadOptions, zone: tzinfo) -> list[LabelInterval]:
     file, options = File(path), replace(options, columns=(), separator=None, skip_bad_lines=False)
     with open_content(file, options.encoding) as content, ExitStack() as stack:
         if not content.head.decode(content.encoding, errors="ignore").strip():
@@ -48,5 +48,5 @@ def read_intervals(path: Path, options: ReadOptions, zone: tzinfo) -> list[Inter
         if end < starts[row]:
             raise file.error(f"the interval in data row {row + 1} ends before it starts")
         following[entity] = starts[row]
-        intervals.append(Interval(entity, starts[row], end, state))
+        intervals.append(LabelInterval(entity, starts[row], end, state))
     return intervals

@@ -27,7 +27,9 @@ _OUTAGE = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Interval:
+class LabelInterval:
+    """A span of time in which the true state is known."""
+
     entity: str | None
     """None for every entity."""
     start: float
@@ -38,10 +40,12 @@ class Interval:
 
 @dataclass(frozen=True, slots=True)
 class LabelSource:
+    """Where the labels come from."""
+
     field: str | None = None
     """In the readings, or with `topic`, in that topic's payload."""
     topic: str | None = None
-    intervals: Sequence[Interval] | None = None
+    intervals: Sequence[LabelInterval] | None = None
     otherwise: str | None = None
     """The state wherever there is no label."""
 
@@ -121,7 +125,7 @@ class Labels:
             time = message.time if own is None else parse_time(own, self._config.timezone, message.time)
             self._changes[entity].append((time, self._code(entity, value)))
 
-    def _add_intervals(self, intervals: Sequence[Interval]) -> None:
+    def _add_intervals(self, intervals: Sequence[LabelInterval]) -> None:
         """One that lies within another interrupts it."""
         by_entity = defaultdict(list)
         for interval in sorted(intervals, key=lambda interval: (interval.start, -interval.end)):
@@ -129,7 +133,7 @@ class Labels:
         for entity, own in by_entity.items():
             if entity is not None and None in by_entity:
                 own = sorted(own + by_entity[None], key=lambda pair: (pair[0].start, -pair[0].end))
-            begun, open_ = 0, list[tuple[Interval, int]]()
+            begun, open_ = 0, list[tuple[LabelInterval, int]]()
             for time in sorted({end for one, _ in own for end in (one.start, one.end)} - {math.inf}):
                 while begun < len(own) and own[begun][0].start <= time:
                     open_.append(own[begun])

@@ -12,7 +12,7 @@ from stream.inference.chains.calibration import Calibration, Trial
 from stream.inference.likelihoods.logistic import Logistic
 from stream.inference.likelihoods.regression import choose_knots, regress, shapes
 from stream.learning.families import LogisticFamily
-from stream.learning.features import Feature, Learned
+from stream.learning.features import Feature, LearnedFeature
 from stream.learning.validation import FOLDS, LEAST_GAIN, NEGLIGIBLE_LOSS, Validation, is_clear_gain
 
 _KNOTS = (2, 9)
@@ -98,7 +98,7 @@ class Regression:
                 return result._replace(weights=factor * result.weights, confidence=min(confidence, 1))
         return result
 
-    def learn(self, factors: Floats) -> tuple[list[Learned], dict[str, float]]:
+    def learn(self, factors: Floats) -> tuple[list[LearnedFeature], dict[str, float]]:
         """The inputs that it gives a likelihood, and every input's weight given the `factors` that `choose` found."""
         curves = self._curves(self._settings)
         coefficients, scaled = self._regress(curves, self._settings.penalty, np.arange(len(self._rows)))
@@ -110,7 +110,7 @@ class Regression:
             wanted = factor / curve.exposure
             weights[curve.feature.name] = weight = min(wanted, MOST_WEIGHT)
             likelihood = Logistic(curve.knots, curve.shapes @ own * wanted / weight)
-            learned.append(Learned(curve.feature, LogisticFamily(), likelihood, None))
+            learned.append(LearnedFeature(curve.feature, LogisticFamily(), likelihood, None))
         return learned, weights
 
     def _spans(self, key: str) -> list[str | None]:

@@ -22,6 +22,8 @@ class Reliability:
 
 @dataclass(frozen=True, slots=True)
 class Scores:
+    """The figures that `evaluate` prints."""
+
     accuracy: float
     brier: float
     log_loss: float

@@ -15,7 +15,7 @@ from stream.config.root import Config
 from stream.config.source import Source
 from stream.errors import BeliefstreamError
 from stream.estimators.discrete.inputs import MISSING, OFFLINE, ONLINE, VALUE
-from stream.learning.labels import Interval
+from stream.learning.labels import LabelInterval
 from stream.readings.messages import Message
 from stream.store.database import Store
 from stream.store.history.sources import StoredReadings, stored_readings
@@ -42,7 +42,7 @@ class StoredFeed:
     """It has that estimator alone, reading `batches`."""
     fixed: frozenset[str]
     """As in `Collected`."""
-    labels: list[Interval]
+    labels: list[LabelInterval]
     _stored: StoredReadings
     _columns: dict[str, _Column]
     _inputs: dict[str, int]
@@ -113,7 +113,7 @@ def stored_feed(config: Config, name: str, start: float, end: float | None) -> S
         inputs[key] = keys | reads | {"availability": availability}
     estimator |= {"topic": "values", "entity": "{entity}", "inputs": inputs}
     copy = parse_config(written | {"estimators": {name: estimator}}, config.folder)
-    labels = [Interval(entity, begun, ended, state) for entity, state, begun, ended in stored.labels]
+    labels = [LabelInterval(entity, begun, ended, state) for entity, state, begun, ended in stored.labels]
     return StoredFeed(copy, frozenset(fixed), labels, stored, columns, announcing)
 
 

@@ -9,7 +9,7 @@ from stream.inference.arrays import Floats
 from stream.inference.chains.baum_welch import baum_welch, converged, likeliest_matrix
 from stream.inference.chains.calibration import Calibration, Trial
 from stream.learning.families import Family
-from stream.learning.features import Feature, Learned, learn, smoothed
+from stream.learning.features import Feature, LearnedFeature, learn, smoothed
 from stream.learning.history import Steps, TrainingHistory, follows_the_present
 from stream.learning.logistic import Regression
 from stream.learning.model import FittedModel, Progress
@@ -157,7 +157,7 @@ def _best_alone(trial: Trial, candidates: Sequence[_Candidate], progress: Progre
     return next(one for one, result in scored if not is_clear_gain(result, best, 1))
 
 
-def _matrix(history: TrainingHistory, prior: Floats, inputs: Sequence[Learned], notes: list[str]) -> Floats:
+def _matrix(history: TrainingHistory, prior: Floats, inputs: Sequence[LearnedFeature], notes: list[str]) -> Floats:
     names, steps, allowed = history.config.names, history.steps, allowed_moves(history.config)
     counts = counted_moves(steps, len(names))
     for source, target in np.argwhere((counts > 0) & ~allowed)[:5]:

@@ -12,7 +12,7 @@ from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.chains.baum_welch import Iteration, baum_welch, converged, likeliest_matrix
 from stream.inference.chains.smoothing import filter_sequences
 from stream.learning.families import Family, MixtureFamily
-from stream.learning.features import Feature, Learned, learn
+from stream.learning.features import Feature, LearnedFeature, learn
 from stream.learning.history import Steps, TrainingHistory, follows_the_present
 from stream.learning.model import FittedModel, Progress
 from stream.learning.transitions import allowed_moves, likeliest_prior
@@ -29,7 +29,7 @@ _BRIEF_STAY = 600.0
 @dataclass(frozen=True)
 class _Run:
     result: Iteration
-    inputs: list[Learned]
+    inputs: list[LearnedFeature]
 
     @property
     def families(self) -> list[Family]:
@@ -48,7 +48,7 @@ class _Problem:
         features = [replace(one, series=one.series.take(chosen)) for one in self.features]
         return replace(self, steps=self.steps.take(chosen), features=features)
 
-    def evidence(self, inputs: Sequence[Learned]) -> Floats:
+    def evidence(self, inputs: Sequence[LearnedFeature]) -> Floats:
         parts = [one.evidence(feature.series) for one, feature in zip(inputs, self.features, strict=True)]
         weighed = [part if weight == 1 else weight * part for part, weight in zip(parts, self.weights, strict=True)]
         return sum(weighed[1:], weighed[0])
@@ -59,7 +59,7 @@ class _Problem:
         inputs = [learn(one, family, beliefs) for one, family in zip(self.features, families, strict=True)]
         return self.improve(self.possible / self.possible.sum(), matrix, inputs, iterations)
 
-    def improve(self, initial: Floats, matrix: Floats, inputs: Sequence[Learned], iterations: int) -> _Run:
+    def improve(self, initial: Floats, matrix: Floats, inputs: Sequence[LearnedFeature], iterations: int) -> _Run:
         inputs, repeats = list(inputs), (self.steps.importance != 1).any()
 
         def relearn(smoothed: Floats) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any
 
 from paho.mqtt import MQTTException
 from paho.mqtt.client import convert_connack_rc_to_reason_code
-from paho.mqtt.properties import MalformedPacket, Properties
+from paho.mqtt.properties import MalformedPacket, Properties  # type: ignore[attr-defined]
 from paho.mqtt.reasoncodes import ReasonCode
 
 from stream.readings.messages import Message

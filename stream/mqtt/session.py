@@ -24,6 +24,8 @@ _MANY_UNCONFIRMED = 4096
 
 
 class KeptSession(msgspec.Struct):
+    """What the store remembers of the session."""
+
     own_client_id: str
     """Random, made with the store, and used unless the config gives one."""
     place: str = ""

@@ -24,6 +24,8 @@ _LONGEST_KEPT = 64
 
 @dataclass(slots=True)
 class Column:
+    """One field's values in many records, with the rows that lacked it or could not be read."""
+
     values: Floats
     """NaN where there is no value."""
     whole: bool = True
@@ -33,6 +35,8 @@ class Column:
 
 
 class ColumnReader(ABC):
+    """Reads a field of all the records at once where it can, and otherwise one by one."""
+
     def __init__(self, name: str, measure: Measure) -> None:
         self.field = Field(measure.field or name)
         self._bare = measure.field is None

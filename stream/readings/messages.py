@@ -11,6 +11,8 @@ from stream.inference.arrays import Floats
 
 
 class Message(msgspec.Struct, gc=False, array_like=True):
+    """One MQTT message, or a row of a file that stands for one."""
+
     topic: str
     payload: Any
     """Bytes or text as sent, or a JSON value that is already parsed, such as a table's row."""

@@ -36,6 +36,8 @@ def _pack(value: Any) -> bytes:
 
 
 class RecentIds(msgspec.Struct, array_like=True, gc=False):
+    """The ids of an entity's latest readings, for the inputs that share a counter."""
+
     entries: bytearray = msgspec.field(default_factory=bytearray)
     """The digest of an id, then the digest of its content, oldest first."""
     highest: int = 0

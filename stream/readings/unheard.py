@@ -18,6 +18,8 @@ from stream.readings.topics import TopicPattern
 
 @dataclass(frozen=True, slots=True)
 class Unheard:
+    """An input that gets no readings, with a guess at the cause."""
+
     estimator: str
     input: str
     topic: str
@@ -28,6 +30,8 @@ class Unheard:
 
 
 class UnheardInputs:
+    """Follows each input until its first reading."""
+
     def __init__(self, router: Router) -> None:
         self._router = router
         # Each source that is still unheard, with the last record that lacked its field.

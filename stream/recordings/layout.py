@@ -15,6 +15,8 @@ _SEPARATORS = ("\t", ";", "|", ",", " ")
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """What was found out about a table from its first lines."""
+
     separator: str
     skip: int
     """Lines above the first row of data."""

@@ -14,6 +14,8 @@ _time = attrgetter("time")
 
 @dataclass(slots=True)
 class SortedRun:
+    """Messages in order of time, of which only the first are in memory."""
+
     start: float
     """The time of its first message, or NaN if that has none."""
     ready: list[Message]

@@ -14,6 +14,8 @@ _FLOW_FIELDS = ("east", "north", "speed", "toward", "from")
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
+    """How to read files that do not say enough themselves."""
+
     topic: str | None = None
     """For rows and points. `{column}` is filled from the row, and `{file}` is the file's name."""
     columns: tuple[str, ...] = ()

@@ -51,6 +51,8 @@ def _decode_lines(text: str) -> Sequence[Line]:
 
 
 class Recording:
+    """Reads one recording as messages."""
+
     def __init__(self, file: File, config: Config, options: ReadOptions) -> None:
         self._file, self._config, self._options = file, config, options
         self._own_time = Router(config).own_time

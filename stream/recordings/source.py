@@ -20,6 +20,8 @@ HEAD_BYTES = 4096
 
 @dataclass(slots=True)
 class File:
+    """A file that is being read, with how far the reading has come."""
+
     path: Path
     progress: float = 0.0
     notes: dict[str, str] = field(default_factory=dict)

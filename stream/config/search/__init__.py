@@ -17,6 +17,8 @@ _CELLS_A_PARTICLE = 10
 
 
 class SearchConfig(EstimatorConfig, Ground):
+    """A search: its ground, the sensors that look, and how the object moves."""
+
     kind: Literal["search"] = "search"
     sensors: Annotated[dict[Name, Sensor], Field(min_length=1)]
     areas: ExistingFile | None = None

@@ -34,6 +34,8 @@ _MOST_GUESSED = 60.0
 
 @dataclass(slots=True)
 class Evidence:
+    """What a batch of readings says, a row for each reading that was kept."""
+
     rows: Ints
     """The readings that were kept."""
     status: NDArray[np.int8]

@@ -48,7 +48,7 @@ class SavedBeside(Protocol):
     def restore(self, slot: int, entity: str, saved: bytes) -> None: ...
 
 
-class Group(NamedTuple):
+class SavedGroup(NamedTuple):
     """Entities that were saved under one config."""
 
     shape: Shape
@@ -140,7 +140,7 @@ class Archive:
         )
         return [b"%c%b%b" % (FORMAT, xxhash.xxh3_64_digest(body), body) for body in map(_encode, saved)]
 
-    def open(self, saved: Mapping[str, bytes]) -> tuple[list[Group], dict[str, str]]:
+    def open(self, saved: Mapping[str, bytes]) -> tuple[list[SavedGroup], dict[str, str]]:
         """Sorts out what fits this config, and says why the rest does not."""
         by_shape: defaultdict[bytes, dict[str, _Saved]] = defaultdict(dict)
         groups, misfits = [], {}
@@ -157,10 +157,10 @@ class Archive:
             if reason := "a newer release saved it" if newer else why_unfit(shape, self._shape):
                 misfits |= dict.fromkeys(members, reason)
             else:
-                groups.append(Group(shape, list(members), list(members.values())))
+                groups.append(SavedGroup(shape, list(members), list(members.values())))
         return groups, misfits
 
-    def restore(self, group: Group, slots: Ints) -> None:
+    def restore(self, group: SavedGroup, slots: Ints) -> None:
         shape, saved, store = group.shape, group.saved, self._store
         snapshot = self._unpack(shape, saved)
         if shape != self._shape:

@@ -37,10 +37,10 @@ def warm_up(config: SearchConfig) -> None:
 
 
 def _warm_up_forecast_and_coast() -> None:
-    from stream.inference.particles.fields import Field
+    from stream.inference.particles.fields import VelocityField
     from stream.inference.particles.motion import ROWS
     from stream.inference.particles.shore import Shoreline
 
     places, values, lattice = np.zeros((2, 2)), np.zeros((1, 2, 2, 2), np.float32), np.zeros((2, 2, 6), np.float32)
-    Field(np.zeros(0), values, np.ones((2, 2), np.bool_), lattice, np.ones(3)).at(places, 0.0)
+    VelocityField(np.zeros(0), values, np.ones((2, 2), np.bool_), lattice, np.ones(3)).at(places, 0.0)
     Shoreline(np.array([[0.0, 0, 1, 1]])).strand(places, np.zeros((ROWS, 2), np.float32), 1.0)

@@ -9,6 +9,8 @@ from stream.inference.chains.smoothing import run_smoother
 
 
 class Iteration(NamedTuple):
+    """One round's chain, with the hindsight probabilities that it gives."""
+
     initial: Floats
     matrix: Floats
     smoothed: Floats

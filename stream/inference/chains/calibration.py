@@ -15,6 +15,8 @@ _LOG_NEVER = -745.0
 
 
 class Calibration(NamedTuple):
+    """A weight for each source of evidence, and the loss that they give."""
+
     weights: Floats
     confidence: float
     losses: Floats

@@ -19,6 +19,8 @@ _LEAST_CHANCE = 1e-300
 
 
 class Substates(NamedTuple):
+    """The larger chain, with its transitions as a sparse list."""
+
     owner: Ints
     """The state that each substate belongs to, in rising order."""
     prior: Floats

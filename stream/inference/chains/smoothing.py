@@ -24,6 +24,8 @@ _BLOCK = 2048
 
 
 class Smoothed(NamedTuple):
+    """Each step's probabilities given all the evidence, before it and after."""
+
     probabilities: Floats
     moves: Floats
     """How many times each transition is expected to have been made."""

@@ -11,6 +11,8 @@ PLAUSIBLE_DEVIATIONS = 50
 
 
 class Likelihood(ABC):
+    """How likely a value is in each state."""
+
     joint: ClassVar[bool] = False
     """Whether each value is a row of several fields."""
 

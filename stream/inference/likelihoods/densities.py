@@ -81,6 +81,8 @@ def _parabolas(values: Floats, shape: Floats, result: Floats) -> None:
 
 @dataclass(frozen=True)
 class Gaussian(Density):
+    """The normal distribution."""
+
     mean: Floats
     sd: Floats
     positive = ("sd",)
@@ -105,6 +107,8 @@ class Gaussian(Density):
 
 @dataclass(frozen=True)
 class Lognormal(Density):
+    """For positive values whose logarithm is normal."""
+
     median: Floats
     sigma: Floats
     positive = ("median", "sigma")
@@ -138,6 +142,8 @@ class Lognormal(Density):
 
 @dataclass(frozen=True)
 class StudentT(Density):
+    """Like the normal, with heavier tails the lower `df` is."""
+
     mean: Floats
     scale: Floats
     df: Floats
@@ -177,6 +183,8 @@ class StudentT(Density):
 
 @dataclass(frozen=True)
 class Poisson(Density):
+    """For counts."""
+
     mean: Floats
     positive = ("mean",)
     counts = True

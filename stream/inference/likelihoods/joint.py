@@ -12,6 +12,8 @@ from stream.inference.likelihoods.base import Likelihood
 
 @dataclass(frozen=True)
 class JointGaussian(Likelihood):
+    """The multivariate normal distribution."""
+
     mean: Floats
     """States by fields."""
     covariance: Floats

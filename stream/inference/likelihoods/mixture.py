@@ -12,6 +12,8 @@ from stream.inference.likelihoods.densities import Density
 
 @dataclass(frozen=True)
 class Mixture(Likelihood):
+    """A weighted sum of densities for each state."""
+
     densities: tuple[Density, ...]
     """Their columns, side by side, are the parts."""
     weights: Floats

@@ -25,7 +25,7 @@ def finest_side(particles: int) -> int:
     return min(max(round(1.1 * math.sqrt(particles)), 24), 256)
 
 
-class Density:
+class ParticleDensity:
     """For particles that stay where they are while their weights change."""
 
     def __init__(self, places: Floats, finest: float, is_dry: Callable[[Floats, Floats], Bools] | None = None) -> None:

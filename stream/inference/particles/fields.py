@@ -19,7 +19,7 @@ _NEWTON_STEPS = 12
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Field:
+class VelocityField:
     """Velocities at nodes, and the lattice that finds them."""
 
     times: Floats
@@ -44,7 +44,7 @@ class Field:
         _read(velocities, reached, places, self.lattice, self.frame, self.known, before, after, moment % 1)
         return velocities, reached
 
-    def excerpt(self, bounds: Bounds, start: float, end: float) -> "Field":
+    def excerpt(self, bounds: Bounds, start: float, end: float) -> "VelocityField":
         """As much as gives the same velocities within the bounds and between two times."""
         corners = (np.reshape(bounds, (2, 2)) - self.frame[:2]) / self.frame[2]
         low, high = _enclosing(corners, self.lattice.shape[1::-1])
@@ -55,7 +55,9 @@ class Field:
         times = slice(earliest, max(int(self.times.searchsorted(end)), earliest) + 1)
         nodes = slice(first[1], last[1]), slice(first[0], last[0])
         frame = self.frame + np.append(low * self.frame[2], 0)
-        return Field(self.times[times], self.values[times, *nodes].copy(), self.known[nodes].copy(), lattice, frame)
+        return VelocityField(
+            self.times[times], self.values[times, *nodes].copy(), self.known[nodes].copy(), lattice, frame
+        )
 
 
 def _enclosing(points: Floats, sides: tuple[int, ...]) -> tuple[Ints, Ints]:

@@ -22,7 +22,7 @@ class _Tagged:
     file: Path
 
 
-class Block(dict[Any, Any]):
+class YamlMapping(dict[Any, Any]):
     """A mapping that knows where it was written."""
 
     place: str
@@ -44,8 +44,8 @@ class _Loader(yaml.SafeLoader):
         super().flatten_mapping(node)
         node.value = list({id(key): (key, value) for key, value in reversed(node.value)}.values())[::-1]
 
-    def block(self, node: yaml.MappingNode) -> Block:
-        block = Block(self.construct_mapping(node, deep=True))
+    def block(self, node: yaml.MappingNode) -> YamlMapping:
+        block = YamlMapping(self.construct_mapping(node, deep=True))
         block.place = f"{self.file}:{node.start_mark.line + 1}"
         return block
 
@@ -69,13 +69,15 @@ def _load(file: Path) -> Any:
 
 
 class Configuration:
+    """A Home Assistant `configuration.yaml`, read only as far as its bayesian sensors need."""
+
     def __init__(self, file: Path) -> None:
         self._file = file
         self._includes = 0
         self.notes: list[str] = []
         """What could not be followed."""
 
-    def bayesian_sensors(self) -> Iterator[Block]:
+    def bayesian_sensors(self) -> Iterator[YamlMapping]:
         """From a whole configuration, a package, or an included list of binary sensors."""
         root = _load(self._file)
         sections = [root] if isinstance(root, list) or _is_bayesian(root) else list(self._sections(root))
@@ -150,4 +152,4 @@ class Configuration:
 
 
 def _is_bayesian(value: Any) -> bool:
-    return isinstance(value, Block) and value.get("platform") == "bayesian"
+    return isinstance(value, YamlMapping) and value.get("platform") == "bayesian"

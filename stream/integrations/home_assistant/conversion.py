@@ -15,12 +15,14 @@ from typing import Any
 from slugify import slugify
 
 from stream.errors import BeliefstreamError
-from stream.integrations.home_assistant.configuration import Block, Configuration
+from stream.integrations.home_assistant.configuration import Configuration, YamlMapping
 from stream.readings.fields import symbol, text
 
 
 @dataclass
 class Converted:
+    """One bayesian sensor as an estimator, if it can be one, and what had to be left out."""
+
     name: str
     estimator: dict[str, Any] | None = None
     left_out: list[str] = field(default_factory=list)
@@ -73,14 +75,14 @@ class _SensorReader:
         self._base_topic = base_topic.rstrip("/")
         self.left_out: list[str] = []
 
-    def title(self, sensor: Block) -> str:
+    def title(self, sensor: YamlMapping) -> str:
         try:
             return self._text(sensor, "name") if "name" in sensor else "Bayesian Binary Sensor"
         except BeliefstreamError as error:
             self.left_out.append(f"{sensor.place}: the name is left out: {error}")
             return "Bayesian Binary Sensor"
 
-    def estimator(self, sensor: Block) -> dict[str, Any]:
+    def estimator(self, sensor: YamlMapping) -> dict[str, Any]:
         prior = self._probability(sensor, "prior")
         threshold = self._probability(sensor, "probability_threshold") if "probability_threshold" in sensor else 0.5
         observations = [each for each in self._configuration.items(sensor.get("observations")) if self._usable(each)]
@@ -99,7 +101,7 @@ class _SensorReader:
         }
 
     def _usable(self, observation: Any) -> bool:
-        if not isinstance(observation, Block):
+        if not isinstance(observation, YamlMapping):
             raise BeliefstreamError("an observation is not a mapping")
         if observation.get("platform") not in ("state", "numeric_state"):
             written = " ".join(str(observation.get("value_template", "")).split())
@@ -111,7 +113,7 @@ class _SensorReader:
         self.left_out.append(f"{observation.place}: {why}")
         return False
 
-    def _add_input(self, inputs: dict[str, dict[str, Any]], observation: Block, entity: str, alone: bool) -> None:
+    def _add_input(self, inputs: dict[str, dict[str, Any]], observation: YamlMapping, entity: str, alone: bool) -> None:
         if observation["platform"] == "state":
             family, outcome = "categorical", self._text(observation, "to_state")
             if symbol(outcome) is None or outcome == "*":
@@ -134,7 +136,7 @@ class _SensorReader:
         for state, chance in chances.items():
             shared[state] |= {outcome: chance} | ({"*": _complement(chance)} if alone else {})
 
-    def _bin(self, observation: Block, alone: bool) -> str:
+    def _bin(self, observation: YamlMapping, alone: bool) -> str:
         above, below = (
             text(self._number(observation, key)) if key in observation else "" for key in ("above", "below")
         )
@@ -144,19 +146,19 @@ class _SensorReader:
             raise BeliefstreamError(f"the range at {observation.place} has neither above nor below")
         return f"> {above}" if above else f"{'<' if alone else '<='} {below}"
 
-    def _entity(self, observation: Block) -> str:
+    def _entity(self, observation: YamlMapping) -> str:
         entity = self._text(observation, "entity_id").lower()
         if not re.fullmatch(r"\w+\.\w+", entity):
             raise BeliefstreamError(f"{entity!r} at {observation.place} is not an entity id")
         return entity
 
-    def _text(self, block: Block, key: str) -> str:
+    def _text(self, block: YamlMapping, key: str) -> str:
         value = self._configuration.resolve(block.get(key))
         if not isinstance(value, str | int | float):
             raise BeliefstreamError(f"{key} at {block.place} is missing or is not a plain value")
         return str(value)
 
-    def _number(self, block: Block, key: str) -> float:
+    def _number(self, block: YamlMapping, key: str) -> float:
         try:
             if math.isfinite(value := float(self._text(block, key))):
                 return value
@@ -164,7 +166,7 @@ class _SensorReader:
             pass
         raise BeliefstreamError(f"{key} at {block.place} is not a number")
 
-    def _probability(self, block: Block, key: str) -> float:
+    def _probability(self, block: YamlMapping, key: str) -> float:
         if not 0 <= (value := self._number(block, key)) <= 1:
             raise BeliefstreamError(f"{key} at {block.place} is not between 0 and 1")
         return value

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream.errors import UnreadableError
 from stream.inference.arrays import Bools, Floats
-from stream.learning.discovery.series import Series
+from stream.learning.discovery.series import DeviceSeries
 from stream.learning.discovery.words import SWITCHES
 from stream.readings.fields import number, symbol
 
@@ -63,7 +63,7 @@ class Behaviour:
     """The mean time between changes, in seconds."""
 
 
-def behaviour_of(series: Series) -> Behaviour:
+def behaviour_of(series: DeviceSeries) -> Behaviour:
     times, numbers = np.array(series.times), []
     for value in series.values:
         try:

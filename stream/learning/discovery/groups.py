@@ -9,14 +9,14 @@ from functools import cached_property
 from stream.config.source import SPARKPLUG
 from stream.learning.discovery import words
 from stream.learning.discovery.behaviour import Behaviour, Verdict
-from stream.learning.discovery.series import Series
+from stream.learning.discovery.series import DeviceSeries
 
 _ANY = "\0"
 """Stands for a capture until it is given a name."""
 _CAPTURES = ("entity", "place")
 _LEAVES_OPEN = (Verdict.STATES, Verdict.CONSTANT, Verdict.TOO_FEW)
 
-Member = tuple[Series, Behaviour]
+Member = tuple[DeviceSeries, Behaviour]
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Group:
     members: list[Member]
 
     @property
-    def series(self) -> Series:
+    def series(self) -> DeviceSeries:
         return self.best[0]
 
     @cached_property

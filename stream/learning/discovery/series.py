@@ -43,7 +43,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(slots=True)
-class Series:
+class DeviceSeries:
     """One field of one device. A bare value has no `path`."""
 
     topic: str
@@ -60,7 +60,7 @@ class Series:
 Flat = dict[str, Any]
 
 
-def series_of(topic: str, messages: Sequence[Message], zone: tzinfo, passed: dict[str, str]) -> Iterator[Series]:
+def series_of(topic: str, messages: Sequence[Message], zone: tzinfo, passed: dict[str, str]) -> Iterator[DeviceSeries]:
     """Adds what it cannot use to `passed`, with the reason."""
     for format, records in _layouts(topic, messages[-_LOOKED_AT:]):
         decoder, rows, lists = Decoder(format, records, _LIMITS), list[tuple[int, float, Flat]](), set[str]()
@@ -191,10 +191,10 @@ def _split(
     around: set[str],
     zone: tzinfo,
     passed: dict[str, str],
-) -> Iterator[Series]:
+) -> Iterator[DeviceSeries]:
     devices = [one.partition(DEFAULT)[0] for one in reading.entity]
     used = {reading.tag, reading.good, *devices, *around, *(["u"] if reading.format == "senml" else [])}
-    found: dict[tuple[str, tuple[str, ...]], dict[str, Series]] = {}
+    found: dict[tuple[str, tuple[str, ...]], dict[str, DeviceSeries]] = {}
     for _, moment, row in rows:
         if (reading.good and row.get(reading.good) is not True) or (reading.tag and reading.tag not in row):
             continue
@@ -212,7 +212,7 @@ def _split(
                 and words.last_key(path) not in words.TIMES
                 and len(own) < _MOST_FIELDS
             ):
-                own[path] = Series(topic, reading, *key, path, time if reading.format == "json" else None)
+                own[path] = DeviceSeries(topic, reading, *key, path, time if reading.format == "json" else None)
             if series := own.get(path):
                 series.times.append(moment)
                 series.values.append(value)

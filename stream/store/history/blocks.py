@@ -78,6 +78,8 @@ class Block:
 
 
 class Chunk(NamedTuple):
+    """A compressed part of a block, with the entities and times that it covers."""
+
     first_entity: str
     last_entity: str
     start: int

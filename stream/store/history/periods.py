@@ -18,6 +18,8 @@ _MOST = 100_000
 
 @dataclass(frozen=True, slots=True)
 class Periods:
+    """Consecutive hours, days, weeks or shifts."""
+
     edges: Ints
     """In microseconds, one more than there are periods. The first and the last are cut to the span asked for."""
     starts: list[str]

@@ -48,6 +48,8 @@ def unsettled_of(
 
 
 class Span(NamedTuple):
+    """A stretch of one entity's time in one state."""
+
     start: int
     end: int
     state: str

@@ -6,7 +6,7 @@ from typing import Any
 from stream.config.discrete import HmmConfig
 from stream.estimators.base import EstimatorContext
 from stream.estimators.discrete.hmm import HmmEstimator
-from stream.estimators.discrete.learner.summary import Summary, summarise
+from stream.estimators.discrete.learner.summary import LearnerSummary, summarise
 from stream.estimators.discrete.learner.table import LearnerTable
 from stream.estimators.discrete.learner.teaching import teach
 from stream.estimators.discrete.online.driver import TICK
@@ -55,7 +55,7 @@ class LearningEstimator(HmmEstimator):
         """The memory that learning takes for an entity."""
         return self._learner.bytes_each
 
-    def learned(self, entity: str) -> Summary:
+    def learned(self, entity: str) -> LearnerSummary:
         return summarise(self._learner.own, self._slots[entity], self._hmm)
 
     def detail(self, entity: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from stream.config.discrete import HmmConfig
 from stream.config.inputs import FAMILIES
-from stream.estimators.discrete.learner.summary import LearnedValue, Summary, rounded
+from stream.estimators.discrete.learner.summary import LearnedValue, LearnerSummary, rounded
 
 _MARGIN = 1.5
 _STRAY = 1e-4
@@ -20,7 +20,7 @@ _STRAY = 1e-4
 _CERTAIN_ODDS = 99.0
 
 
-def frozen(config: HmmConfig, written: Mapping[str, Any], learned: Mapping[str, Summary]) -> dict[str, Any]:
+def frozen(config: HmmConfig, written: Mapping[str, Any], learned: Mapping[str, LearnerSummary]) -> dict[str, Any]:
     """The estimator as `written`, with the numbers of these entities, which have seen every state.
 
     Durations are the median entity's. The first entity's likelihoods are the shared ones.
@@ -59,7 +59,7 @@ def _row(state: str, stay: float, exits: Mapping[str, float]) -> dict[str, float
     return {state: round(1 - sum(leaving.values()), 9)} | leaving
 
 
-def _likelihoods(config: HmmConfig, summary: Summary, step: float, stays: Mapping[str, float]) -> dict[str, Any]:
+def _likelihoods(config: HmmConfig, summary: LearnerSummary, step: float, stays: Mapping[str, float]) -> dict[str, Any]:
     first, *others = config.learned_inputs()
     rest, *work = config.names
     source = config.sources()[first]

@@ -33,7 +33,7 @@ class LearnedState:
 
 
 @dataclass(frozen=True)
-class Summary:
+class LearnerSummary:
     """States that have not been seen are left out. Lengths are in seconds, and `cycles` the newest, in order."""
 
     learning: bool
@@ -68,7 +68,7 @@ class Summary:
             yield "Its readings have left these ranges, so it has stopped learning. If that is normal, send `relearn`."
 
 
-def summarise(own: Learned, slot: int, config: HmmConfig) -> Summary:
+def summarise(own: Learned, slot: int, config: HmmConfig) -> LearnerSummary:
     habits, levels, learned, states = own.habits[slot], own.levels[slot], config.learned_inputs(), {}
     for index in np.flatnonzero(levels["seen"]).tolist():
         level, chances = levels[index], own.moves[slot, 0, index]
@@ -85,7 +85,7 @@ def summarise(own: Learned, slot: int, config: HmmConfig) -> Summary:
             inputs,
         )
     bursts, cycles = own.bursts[slot, : habits["bursts"]], own.cycles[slot, : habits["cycles"]]
-    return Summary(
+    return LearnerSummary(
         learning=bool(len(states) < len(levels) or habits["cycles_seen"] < CYCLES_TO_TRUST),
         abnormal=bool(habits["faulty"]),
         unseen=[name for name in config.names if name not in states],

@@ -10,7 +10,7 @@ from stream.estimators.search.drift.model import DriftModel, Particles
 from stream.estimators.search.geometry import Geometry
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.grids.grid import Grid
-from stream.inference.particles.density import Density
+from stream.inference.particles.density import ParticleDensity
 from stream.inference.particles.motion import FOOTING, STRANDED
 
 _FARTHEST_ON_EARTH = 2e6
@@ -20,7 +20,7 @@ _STRIDE = 8
 _LEAST_ROOM = 256**2
 _NEGLIGIBLE = 1e-9
 
-Pixels = list[tuple[Density, Floats]]
+Pixels = list[tuple[ParticleDensity, Floats]]
 
 
 class Cloud:
@@ -30,7 +30,7 @@ class Cloud:
         self.model = model
         self.particles = particles
         self.tick = tick
-        self._densities: dict[int, Density] = {}
+        self._densities: dict[int, ParticleDensity] = {}
 
     @cached_property
     def places(self) -> Floats:
@@ -90,7 +90,7 @@ class Cloud:
             if (own := weights[members]).sum() > least:
                 if group not in self._densities:
                     is_dry = coast.covers if coast and coast.exact else None
-                    self._densities[group] = Density(
+                    self._densities[group] = ParticleDensity(
                         self.places[:, members], self.model.scene.geometry.cell / 3, is_dry
                     )
                 smoothed.append((self._densities[group], self._densities[group].pixels(own)))

@@ -18,7 +18,7 @@ from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.packing import pack_arrays, unpack_arrays
 from stream.estimators.search.saved import SavedForecast
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.particles.fields import Bounds, Field, mesh_indices, mesh_places
+from stream.inference.particles.fields import Bounds, VelocityField, mesh_indices, mesh_places
 
 SURROUNDINGS = 400_000.0
 """How far beyond the grid forecasts and coasts are read."""
@@ -36,7 +36,7 @@ class Forecast:
     cause: str
     name: str
     digest: str
-    velocities: Field
+    velocities: VelocityField
     land: Any = None
     """Where a current has no values, as a shape on the plane."""
     doubt: str = ""
@@ -64,7 +64,9 @@ class Forecast:
 
     @classmethod
     def restore(cls, saved: SavedForecast) -> "Forecast":
-        return cls(saved.cause, saved.name, saved.digest, Field(**unpack_arrays(saved.arrays)), until=saved.until)
+        return cls(
+            saved.cause, saved.name, saved.digest, VelocityField(**unpack_arrays(saved.arrays)), until=saved.until
+        )
 
 
 def read_forecast(path: Path, cause: str, factor: float, grid: Geometry) -> Forecast:
@@ -89,7 +91,7 @@ def _opened(path: Path, cause: str) -> AbstractContextManager[Mesh]:
     raise ConfigError("it is neither NetCDF nor GRIB; if it is compressed, unpack it first")
 
 
-def _placed(mesh: Mesh, cause: str, factor: float, grid: Geometry) -> tuple[Field, Any]:
+def _placed(mesh: Mesh, cause: str, factor: float, grid: Geometry) -> tuple[VelocityField, Any]:
     for reach, rows, columns in _crops(mesh, grid):  # noqa: B007
         if len(rows) * len(columns) * max(len(mesh.times), 1) <= _MOST_VALUES:
             break
@@ -110,7 +112,7 @@ def _placed(mesh: Mesh, cause: str, factor: float, grid: Geometry) -> tuple[Fiel
         raise ConfigError(f"it has a {cause} of {fastest:.4g} m/s; are its units or its fill value wrong?")
     known, dry = _fill(values, absent), absent.all(0)
     lattice, frame = _lattice(nodes, mesh.axes, reach, grid)
-    velocities = Field(times, np.ascontiguousarray(values * factor, np.float32), known, lattice, frame)
+    velocities = VelocityField(times, np.ascontiguousarray(values * factor, np.float32), known, lattice, frame)
     return velocities, _land(nodes, dry) if cause == "current" and dry.any() else None
 
 

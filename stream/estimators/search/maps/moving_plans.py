@@ -19,7 +19,7 @@ from stream.estimators.search.maps.request import Assignment
 from stream.estimators.search.maps.snapshot import Snapshot
 from stream.inference.arrays import Floats
 from stream.inference.grids.grid import Grid
-from stream.inference.particles.density import Density
+from stream.inference.particles.density import ParticleDensity
 from stream.inference.particles.sampling import halton, points_in_cells
 from stream.inference.planning import polylines
 from stream.inference.planning.paths import Flight, Paths
@@ -157,7 +157,7 @@ class _Planner:
         raster = Raster.covering(low, high, (high - low).max() / _MAP_SIDE)
         weights = self.wanted.weights[0] * self.wanted.widths(self.flight, self.flight.delay + share * self.duration)
         inside = ((places >= low[:, None]) & (places <= high[:, None])).all(0) & (weights >= 1e-6 * weights.mean())
-        density = Density(places[:, inside] if inside.any() else near, raster.pixel)
+        density = ParticleDensity(places[:, inside] if inside.any() else near, raster.pixel)
         pixels = density.pixels(weights[inside] if inside.any() else self.few.weights[0])
         return density.on(Grid(*(low + raster.pixel / 2), raster.pixel, *raster.shape), pixels), raster
 
