@@ -83,14 +83,16 @@ def remaining(estimates, cycles):
     return rows
 
 
-def measure(name, appliances):
-    scores, errors, alarms, days = [], [], 0, 0
-    for rows, cycles in appliances:
-        estimates, events = published(rows)
-        runs = shown_runs(estimates), *(rule_runs(rows, *rule) for rule in RULES.values())
-        scores.append([score(each, cycles) for each in runs])
-        errors += remaining(estimates, cycles)
-        alarms, days = alarms + sum(each.get("active", 0) for each in events), days + (rows[-1][0] - rows[0][0]) / 86400
+def measure(rows, cycles):
+    estimates, events = published(rows)
+    runs = shown_runs(estimates), *(rule_runs(rows, *rule) for rule in RULES.values())
+    alarms, days = sum(each.get("active", 0) for each in events), (rows[-1][0] - rows[0][0]) / 86400
+    return [score(each, cycles) for each in runs], remaining(estimates, cycles), alarms, days
+
+
+def table_row(name, measured):
+    scores, errors, alarms, days = zip(*measured, strict=True)
+    errors, alarms, days = [row for rows in errors for row in rows], sum(alarms), sum(days)
     cells = []
     for shares, delays in np.transpose(scores, (1, 2, 0)):
         cells.append(f"{shares.mean():.2f}" + (f"; {np.nanmean(delays):.0f} s" if shares.any() else ""))
@@ -120,10 +122,11 @@ def main():
     parser = options(__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
     args = parser.parse_args()
-    groups = dict(recorded(args.folder) if args.folder else simulated(range(1000, 1001 if args.quick else 1020)))
+    found = recorded(args.folder) if args.folder else simulated(range(1000, 1001 if args.quick else 1020))
+    groups = {name: [measure(*each) for each in appliances] for name, appliances in found}
     groups["all"] = [each for group in groups.values() for each in group]
     headers = ["appliance", "learn: true", *RULES, "error of `remaining` (plain); in range", "`abnormal`"]
-    print_table(headers, [measure(*group) for group in groups.items()])
+    print_table(headers, [table_row(*group) for group in groups.items()])
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def _hours_off(rng: Generator, standby: float, usual: float) -> Watts:
 def washer(rng: Generator, hours_off: float | None = None) -> Iterator[Stretch]:
     """One or two programmes, with soaks. It may wait for a delayed start, and tumble afterwards."""
     drum, heater, standby = rng.uniform(70, 220), rng.uniform(1700, 2400), rng.choice([0, 0.5, 2])
-    on, off, soak, idle = rng.integers(1, 5), rng.integers(1, 3), rng.uniform(0.5, 5), rng.uniform(2, 12)
+    on, off, soak, idle = int(rng.integers(1, 5)), int(rng.integers(1, 3)), rng.uniform(0.5, 5), rng.uniform(2, 12)
     programmes = [(rng.uniform(10, 22), rng.uniform(25, 55), 3), (rng.uniform(3, 6), rng.uniform(5, 12), 2)]
     short, waits, tumbles = rng.choice([0, 0.4]), rng.choice([0, 0.3]), rng.choice([0, 0.7])
     usual_off, after = hours_off or rng.uniform(10, 40), np.zeros(0)
@@ -54,7 +54,7 @@ def washer(rng: Generator, hours_off: float | None = None) -> Iterator[Stretch]:
             parts += [_level(rng, 2.5 * drum, 2, 0.2), _level(rng, idle, soak), _pulses(rng, drum, idle, 5, on, off)]
         yield Stretch(True, np.concatenate([*parts, _level(rng, 3 * drum, 7, 0.15)]))
         tumbling = rng.random() < tumbles and not hours_off
-        after = _pulses(rng, drum, idle, 8 * rng.integers(2, 8), 1, 47) if tumbling else np.zeros(0)
+        after = _pulses(rng, drum, idle, 8 * int(rng.integers(2, 8)), 1, 47) if tumbling else np.zeros(0)
 
 
 def dishwasher(rng: Generator) -> Iterator[Stretch]:
@@ -84,7 +84,7 @@ def dryer(rng: Generator) -> Iterator[Stretch]:
         drying = _pulses(rng, heat, drum, rng.uniform(30, 80) * (1 + pumped), 20, 1 if pumped else 4, 0.02)
         drying[60::61] = 3  # the drum stops to turn the other way
         yield Stretch(True, np.concatenate([drying, _level(rng, drum, 8)]))
-        after = _pulses(rng, drum, 3, 10 * rng.integers(2, 9), 1, 59) if rng.random() < tumbles else np.zeros(0)
+        after = _pulses(rng, drum, 3, 10 * int(rng.integers(2, 9)), 1, 59) if rng.random() < tumbles else np.zeros(0)
 
 
 def fridge(rng: Generator) -> Iterator[Stretch]:

@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _SLACK = 5.0
 class HmmEstimator(DiscreteEstimator):
     """What state is it in now, and what happened when?"""
 
-    commands = ("reset", "label")
+    commands: Collection[str] = ("reset", "label")
 
     def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
         if verb != "label":

@@ -42,7 +42,7 @@ def _spelling(kind: np.dtype[np.void]) -> str:
 
 
 def _packed_type(spelling: str) -> np.dtype[np.void]:
-    return np.dtype([tuple(word.split(":")) for word in spelling.split()] if ":" in spelling else spelling)  # type: ignore[misc]
+    return np.dtype([tuple(word.split(":")) for word in spelling.split()] if ":" in spelling else spelling)
 
 
 _SPELLINGS = {name: _spelling(LAYOUT[name][0]) for name in _BY_SLOT}
