@@ -10,7 +10,7 @@ import numpy as np
 from stream.errors import UnreadableError, refusal, suggestion
 from stream.estimators.discrete.estimator import DiscreteEstimator
 from stream.estimators.discrete.online.driver import TICK
-from stream.estimators.discrete.online.records import NEVER
+from stream.estimators.discrete.online.records import FINISHED, IN_CYCLE, NEVER, STARTED
 from stream.estimators.output import Output
 from stream.estimators.stretches import Correction
 from stream.readings.times import iso_time, parse_time
@@ -82,4 +82,23 @@ class HmmEstimator(DiscreteEstimator):
                 if (best := row[~others].max()) > -math.inf:
                     row -= np.where(others, max(best, row[others].max(initial=best)) + _RULED_OUT, best)
             held[:] = np.where(logs > -400, np.exp(logs) / np.exp(logs).sum(), np.nan_to_num(logs, neginf=0.0))
+        self._turn_cycle(label, slot)
         memory.entities["reconfigured"][slot] = memory.entities["unshown"][slot] = True
+
+    def _turn_cycle(self, label: Correction, slot: int) -> None:
+        """Starts or finishes a cycle from where the label begins, since the state shown follows those events."""
+        memory, tally = self._store.memory, self._store.tally
+        entity, phase = memory.entities[slot], memory.phases[self._config.names.index(label.state)]
+        if not self._rules["cycling"] or phase == entity["phase"]:
+            return
+        now = max(label.time - entity["delay"], entity["cycle_decided"])
+        boundary = min(max(label.start, entity["cycle_boundary"]), now)
+        if IN_CYCLE in (phase, entity["phase"]):
+            event = memory.events[tally["events"]]
+            event["slot"], event["epoch"], event["clock"] = slot, memory.estimates["epoch"][slot], label.time
+            event["kind"], event["start"] = (
+                (STARTED, boundary) if phase == IN_CYCLE else (FINISHED, entity["cycle_boundary"])
+            )
+            event["time"], event["end"], event["alert"] = now, boundary, 0
+            tally["events"] += 1
+        entity["phase"], entity["cycle_boundary"], entity["cycle_decided"] = phase, boundary, now

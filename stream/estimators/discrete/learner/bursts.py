@@ -5,13 +5,13 @@ A gap is a pause if it is short beside this entity's rests. Activity is a blip i
 
 import math
 
-from stream.estimators.discrete.learner.memory import BLIP, END, Learned
+from stream.estimators.discrete.learner.memory import BLIP, END, LONGEST_PROGRAMME, Learned
 from stream.inference.arrays import Floats
 from stream.inference.jit.compiled import inlined, internal
 
 _PAUSE_SHARE, _LONGEST_PAUSE = 1 / 16, 2700.0
 _BLIP_SHARE, _LONGEST_BLIP = 1 / 10, 180.0
-_LONGEST_PROGRAMME, _MOST_LONG_PAUSES, _SHORT_PAUSE = 5 * 3600.0, 3, 120.0
+_MOST_LONG_PAUSES, _SHORT_PAUSE = 3, 120.0
 """What lasts longer than a programme, or stops more often, is a shift. Its gaps are real stops unless short."""
 _FIRST_REST = 360
 """In steps: the rest that is assumed at first, in case an entity is first heard in the middle of a cycle."""
@@ -147,7 +147,7 @@ def _are_programmes(own: Learned, slot: int, limit: float) -> bool:
         counted &= gap <= limit
         if 2 * _SHORT_PAUSE < gap <= limit and own.bursts[slot, index].active > 2 * _LONGEST_BLIP:
             pauses, groups, counted = pauses + 1, groups + (not counted), True
-    return pauses <= _MOST_LONG_PAUSES * groups and _usual_size(own, slot, limit, True) <= _LONGEST_PROGRAMME
+    return pauses <= _MOST_LONG_PAUSES * groups and _usual_size(own, slot, limit, True) <= LONGEST_PROGRAMME
 
 
 @internal

@@ -6,10 +6,9 @@ Drift moves the range along with it. After a sudden change the sum rises within 
 import math
 
 from stream.estimators.discrete.learner.clusters import root
-from stream.estimators.discrete.learner.memory import Learned
+from stream.estimators.discrete.learner.memory import CYCLES_TO_JUDGE, Learned
 from stream.inference.jit.compiled import inlined, internal
 
-CYCLES_TO_JUDGE = 4
 _OUTSIDE, _INSIDE = math.log(0.5 / 0.02), math.log(0.5 / 0.98)
 """Log likelihood ratios: 2% of a healthy entity's values may be outside, and half of a faulty one's."""
 SUSPECT, _FAULTY = 3 * _OUTSIDE, 20 * _OUTSIDE

@@ -80,7 +80,7 @@ def forecast(own: Learned, slot: int, elapsed: float) -> None:
     habits, cycles, weights = own.habits[slot], own.cycles[slot], own.weights
     if not elapsed:
         habits.compared = 0.0
-    total, mean, squares, longest = 0.0, 0.0, 0.0, 0.0
+    total, mean, squares, longest, apart = 0.0, 0.0, 0.0, 0.0, 0.0
     for index in range(habits.cycles):
         cycle = cycles[index]
         cycle.mismatch = cycle.mismatch if elapsed else 0.0
@@ -88,7 +88,10 @@ def forecast(own: Learned, slot: int, elapsed: float) -> None:
         weights[index] = 1 / (_ALIKE**2 + cycle.mismatch / max(habits.compared, 1e-9)) ** 2
         log = math.log(cycle.length)
         total, mean, squares = total + weights[index], mean + log, squares + log * log
-        longest = max(longest, cycle.length)
+        longest, nearest = max(longest, cycle.length), 0.2
+        for other in range(habits.cycles):
+            nearest = nearest if other == index else min(nearest, abs(cycles[other].length / cycle.length - 1))
+        apart += nearest
     if not total:
         habits.overdue = 0.0
         return
@@ -96,23 +99,25 @@ def forecast(own: Learned, slot: int, elapsed: float) -> None:
     spread = math.sqrt(max(0.0, squares / habits.cycles - mean * mean))
     habits.overdue = max(2 * longest, math.exp(mean + 4 * spread))
     unlike, usual = 0.25 * total / (habits.cycles + 1), math.exp(mean)
-    alive = _survival(own, slot, elapsed, unlike, usual)
+    # The further the lengths are from their neighbours, the less each says of where the next will be.
+    sharpness = 6 - (apart > 0.25) - (apart > 0.5) - (apart > 1.0)
+    alive = _survival(own, slot, elapsed, unlike, usual, sharpness)
     for which in range(3):
         low, high = elapsed, 4 * max(elapsed, longest)
         for _ in range(12):
             middle = (low + high) / 2
-            lasts = _survival(own, slot, middle, unlike, usual) > alive * (0.9 - 0.4 * which)
+            lasts = _survival(own, slot, middle, unlike, usual, sharpness) > alive * (0.9 - 0.4 * which)
             low, high = (middle, high) if lasts else (low, middle)
         habits.low, habits.median, habits.high = habits.median, habits.high, (low + high) / 2
 
 
 @internal
-def _survival(own: Learned, slot: int, length: float, unlike: float, usual: float) -> float:
-    """A narrow log-logistic curve about each past length, and a broad one for a cycle that is like none of them."""
+def _survival(own: Learned, slot: int, length: float, unlike: float, usual: float, sharpness: int) -> float:
+    """A log-logistic curve about each past length, and a broad one for a cycle that is like none of them."""
     total = unlike / (1 + (length / usual) ** 4)
     for index in range(own.habits[slot].cycles):
         ratio = min(length / own.cycles[slot, index].length, 100.0)
-        for _ in range(6):
+        for _ in range(sharpness):
             ratio *= ratio
         total += own.weights[index] / (1 + ratio)
     return total

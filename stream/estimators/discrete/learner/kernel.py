@@ -108,9 +108,13 @@ def _learn_from_step(m: Memory, own: Learned, slot: int, track: int, steps: int,
         extend_trace(own, slot, 0.0, 0.0, start, True)
         if own.custom[0] and habits.in_cycle and not now.lost and start > habits.began:
             add_cycle(own, slot, habits.began, start - habits.began)
-        habits.in_cycle, habits.began = in_cycle, start
+        habits.in_cycle, habits.began, habits.rest_fitted = in_cycle, start, 0.0
     if turned or (now.mode == RESTING) != (before.mode == RESTING):
         _refit_cycles(own, slot, start, before.mode == WORKING and now.mode == WORKING and not now.lost)
+    elif not (in_cycle or now.mode != RESTING) and end - habits.began > 2 * max(habits.usual_rest, habits.rest_fitted):
+        # This rest is far longer than any so far, which may show the others to have been pauses.
+        habits.rest_fitted = end - habits.began
+        _refit_cycles(own, slot, end, False)
     if m.holds[track, 0].status != HELD:
         return False
     if extend_trace(own, slot, m.values[track, 0], seconds, end, False) and in_cycle:

@@ -8,7 +8,7 @@ their names cannot be swapped.
 import math
 
 from stream.estimators.discrete.learner.clusters import first_above, quantile, remove, root, scale, weight_of
-from stream.estimators.discrete.learner.memory import CYCLES_TO_TRUST, Learned
+from stream.estimators.discrete.learner.memory import CYCLES_TO_TRUST, LONGEST_PROGRAMME, Learned
 from stream.inference.arrays import Floats
 from stream.inference.jit.compiled import inlined, internal
 
@@ -63,7 +63,14 @@ def fit_levels(own: Learned, slot: int) -> bool:
     bottom, top = quantile(own, slot, 0, count, glitches), quantile(own, slot, 0, count, 1 - glitches)
     found = min(size, count)
     _cut(own, slot, found, bottom, top)
-    while found > 1 and not _are_distinct(own, slot, found, bottom, top):
+    # If a machine works more than it rests, k-means cuts between two kinds of work. So try just above the lowest level.
+    standby = first_above(own, slot, bottom + _STANDBY * (top - bottom))
+    busy = 0.12 < weight_of(own, slot, 0, standby) / weight_of(own, slot, 0, count) < 0.6
+    while found > 1:
+        if found == 2 and busy and _are_distinct(own, slot, found, standby, bottom, top):
+            break
+        if _are_distinct(own, slot, found, 0, bottom, top):
+            break
         found -= 1
     edges[0], edges[found] = 0, count
     old_base, old_top, had_rest = habits.base, habits.base + habits.span, habits.levels > 1 and levels[0].seen
@@ -98,12 +105,16 @@ def fit_levels(own: Learned, slot: int) -> bool:
 def _forget(own: Learned, slot: int) -> None:
     """A state forgets only as it sees more of itself, so a week of rest costs the others nothing."""
     habits, levels, end = own.habits[slot], own.levels[slot], own.habits[slot].clusters
+    # If a new entity works on and on, its rest may have been an empty socket. Then let two other levels outweigh it.
+    stuck = habits.in_cycle and not habits.cycles_seen and habits.last_seen - habits.began > LONGEST_PROGRAMME
     for state in range(len(levels) - 1, -1, -1):
         level = levels[state]
         if level.slope or not state:
             first = min(end, first_above(own, slot, level.boundary)) if state else 0
             stay = level.stay if habits.levels == len(levels) else math.inf
             kept = max(_FEWEST_KEPT, min(_STAYS_KEPT * stay, _LONGEST_KEPT / max(habits.pace, 1e-3)))
+            if stuck and not state:
+                kept = min(kept, 0.05 * weight_of(own, slot, end, habits.clusters) + 30)
             factor = min(1.0, kept / weight_of(own, slot, first, end))
             for index in range(end - 1, first - 1, -1):
                 scale(own, slot, index, factor)
@@ -131,13 +142,16 @@ def _cut(own: Learned, slot: int, groups: int, bottom: float, top: float) -> Non
             own.costs[group, end] = best
 
 
-@inlined
-def _are_distinct(own: Learned, slot: int, groups: int, bottom: float, top: float) -> bool:
-    """Fills `own.edges`. Groups must be far apart, or else apart and lasting: noise does not last."""
+@internal
+def _are_distinct(own: Learned, slot: int, groups: int, cut: int, bottom: float, top: float) -> bool:
+    """Fills `own.edges`. Groups must be far apart, or else apart and lasting: noise does not last.
+
+    A first `cut` other than that of k-means must be both.
+    """
     habits, edges = own.habits[slot], own.edges
     edges[groups] = habits.clusters
     for group in range(groups - 1, -1, -1):
-        edges[group] = own.cuts[group, edges[group + 1]]
+        edges[group] = cut if cut and group else own.cuts[group, edges[group + 1]]
     for group in range(1, groups):
         first, middle, end = edges[group - 1], edges[group], edges[group + 1]
         low, low_edge = max(bottom, quantile(own, slot, first, middle, 0.5)), quantile(own, slot, first, middle, 0.84)
@@ -149,7 +163,7 @@ def _are_distinct(own: Learned, slot: int, groups: int, bottom: float, top: floa
             cluster = own.clusters[slot, index]
             before += cluster.previous * cluster.weight / (upper if index >= middle else -lower)
         far = high - low > _FAR_APART * (low_edge - low + high - high_edge + habits.resolution)
-        narrow = group == 1 and 3 * lower > upper  # work may be as broad as it likes, if rest is narrow
+        narrow = group == 1 and (cut > 0 or 3 * lower > upper)  # work may be as broad as it likes, if rest is narrow
         far |= narrow and high_edge - low > 2 * _FAR_APART * (low_edge - low + habits.resolution)
         distance = root(high - bottom) - root(low - bottom)
         apart = distance > _APART * (distance - root(high_edge - bottom) + root(low_edge - bottom))
@@ -158,9 +172,8 @@ def _are_distinct(own: Learned, slot: int, groups: int, bottom: float, top: floa
         lasting = before > 0.5 * (high - low) and min(lower, upper) * habits.readings >= 8 * habits.steps and not few
         share = (high - low) / max(abs(low), abs(high))
         proven = groups <= habits.levels and habits.cycles_seen >= CYCLES_TO_TRUST and top - bottom < 2 * habits.span
-        if min(lower, upper) < 3 or not (
-            proven or (far and (share > 0.5 or not few)) or (apart and lasting and share > 0.1)
-        ):
+        distinct = proven or (far and (share > 0.5 or not few)) or (apart and lasting and share > 0.1)
+        if min(lower, upper) < 3 or not (far and lasting if cut else distinct):
             return False
     return True
 

@@ -13,7 +13,9 @@ Records = NDArray[Any]
 
 SIZES = {"clusters": 32, "bursts": 112, "scratch": 113, "pieces": 352, "cycles": 16, "three": 3, "two": 2, "one": 1}
 
-CYCLES_TO_TRUST = 2
+CYCLES_TO_TRUST, CYCLES_TO_JUDGE = 2, 4
+"""How many it takes for an entity to stop saying `learning`, and to know what is abnormal."""
+LONGEST_PROGRAMME = 5 * 3600.0
 
 RESTING, STARTING, WORKING, PAUSING = range(4)
 """In STARTING a burst may yet prove a blip, and in PAUSING a quiet spell may yet prove the end."""
@@ -28,7 +30,7 @@ def _record(**kinds: str) -> np.dtype[Any]:
 HABITS = _record(
     f8="steps readings pace first_seen last_seen unfitted unusual value previous stamp resolution spacing "
     "base span first_boundary longest_pause longest_blip usual_cycle usual_rest overdue "
-    "pause_at_least pause_at_most blip_at_least blip_at_most "
+    "rest_fitted pause_at_least pause_at_most blip_at_least blip_at_most "
     "block_start block_total block_seen compared began median low high",
     i4="clusters levels bursts pieces cycles cycles_seen blips level only_state",
     b1="given faulty in_cycle",

@@ -3,13 +3,12 @@
 import math
 
 from stream.estimators.discrete.online.alerts import update_alerts
-from stream.estimators.discrete.online.cycles import follow_cycle
 from stream.estimators.discrete.online.estimates import OTHER, send, show
 from stream.estimators.discrete.online.evidence import clear_gathered
 from stream.estimators.discrete.online.lateness import join_tracks
 from stream.estimators.discrete.online.learning import REFIT, learn
 from stream.estimators.discrete.online.memory import Memory, closed_track
-from stream.estimators.discrete.online.records import NO_STATE, OFFLINE, UNHEARD
+from stream.estimators.discrete.online.records import OFFLINE, UNHEARD
 from stream.estimators.discrete.online.staleness import end_stale_interval, update_staleness
 from stream.estimators.discrete.online.stepping import close_step, mark_evidence_changed, move_to
 from stream.estimators.discrete.online.survivors import conclude, forget
@@ -77,9 +76,6 @@ def take_up_new_config(m: Memory, slot: int, clock: float) -> None:
                 move_to(m, track, clock)
             mark_evidence_changed(m, track)
             update_staleness(m, track, m.tracks[track].cursor if rules.step else clock)
-    closed = closed_track(m, slot)
     if rules.learning:
-        learn(m, REFIT, closed, 0)
-    if rules.cycling and m.tracks[closed].root and m.runs[m.tracks[closed].root].state != NO_STATE:
-        follow_cycle(m, closed, False)
+        learn(m, REFIT, closed_track(m, slot), 0)
     show(m, slot, clock if rules.tracks == 1 else m.estimates[slot].as_of, OTHER)

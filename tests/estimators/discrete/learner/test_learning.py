@@ -139,6 +139,24 @@ def test_an_early_guess_from_a_standby_light_is_revised():
     assert plug.alarms[-1:] != [True]
 
 
+def test_a_machine_that_works_more_than_it_rests_is_learned():
+    plug, rest = Plug(), (1500, 2)
+    plug.play(*[rest, *WASH] * 4, rest)
+    assert plug.play(*WASH, rest) == [approx((0, 3960), abs=20)]
+
+
+def test_a_day_in_an_empty_socket_is_not_taken_for_rest_for_ever():
+    plug, cycle = Plug(), [(600, 110), (1200, 15)]
+    plug.play((24 * HOUR, 0), *cycle * 20)
+    assert plug.play(*cycle) == [approx((0, 600), abs=20)]
+
+
+def test_two_days_of_work_with_no_rest_are_still_work():
+    plug = trained(1)
+    plug.play(*[(600, watts) for watts in np.random.default_rng(0).normal(130, 15, 288).round().tolist()])
+    assert plug.estimate["state"] == "running"
+
+
 def test_the_configs_numbers_serve_at_first_and_keep_nothing_out():
     levels = {"off": {"mean": 0, "sd": 0.1}, "running": {"mean": 5, "sd": 0.1}}
     plug = Plug(PLUG | {"inputs": {"power": {"gaussian": levels}}})
@@ -223,7 +241,7 @@ def test_a_label_that_reaches_to_now_corrects_the_estimate_for_good():
     assert plug.estimate["state"] == "running"
     [label] = plug.send("label", {"state": "off"}).labels
     assert (label.state, label.end - label.start) == ("off", approx(HOUR, abs=180))
-    assert plug.last("e/a")["state"] == "off"
+    assert plug.last("e/a")["state"] == "off" and plug.last("e/a/events")["event"] == "finished"
     plug.play((HOUR, 70))
     assert plug.estimate["state"] == "off"
 
