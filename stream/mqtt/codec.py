@@ -196,7 +196,8 @@ class Codec:
         if len(self._partial) + len(received) < self._needed:
             self._partial += received
             return []
-        data, v5, others = bytes(self._partial) + received, self.v5, []
+        data, v5, others = b"".join([self._partial, received]) if self._partial else received, self.v5, []
+        self._partial.clear()
         messages, packet_ids, resent = inbox.messages, inbox.packet_ids, inbox.resent
         at, size, self._needed = 0, len(data), 0
         while at + 1 < size:

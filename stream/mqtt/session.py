@@ -18,7 +18,7 @@ from stream.readings.topics import disjoint_filters
 log = structlog.get_logger()
 
 _MARKER_RETRY = 1
-_MARKER_ATTEMPTS = 120
+_MARKER_ATTEMPTS, _ATTEMPTS_ONCE_HEARD = 120, 3600
 _MARKED_CONNECTIONS = 3
 _MANY_UNCONFIRMED = 4096
 
@@ -32,6 +32,7 @@ class KeptSession(msgspec.Struct):
     """The client id and the broker with which there was last a session."""
     filters: list[str] = []
     """All that the session may be subscribed to."""
+    marker_heard: bool = False
 
 
 def refresh_topic(prefix: str) -> str:
@@ -47,6 +48,8 @@ class Backlog:
         self._marker = b""
         self._attempts = 0
         self.over = False
+        self.marker_heard = False
+        """Whether the last backlog ended with its marker. If so, a long wait means a long backlog, and not an ACL."""
         self.session_found = False
         """Whether the broker kept our subscriptions. If it said that it did not, this is known once `over`."""
 
@@ -74,7 +77,9 @@ class Backlog:
         markers = (
             n for n, each in enumerate(batch.messages, 1) if (each.topic, each.payload) == (self.topic, self._marker)
         )
-        return None if self.over else next(markers, None)
+        end = None if self.over else next(markers, None)
+        self.marker_heard |= end is not None
+        return end
 
     def mark(self, link: Link) -> None:
         # Some brokers hang up on a publication that their ACL bars, so in the end we try without.
@@ -84,7 +89,7 @@ class Backlog:
 
     async def wait(self, link: Link, progress: Callable[[], int]) -> None:
         """Marks again, since a full queue drops the marker. If an ACL bars it, a quiet second has to do."""
-        for _ in range(_MARKER_ATTEMPTS):
+        for _ in range(_ATTEMPTS_ONCE_HEARD if self.marker_heard else _MARKER_ATTEMPTS):
             before = progress()
             with suppress(TimeoutError):
                 async with asyncio.timeout(_MARKER_RETRY):
@@ -96,7 +101,7 @@ class Backlog:
             self.mark(link)
         if not self.over:
             log.warning("the end of the backlog is a guess", hint=f"let this client read and write {self.topic}")
-            self.over = True
+            self.over, self.marker_heard = True, False
             link.wake()
 
 

@@ -26,6 +26,7 @@ class Subscriber:
             store.set_fact("session", self._kept)
         self.client_id = config.broker.client_id or self._kept.own_client_id
         self.backlog = Backlog(config.prefix, self.client_id)
+        self.backlog.marker_heard = self._kept.marker_heard
         self._owns_session, self._in_doubt = bool(self._kept.place), False
         self.refused: list[str] = []
         """The filters that the broker would not subscribe us to."""
@@ -47,6 +48,9 @@ class Subscriber:
         if self._in_doubt and not self.backlog.session_found:
             self._reports.forgotten()
         self._in_doubt = False
+        if self._kept.marker_heard != self.backlog.marker_heard:
+            self._kept.marker_heard = self.backlog.marker_heard
+            self._committer.add(self._saving())
 
     async def _end_foreign_session(self, link: Link) -> None:
         """A new store may find a session under a configured id. Its unknown filters could double our messages."""
@@ -69,4 +73,7 @@ class Subscriber:
 
     async def _keep(self, filters: list[str]) -> None:
         self._kept.filters = filters
-        await self._committer.commit(Change(write=partial(self._store.set_fact, "session", replace(self._kept))))
+        await self._committer.commit(self._saving())
+
+    def _saving(self) -> Change:
+        return Change(write=partial(self._store.set_fact, "session", replace(self._kept)))

@@ -170,6 +170,8 @@ def _last_id(stored: dict[str, StoredPartition]) -> int:
 
 def _separate(config: Config, stored: dict[str, StoredPartition], isolate: Collection[str]) -> set[str]:
     behind = {name for name, each in stored.items() if not all(row.applied for row in each.rows)}
+    if MAIN in behind:  # One that joined it now would be handed messages that it has had.
+        behind = set(stored)
     return {name for name, each in config.estimators.items() if kind_of(each).slow or name in isolate or name in behind}
 
 

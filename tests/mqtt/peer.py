@@ -2,15 +2,20 @@
 
 from unittest.mock import Mock
 
-from stream.mqtt.codec import Batch, Codec
+from stream.mqtt.codec import PINGREQ, PINGRESP, Batch, Codec
 from stream.mqtt.link import Link
 from stream.mqtt.refusals import RefusedTopics
 
 
 class Peer:
     def __init__(self):
-        self.link, self.received, codec = Link(True, RefusedTopics()), Batch(), Codec(True)
-        self.link.connection_made(Mock(write=lambda data: codec.read(data, 0, self.received)))
+        self.link, self.received = Link(True, RefusedTopics()), Batch()
+        self.link.connection_made(Mock(write=self._read))
+
+    def _read(self, data):
+        for kind, _ in Codec(True).read(data, 0, self.received):
+            if kind == PINGREQ and not self.link.full:
+                self.link.data_received(bytes([PINGRESP << 4, 0]))
 
     def publish(self, topic, payload):
         self.link.data_received(Codec(True).publish_reliably(1, topic, payload, False))

@@ -16,7 +16,7 @@ from stream.store import partition
 from stream.store.database import Store, StoreError
 from stream.store.durable_engine import DurableEngine
 from stream.store.journal import MAIN, Entry
-from stream.store.recovery import read_engine
+from stream.store.recovery import read_engine, recover
 from tests.service.examples import ALL_KINDS, BUOY, DICE, PUMPS, mixed_feed, odds_loaded
 from tests.store import format_1
 from tests.support import START, as_messages, replay
@@ -366,3 +366,16 @@ def test_a_posteriors_stays_do_not_overlap_after_a_time_under_other_states(opene
     with opened([("dice/a", "other", 300)] * 3, dice=DICE) as durable:
         own = durable.store.database.execute("SELECT state, seconds FROM segments WHERE entity = 'a' ORDER BY start")
         assert own.fetchall() == [("loaded", 100), ("flat", 100), ("loaded", 100)]
+
+
+def test_an_estimator_that_was_held_apart_does_not_count_a_waiting_message_again(opened):
+    with opened(first=DICE, second=DICE) as durable:
+        same = durable.config, durable.keeping
+        apart = recover(durable.store, *same, isolate=["second"])
+        durable.commit(durable.adoption(*same, apart))
+        durable.install(*same, apart)
+        durable.commit(durable.accept(Entry(as_messages([SIX]))))
+        own = durable.partitions["second"]
+        durable.commit(durable.result(own, own.apply(own.queue[0])))
+    with opened(first=DICE, second=DICE) as durable:
+        assert [estimate(durable, name, "a")["readings"] for name in ("first", "second")] == [1, 1]
