@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import socket
 import sys
-import webbrowser
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +19,7 @@ from simulators.base import Scenario
 from simulators.feed import Faults, paced, spoilt, steps
 from stream.cli.demo_world import Truth, demo_estimators, rehearse
 from stream.cli.estimate_table import EstimateTable
+from stream.cli.open import open_browser
 from stream.cli.playing import Brake, play
 from stream.cli.progress import say_compiling
 from stream.cli.run import serve
@@ -100,7 +100,7 @@ async def _demo(scenarios: Sequence[Scenario], folder: Path, args: argparse.Name
                     feed = spoilt(steps(scenario), _FAULTS, network)
                     players.create_task(play(scenario, paced(feed, scenario.demo_speed), broker, brake))
                 if sys.stdout.isatty() and not args.no_browser:
-                    players.create_task(asyncio.to_thread(_open_browser, url))
+                    players.create_task(asyncio.to_thread(open_browser, url))
                 await _show(service, truth, f"Dashboard: {url}   Broker: {broker.url}   Ctrl-C stops the demo.")
 
         async with asyncio.TaskGroup() as tasks:
@@ -109,13 +109,6 @@ async def _demo(scenarios: Sequence[Scenario], folder: Path, args: argparse.Name
             await stopping.wait()
             performing.cancel()
             service.stop()
-
-
-def _open_browser(url: str) -> None:
-    with suppress(webbrowser.Error):
-        # A browser for the terminal would take it over from the table.
-        if type(browser := webbrowser.get()) not in (webbrowser.GenericBrowser, webbrowser.Elinks):
-            browser.open(url)
 
 
 async def _show(service: Service, truth: Truth, heading: str) -> None:

@@ -19,6 +19,7 @@ COMMANDS = {
     "init": ("init", "start a config from an example"),
     "check": ("check", "explain a config, and what it would read from a message"),
     "run": ("run", "run the service"),
+    "open": ("open", "open the running service's dashboard, signed in to act"),
     "watch": ("watch", "show estimates in a live table"),
     "record": ("record", "save a feed from the broker"),
     "replay": ("replay", "run a config over recordings, tables or tracks"),

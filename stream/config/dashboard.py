@@ -81,6 +81,10 @@ class Dashboard(Model):
     address: Annotated[Name, AfterValidator(_address)] = f"{_DEFAULT_HOST}:{_DEFAULT_PORT}"
     """Port 0 picks a free one."""
     token: Annotated[SecretStr, BeforeValidator(as_name), AfterValidator(_token)] | None = None
+    """For looking."""
+    operator_token: Annotated[SecretStr, BeforeValidator(as_name), AfterValidator(_token)] | None = None
+    """For acting. Without it, a random one is kept in a file beside the store."""
+    read_only: bool = False
     hosts: tuple[Annotated[Name, AfterValidator(_host_name)], ...] = ()
     """Names by which a browser may reach it, besides localhost and IP addresses."""
     tiles: MapTiles | None = None
@@ -101,7 +105,14 @@ class Dashboard(Model):
                 f"other machines could reach the dashboard at {', '.join(self.hosts) or self.host}, so it needs a "
                 f"token: write `address: {self.address}` and `token: ${{DASHBOARD_TOKEN}}` under `dashboard:`"
             )
+        if self.token is not None and self.operator_token == self.token:
+            raise Problem("it must differ from `token`, or all who may look could also act", "operator_token")
         return self
+
+    def url(self, port: int | None = None) -> str:
+        """By which this machine reaches it."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{port or self.port}/"
 
     @property
     def host(self) -> str:

@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from stream.config.dashboard import Dashboard, is_loopback
 
+MAY_LOOK = web.RequestKey("may_look", bool)
 _PROBES = ("/healthz", "/readyz")
 
 
@@ -23,14 +24,13 @@ def guard(settings: Dashboard) -> Middleware:
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.method not in ("GET", "HEAD"):
-            raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"], text="The dashboard is read-only.\n")
         if _is_cross_site(request):
             raise web.HTTPForbidden(text="Requests from other sites are refused.\n")
         scheme, offered = _credentials(request.headers.get("Authorization", ""))
         has_token = token is not None and hmac.compare_digest(offered, token)
-        # Probes and scrapers come by whatever name their network has for us. A probe tells nothing but yes or no,
-        # and a browser never adds a bearer token by itself.
+        request[MAY_LOOK] = has_token or not token
+        # Probes and scrapers come by whatever name their network has for us. A probe tells no more than yes or no
+        # to those without the token, and a browser never adds a bearer token by itself.
         if token and (request.path in _PROBES or (has_token and scheme == "bearer")):
             return await handler(request)
         if not is_ours(_host_of(request.host)):
@@ -48,7 +48,7 @@ def guard(settings: Dashboard) -> Middleware:
 def browser_headers(settings: Dashboard) -> dict[str, str]:
     tiles = "{0.scheme}://{0.netloc}".format(urlsplit(settings.tiles.url)) if settings.tiles else ""
     return {
-        # The charts set styles inline, and draw heat maps as data URLs.
+        # The charts set styles inline, and heat maps are data URLs.
         "Content-Security-Policy": (
             f"default-src 'self'; img-src 'self' data: {tiles}; style-src 'self' 'unsafe-inline'; "
             "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"

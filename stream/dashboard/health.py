@@ -1,5 +1,6 @@
 """How the service is doing now: rates and delays over the last few seconds, and totals since the start."""
 
+import asyncio
 import time
 from collections import deque
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ class _Sample(NamedTuple):
 
 
 class Health:
+    """Samples the counters every second, whether or not messages come."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._samples = deque([self._now()], maxlen=_RECENT + 1)
@@ -26,11 +29,14 @@ class Health:
         return _Sample(time.monotonic(), stats.messages, stats.latency.counts.copy())
 
     def sample(self) -> None:
-        if time.monotonic() - self._samples[-1].time >= 1:
-            self._samples.append(self._now())
+        self._samples.append(self._now())
+
+    async def keep_sampling(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self.sample()
 
     def report(self) -> dict[str, Any]:
-        self.sample()
         service, stats, now, then = self._service, self._service.stats, self._now(), self._samples[0]
         recent = Histogram()
         recent.counts = [new - old for new, old in zip(now.latencies, then.latencies, strict=True)]
@@ -47,6 +53,9 @@ class Health:
             "rate": (now.messages - then.messages) / max(now.time - then.time, 1),
             "latency": recent.quantile(0.99) if any(recent.counts) else None,
             "rejected": stats.rejections.total(),
+            "denied": service.denied,
+            "store_failing": service.store_failing,
+            "uncertain": stats.uncertain,
             "lost": stats.lost,
             "sessions_lost": stats.sessions_lost,
             "store_errors": stats.store_errors,

@@ -13,14 +13,15 @@ from aiohttp import web
 from stream.config.root import Config
 from stream.dashboard.listing import Listing
 from stream.dashboard.queries import Answer, Query, choice, chosen_estimators, count, known_estimator, paging
-from stream.dashboard.timeline import bands, estimate_columns, reading_columns
+from stream.dashboard.timeline import bands, estimate_columns, reading_columns, with_latest
 from stream.estimators.stretches import Unsettled
 from stream.service.service import Service
 from stream.store.database import Store
+from stream.store.history.buffer import DetailKind
 from stream.store.history.export import iso_moments
 from stream.store.history.periods import parse_span
 from stream.store.history.reader import HistoryReader, Present, Span, unsettled_of
-from stream.store.history.schema import ALWAYS
+from stream.store.history.schema import ALWAYS, microseconds
 from stream.store.history.timeline import Timeline
 from stream.store.history.totals import ordered_states, total_columns, totals, write_csv
 
@@ -29,7 +30,8 @@ _FLEET_POINTS, _MOST_FLEET_POINTS = 500, 500_000
 _PAGE, _LARGEST_PAGE = 1000, 10_000
 _MOST_TOTALS = 250_000
 _ENTITIES_AT_ONCE = 500
-_LATEST_SEGMENTS = 200
+_MOST_LISTED = 500
+_DETAIL: tuple[DetailKind, ...] = ("estimates", "readings")
 
 
 class HistoryViews:
@@ -65,41 +67,68 @@ class HistoryViews:
 
         return read
 
-    def latest(self, estimator: str, entity: str, estimates: int) -> Callable[[], dict[str, Any]]:
-        """The period of its last so many estimates."""
-        config, present = self._service.config, self._present(estimator, [entity])
+    def chart(self, estimator: str, entity: str, query: Query, listed: int = _MOST_LISTED) -> Answer:
+        """All that the page draws of one period, with its newest runs and events."""
+        config, key, present = self._service.config, (estimator, entity), self._present(estimator, [entity])
+        (first, last), points = self._period(query, present), count(query, "points", _POINTS, _MOST_POINTS)
+        estimate = self._service.engine.estimate(estimator, entity)
 
         def read() -> dict[str, Any]:
             with self._reading(present, estimator) as reader:
-                key, now = (estimator, entity), reader.now
-                believed = reader.detail(estimator, "estimates", entity, ALWAYS, ALWAYS, before=estimates)
-                start = int(believed.block.time[-estimates:][0]) if believed else now
-                read = reader.detail(estimator, "readings", entity, start, ALWAYS)
-                skipped = max(0, reader.count_segments(*key, start, ALWAYS) - _LATEST_SEGMENTS)
+                if (beginning := reader.beginning(*key)) is None:
+                    return {}
+                start, end = _drawn_span(query, first, last, beginning, reader.now)
+                timeline = reader.timeline(*key, start, end)
+                runs = timeline.reaching(start, end)
+                gaps = reader.gaps(*key, start, end).reaching(start, end)
+                believed, read = (reader.detail(estimator, kind, entity, first, end) for kind in _DETAIL)
+                skipped = max(0, reader.count_segments(*key, start, end) - _MOST_LISTED)
+                forced = [each for each in reader.segments(*key, start, end, skipped, _MOST_LISTED) if not each.exact]
                 return {
-                    "estimates": estimate_columns(believed, start, _POINTS),
-                    "readings": reading_columns(read, config.estimators[estimator], start, now, _POINTS),
-                    "segments": _shown(reader.segments(*key, start, ALWAYS, skipped, _LATEST_SEGMENTS)),
-                }
+                    "from": start / 1e6,
+                    "to": end / 1e6,
+                    "now": reader.now / 1e6,
+                    "timeline": bands(timeline, ordered_states(config, estimator, timeline.states), start, end, points),
+                    "estimates": with_latest(estimate_columns(believed, first, points), estimate, end),
+                    "readings": reading_columns(read, config.estimators.get(estimator), first, end, points),
+                    "gaps": [row[1:] for row in _rows(gaps, _MOST_POINTS)],
+                    "forced": [(each.start / 1e6, each.end / 1e6) for each in forced if each.exact is not None],
+                    "labels": _rows(reader.labels(*key, start, end), _MOST_LISTED),
+                    "resets": [at / 1e6 for at in reader.resets(*key, start, end)[-_MOST_LISTED:]],
+                    "runs": _rows(runs, listed),
+                    "runs_total": len(runs),
+                } | _newest_events(reader, key, start, end, 2 * listed)
 
         return read
 
+    def log(self, estimator: str, entity: str) -> dict[str, Any]:
+        """The newest events of any kind of entity. It reads only the store."""
+        with self._reading(Present()) as reader:
+            return _newest_events(reader, (estimator, entity), 0, ALWAYS, _MOST_LISTED)
+
+    def _period(self, query: Query, present: Present) -> tuple[int, int]:
+        """`last` is seconds up to now. So is `recent`, but that begins no sooner than the history does."""
+        for key in "last", "recent":
+            if query.get(key) and not query.get("from"):
+                return max(1, microseconds(present.now - count(query, key, 1))), ALWAYS
+        return self._span(query)
+
     def fleet(self, query: Query) -> Answer:
         """The timelines of one page of the entity list."""
-        config, (first, last) = self._service.config, self._span(query)
-        listed = self._listing.page(self._service.engine, query, "name")
-        estimator, rows = query["estimator"], listed["entities"]
+        config, listed, present = self._service.config, self._listing.page(query, "name"), self._present("", [])
+        (first, last), rows = self._period(query, present), listed["entities"]
         points = count(query, "points", _FLEET_POINTS, _MOST_FLEET_POINTS // max(len(rows), 25))
-        present = self._present(estimator, [row["entity"] for row in rows])
+        keys, unsettled = [(row["estimator"], row["entity"]) for row in rows], dict[tuple[str, str], Unsettled]()
+        for estimator in {name for name, _ in keys}:
+            unsettled |= self._present(estimator, [entity for name, entity in keys if name == estimator]).unsettled
 
         def read() -> dict[str, Any]:
-            with self._reading(present) as reader:
-                beginnings = (reader.beginning(estimator, row["entity"]) for row in rows)
-                start = first or min((at for at in beginnings if at is not None), default=reader.now)
-                end = max(start, min(last, reader.now))
-                for row in rows:
-                    timeline = reader.timeline(estimator, row["entity"], start, end)
-                    states = ordered_states(config, estimator, timeline.states)
+            with self._reading(Present(present.now, unsettled)) as reader:
+                beginning = min((at for key in keys if (at := reader.beginning(*key)) is not None), default=reader.now)
+                start, end = _drawn_span(query, first, last, beginning, reader.now)
+                for row, key in zip(rows, keys, strict=True):
+                    timeline = reader.timeline(*key, start, end)
+                    states = ordered_states(config, key[0], timeline.states)
                     row["timeline"] = bands(timeline, states, start, end, points)
             return listed | dict(zip(("from", "to"), iso_moments([start, end]), strict=True))
 
@@ -129,6 +158,27 @@ class HistoryViews:
             return web.Response(text=text.getvalue(), content_type="text/csv", headers=headers)
 
         return read
+
+
+def _drawn_span(query: Query, first: int, last: int, beginning: int, now: int) -> tuple[int, int]:
+    chosen = query.get("from") or query.get("last")
+    start = first if first and chosen else max(first, beginning)
+    return start, max(start, min(last, now))
+
+
+def _rows(timeline: Timeline, most: int) -> list[tuple[str, float, float]]:
+    """The newest stretches: state, start and end."""
+    newest = slice(max(0, len(timeline) - most), None)
+    states = [timeline.states[code] for code in timeline.state[newest].tolist()]
+    return list(
+        zip(states, (timeline.start[newest] / 1e6).tolist(), (timeline.end[newest] / 1e6).tolist(), strict=True)
+    )
+
+
+def _newest_events(reader: HistoryReader, key: tuple[str, str], start: int, end: int, most: int) -> dict[str, Any]:
+    total = reader.count_events(*key, start, end)
+    events = reader.events(*key, start, end, max(0, total - most), most)
+    return {"events": list(map(orjson.Fragment, events)), "events_total": total}
 
 
 def entity_history(
@@ -165,7 +215,7 @@ def entity_history(
         return answer
     points, timeline = count(query, "points", _POINTS, _MOST_POINTS), reader.timeline(*key, start, end)
     # Without a start, it takes in readings from before the first step too.
-    believed, read = (reader.detail(estimator, kind, entity, span[0], last) for kind in ("estimates", "readings"))
+    believed, read = (reader.detail(estimator, kind, entity, span[0], last) for kind in _DETAIL)
     return answer | {
         "timeline": bands(timeline, ordered_states(config, estimator, timeline.states), start, end, points),
         "estimates": estimate_columns(believed, span[0], points),

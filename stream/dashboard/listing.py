@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+import msgspec
 import numpy as np
+from aiohttp import web
 from numpy.typing import NDArray
 
-from stream.dashboard.queries import Query, choice, chosen_estimators, flag, paging
+from stream.dashboard.overviews import Overviews
+from stream.dashboard.queries import Query, choice, chosen_estimators, count, flag, paging
 from stream.estimators.base import Overview
 from stream.estimators.kinds import headline
 from stream.inference.arrays import Floats, Ints
 from stream.readings.times import iso_time
 from stream.service.live_engine import LiveEngine
+from stream.service.service import Service
 from stream.store.history.reader import natural
 
 _FLAGS = ("stale", "learning", "alerts")
@@ -41,12 +45,14 @@ def _column(overviews: Sequence[Overview], name: str, default: float) -> NDArray
 class Listing:
     """Keeps names in natural order between requests, since sorting a large fleet that way is slow."""
 
-    def __init__(self) -> None:
+    def __init__(self, service: Service, overviews: Overviews) -> None:
+        self._service, self._overviews = service, overviews
         self._sorted: list[str] = []
 
-    def page(self, engine: LiveEngine, query: Query, default_order: str = _ORDERS[0]) -> dict[str, Any]:
+    def page(self, query: Query, default_order: str = _ORDERS[0]) -> dict[str, Any]:
+        engine, now = self._service.engine, self._service.clock.now()
         estimators = chosen_estimators(query, engine.estimators)
-        overviews = [engine.estimators[name].overview() for name in estimators]
+        overviews = list(map(self._overviews.of, estimators))
         names = list(chain.from_iterable(overview.entities for overview in overviews))
         owners = np.repeat(np.arange(len(overviews)), [len(overview.entities) for overview in overviews])
         states = {name: place for place, name in enumerate(dict.fromkeys(s for o in overviews for s in o.state_names))}
@@ -67,6 +73,8 @@ class Listing:
         for name in _FLAGS:
             if (value := flag(query, name)) is not None:
                 wanted &= (columns[name] > 0) == value
+        if query.get("for"):
+            wanted &= columns["changed"] <= now - count(query, "for", 1)
         rows: Ints = np.flatnonzero(wanted)
         shown, pages = paging(query, len(rows), _PAGE, _LARGEST_PAGE)
 
@@ -79,8 +87,12 @@ class Listing:
                 values += columns[order] * (-1.0 if order == "state" else 1.0) * len(self._sorted)
         ranked = rows[_largest(-values[rows] if flag(query, "reverse") else values[rows], shown.stop)]
 
-        entities = []
-        for row in ranked[shown].tolist():
+        entities, listed = [], ranked[shown].tolist()
+        if held := _held(query):
+            wanted_names = {entity for _, entity in held}
+            found = {(estimators[owners[row]], name): row for row, name in enumerate(names) if name in wanted_names}
+            listed = [found[key] for key in held if key in found]
+        for row in listed:
             estimator = estimators[owners[row]]
             estimate = engine.estimate(estimator, names[row]) or {}
             entities.append(
@@ -89,6 +101,8 @@ class Listing:
                 | {"headline": estimate and headline(estimate)._asdict()}
                 | {key: estimate[key] for key in _SHOWN if key in estimate}
             )
+            if columns["stale"][row]:
+                entities[-1]["stale_since"] = engine.estimators[estimator].unsettled([names[row]], now)[0].stale_since
         return pages | {"entities": entities}
 
     def _ranks(self, names: list[str]) -> Ints:
@@ -104,6 +118,14 @@ class Listing:
         return np.fromiter(map(ranks.__getitem__, names), np.int64, len(names))
 
 
+def _held(query: Query) -> list[tuple[str, str]]:
+    """The rows that a page keeps in place while somebody points at them."""
+    try:
+        return msgspec.json.decode(query.get("held", "[]"), type=list[tuple[str, str]])
+    except msgspec.DecodeError:
+        raise web.HTTPBadRequest(text="held must be a JSON list of [estimator, entity]\n") from None
+
+
 def _largest(values: Floats, count: int) -> Ints:
     """The positions of the largest values, in order. Ties keep their order, so that pages never overlap."""
     if count >= len(values):
@@ -112,11 +134,11 @@ def _largest(values: Floats, count: int) -> Ints:
     return candidates[np.argsort(-values[candidates], kind="stable")[:count]]
 
 
-def open_alerts(engine: LiveEngine, query: Query, now: float) -> dict[str, Any]:
+def open_alerts(engine: LiveEngine, overviews: Overviews, query: Query, now: float) -> dict[str, Any]:
     """The newest first."""
     alerts: list[tuple[float, str, str, str]] = []
     for name in chosen_estimators(query, engine.estimators):
-        overview = engine.estimators[name].overview()
+        overview = overviews.of(name)
         entities = [overview.entities[row] for row in np.flatnonzero(_column([overview], "alerts", 0)).tolist()]
         for entity, own in zip(entities, engine.estimators[name].unsettled(entities, now), strict=True):
             alerts += [(-since, name, entity, alert) for alert, since in own.alerts]

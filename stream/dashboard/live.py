@@ -8,17 +8,34 @@ and with the number of viewers, which holds all of them together to a small shar
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
+import orjson
 from aiohttp import web
+
+from stream.dashboard.work import PROCESSOR_SHARE, as_json
 
 MOST_VIEWERS = 64
 INTERVAL = 1.0
 STALLED_AFTER = 30.0
-_PROCESSOR_SHARE = 0.02
 _HEARTBEAT = 5.0
 
 
+class Changes:
+    """Leaves out of each view the parts that the browser already has, and names them under `same`."""
+
+    def __init__(self) -> None:
+        self._sent: dict[str, bytes] = {}
+
+    def encode(self, view: dict[str, Any]) -> bytes:
+        before, self._sent = self._sent, {key: as_json(part) for key, part in view.items()}
+        changed = {key: orjson.Fragment(part) for key, part in self._sent.items() if part != before.get(key)}
+        return as_json(changed | {"same": [key for key in view if key not in changed]})
+
+
 class Viewers:
+    """The open streams."""
+
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[object] | None] = set()
 
@@ -36,9 +53,9 @@ class Viewers:
         self._tasks.add(task)
         try:
             view, cost = await build()  # before the headers, so that a bad request still gets its status
-            with suppress(ConnectionError, TimeoutError):
+            with suppress(ConnectionError, TimeoutError, web.HTTPException):  # It learns why when it asks again.
                 await response.prepare(request)
-                pause = INTERVAL  # the first view also pays for imports and for finding history
+                pause, before = INTERVAL, 0.0
                 while True:
                     await _write(response, b"data: " + view + b"\n\n")
                     while pause > _HEARTBEAT:
@@ -47,7 +64,8 @@ class Viewers:
                         pause -= _HEARTBEAT
                     await asyncio.sleep(pause)
                     view, cost = await build()
-                    pause = max(INTERVAL, cost * len(self) / _PROCESSOR_SHARE)
+                    # The lesser of two, so that one import or collection of garbage does not freeze the page.
+                    pause, before = max(INTERVAL, min(cost, before) * len(self) / PROCESSOR_SHARE), cost
         finally:
             self._tasks.discard(task)
             if request.transport and response.prepared:

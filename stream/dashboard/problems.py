@@ -1,6 +1,7 @@
 """What needs a person's attention: rejected messages, and inputs that were never heard or have gone quiet."""
 
-from collections import OrderedDict
+import re
+from collections import Counter, OrderedDict
 from dataclasses import asdict, dataclass
 from operator import attrgetter
 from typing import Any
@@ -8,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from stream.config.root import Config
+from stream.dashboard.overviews import Overviews
 from stream.estimators.output import Output, Rejection
 from stream.service.live_engine import LiveEngine
+from stream.service.stats import Stats
 
 SHOWN = 100
 _LONGEST_TEXT = 300
 _SHORTEST_SILENCE = 300.0
 _USUAL_GAPS = 3
+_CAUSES_A_TOPIC = 10
+_VALUES = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])[-+]?\d[\w.,:+-]*""")
 _sources = attrgetter("sources")
 
 
@@ -25,18 +30,35 @@ class _Heard:
 
 
 class Problems:
+    """Follows the engine's output, and keeps a bounded part of it."""
+
     def __init__(self, config: Config) -> None:
         self._inputs = {name: list(each.sources().items()) for name, each in config.estimators.items()}
         # One row for each topic and cause, so that one noisy device does not push the others out.
-        self._rejected: OrderedDict[tuple[str, str], tuple[Rejection, int]] = OrderedDict()
+        self._rejected: OrderedDict[tuple[str, str | None, str], tuple[Rejection, int]] = OrderedDict()
+        self._causes, self._unlisted = Counter[str](), 0
+        named = [(name, str(source.field)) for inputs in self._inputs.values() for name, source in inputs]
+        self._names = {repr(name) for pair in named for name in pair}
         self._heard: dict[tuple[str, int], _Heard] = {}
+
+    def _note(self, rejection: Rejection) -> None:
+        """Reasons that differ only in a value are one cause. Those that name different inputs are two."""
+        cause = _VALUES.sub(lambda found: found[0] * (found[0] in self._names), rejection.reason[:_LONGEST_TEXT])
+        key = rejection.topic, rejection.estimator, cause
+        if key not in self._rejected:
+            self._causes[rejection.topic] += 1
+        self._rejected[key] = rejection, self._rejected.pop(key, (None, 0))[1] + 1
+        crowded = self._causes[rejection.topic] > _CAUSES_A_TOPIC
+        if crowded or len(self._rejected) > SHOWN:
+            oldest = next(each for each in self._rejected if not crowded or each[0] == rejection.topic)
+            self._unlisted += self._rejected.pop(oldest)[1]
+            self._causes[oldest[0]] -= 1
+            if not self._causes[oldest[0]]:
+                del self._causes[oldest[0]]
 
     def observe(self, out: Output) -> None:
         for rejection in out.rejections:
-            key = rejection.topic, rejection.code
-            self._rejected[key] = rejection, self._rejected.pop(key, (None, 0))[1] + 1
-            if len(self._rejected) > SHOWN:
-                self._rejected.popitem(last=False)
+            self._note(rejection)
         for estimator, readings in out.readings:
             if not readings.messages or estimator not in self._inputs:
                 continue
@@ -47,7 +69,8 @@ class Problems:
                 else:
                     self._heard[estimator, position] = _Heard(now)
 
-    def report(self, engine: LiveEngine, now: float) -> dict[str, Any]:
+    def report(self, engine: LiveEngine, overviews: Overviews, stats: Stats, now: float) -> dict[str, Any]:
+        unheard, quiet = engine.unheard(), self._quiet_topics(now)
         return {
             "rejected": [
                 {
@@ -61,9 +84,14 @@ class Problems:
                 }
                 for rejection, count in sorted(self._rejected.values(), key=lambda each: -each[0].time)
             ],
-            "unheard": [asdict(each) for each in engine.unheard()[:SHOWN]],
-            "quiet": self._quiet_topics(now)[:SHOWN],
-            **_silent_entities(engine),
+            "rejected_unlisted": self._unlisted,
+            "unheard": [asdict(each) for each in unheard[:SHOWN]],
+            "unheard_total": len(unheard),
+            "quiet": quiet[:SHOWN],
+            "quiet_total": len(quiet),
+            "at_qos_0": [{"estimator": estimator, "input": name} for estimator, name in sorted(stats.at_qos_0)],
+            "no_field": {name: times for (name, event), times in stats.events.items() if event == "no_field"},
+            **_silent_entities(engine, overviews),
         }
 
     def _quiet_topics(self, now: float) -> list[dict[str, Any]]:
@@ -76,16 +104,16 @@ class Problems:
         return quiet
 
 
-def _silent_entities(engine: LiveEngine) -> dict[str, Any]:
+def _silent_entities(engine: LiveEngine, overviews: Overviews) -> dict[str, Any]:
     shown: list[dict[str, Any]] = []
     total = 0
-    for name, estimator in engine.estimators.items():
-        overview = estimator.overview()
+    for name in engine.estimators:
+        overview = overviews.of(name)
         rows = np.flatnonzero(overview.silent) if overview.silent is not None else ()
         total += len(rows)
         for row in rows[: SHOWN - len(shown)]:
             entity = overview.entities[row]
             estimate = engine.estimate(name, entity) or {}
-            inputs = {status: estimate.get(status, []) for status in ("quiet", "offline")}
+            inputs = {status: estimate.get(status, []) for status in ("quiet", "offline", "rejecting")}
             shown.append({"estimator": name, "entity": entity, **inputs})
     return {"silent": shown, "silent_total": total}

@@ -13,10 +13,6 @@ Answer = dict[str, Any] | Callable[[], dict[str, Any]]
 """JSON values, or a function that gives them. That runs on another thread, so it must leave the engine alone."""
 
 
-def resolved(answer: Answer) -> dict[str, Any]:
-    return answer() if callable(answer) else answer
-
-
 def count(query: Query, key: str, default: int, most: int = 1 << 31) -> int:
     with suppress(ValueError):
         if (number := int(query.get(key, default))) > 0:

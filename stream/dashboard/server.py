@@ -3,15 +3,12 @@
 import asyncio
 import errno
 import logging
-import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
-from importlib.util import find_spec
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import orjson
 import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -19,21 +16,31 @@ from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from stream.config.dashboard import Dashboard
-from stream.dashboard.access import browser_headers, guard
-from stream.dashboard.live import Viewers
+from stream.dashboard.access import MAY_LOOK, browser_headers, guard
+from stream.dashboard.actions import Actions
+from stream.dashboard.live import Changes, Viewers
 from stream.dashboard.metrics import registry_for
-from stream.dashboard.queries import Answer, Query
+from stream.dashboard.operators import Operators, operator_token
+from stream.dashboard.queries import Query
+from stream.dashboard.searches import position
 from stream.dashboard.views import Truth, Views
+from stream.dashboard.work import Work, as_json
 from stream.errors import BeliefstreamError
 from stream.service.service import Service
 from stream.store.database import StoreError
 
 _STATIC = Path(__file__).parent / "static"
 # The system's own table of types is not to be trusted: on Windows it may call a script plain text.
-_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+    ".txt": "text/plain",
+}
 _READERS = 2
 
-Result = TypeVar("Result")
+View = Callable[[Query, Work], Awaitable[dict[str, Any]]]
 
 # The error about a malformed request quotes it, and it may hold the token. Its sender is told what was wrong.
 _server_log = logging.getLogger(__name__)
@@ -42,14 +49,19 @@ _server_log.addFilter(lambda record: not (record.exc_info and isinstance(record.
 
 @asynccontextmanager
 async def serve_dashboard(service: Service, truth: Truth | None = None) -> AsyncIterator[str]:
-    """Serves the dashboard where the service's config says, and gives its URL."""
+    """Serves the dashboard where the service's config says, and gives its URL.
+
+    `truth` makes it the demo, in which nothing is real and everybody is signed in.
+    """
     settings = service.config.dashboard or Dashboard()
     views = Views(service, settings, truth)
-    application = _application(service, settings, views)
+    operators = Operators(operator_token(service.config, create=True), everybody=truth is not None)
+    application = _application(service, settings, views, operators)
     runner = web.AppRunner(
         application, logger=_server_log, access_log=None, handler_cancellation=True, shutdown_timeout=0.5
     )
     await runner.setup()
+    sampling = asyncio.create_task(views.health.keep_sampling())
     service.observers.append(views.observe)
     service.on_reload.append(views.reloaded)
     try:
@@ -57,14 +69,15 @@ async def serve_dashboard(service: Service, truth: Truth | None = None) -> Async
             await web.TCPSite(runner, settings.host, settings.port).start()
         except OSError as error:
             raise BeliefstreamError(_cannot_listen(settings, error)) from None
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-        url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}/"
+        url = settings.url(runner.addresses[0][1])
         structlog.get_logger().info("dashboard", url=url)
         yield url
     finally:
         service.observers.remove(views.observe)
         service.on_reload.remove(views.reloaded)
+        sampling.cancel()
         await runner.cleanup()
+        views.close()
 
 
 def _cannot_listen(settings: Dashboard, error: OSError) -> str:
@@ -80,51 +93,54 @@ def _cannot_listen(settings: Dashboard, error: OSError) -> str:
     )
 
 
-def _application(service: Service, settings: Dashboard, views: Views) -> web.Application:
-    viewers, headers = Viewers(), browser_headers(settings)
+def _application(service: Service, settings: Dashboard, views: Views, operators: Operators) -> web.Application:
+    viewers, headers, actions = Viewers(), browser_headers(settings), Actions(service, operators)
     readers = ThreadPoolExecutor(_READERS, "history")
 
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
-    async def ready(_: web.Request) -> web.Response:
-        return web.Response(text="ready\n") if service.ready else web.Response(text="not ready\n", status=503)
+    async def ready(request: web.Request) -> web.Response:
+        if service.ready:
+            return web.Response(text="ready\n")
+        cause = ""
+        if service.denied:
+            cause = f": the broker denies access to {', '.join(service.denied) if request[MAY_LOOK] else 'some topics'}"
+        return web.Response(text=f"not ready{cause}\n", status=503)
 
     async def estimate(request: web.Request) -> web.Response:
         if found := service.engine.estimate(request.match_info["estimator"], request.match_info["entity"]):
-            return web.Response(body=_json(found), content_type="application/json")
+            return web.Response(body=as_json(found), content_type="application/json")
         raise web.HTTPNotFound(text="there is no such estimator or entity\n")
 
-    def every(_: Query) -> Iterable[str]:
-        return service.config.estimators
-
-    def chosen(query: Query) -> Iterable[str]:
-        return [query["estimator"]] if query.get("estimator") else every(query)
-
-    def shown(view: Callable[[Query], Answer], looks_into: Callable[[Query], Iterable[str]] = chosen) -> Handler:
-        """The estimators that it `looks_into` are kept between two batches while it does."""
-
-        async def build(query: Query, live: bool) -> tuple[bytes, float]:
-            async with service.engine.holding(looks_into(query)):
-                answer, cost = _timed(lambda: view(query))
-            more = {"health": views.health(query)} if live else {}
-            if callable(answer):
-                body, rest = await asyncio.wrap_future(readers.submit(_timed, lambda: _json(answer() | more)))
-            else:
-                body, rest = _timed(lambda: _json(answer | more))
-            return body, cost + rest
+    def shown(view: View, screen: bool = False) -> Handler:
+        """As JSON, or as a stream. A `screen` is the page's own, and its stream repeats no part that is unchanged."""
 
         async def handle(request: web.Request) -> web.StreamResponse:
             query = {**request.query, **request.match_info}
-            if request.method == "GET" and request.headers.get("Accept") == "text/event-stream":
-                return await viewers.push(request, lambda: build(query, live=True))
-            return web.Response(body=(await build(query, live=False))[0], content_type="application/json")
+            live = request.method == "GET" and request.headers.get("Accept") == "text/event-stream"
+            encode = Changes().encode if screen and live else as_json
+
+            async def build() -> tuple[bytes, float]:
+                work.cost = 0.0
+                answer = await view(query, work)
+                answer |= {"health": work.timed(views.health_report)} if live else {}
+                answer |= {"setup": views.setup} if screen else {}
+                return work.timed(lambda: encode(answer)), work.cost
+
+            with closing(work := Work(service.engine, readers, viewers.__len__ if live else None)):
+                if live:
+                    return await viewers.push(request, build)
+                return web.Response(body=(await build())[0], content_type="application/json")
 
         return handle
 
     async def totals(request: web.Request) -> web.Response:
         read = await views.history.totals({**request.query, **request.match_info})
         return await asyncio.wrap_future(readers.submit(read))
+
+    async def export(request: web.Request) -> web.Response:
+        return await views.searches.export(request.query, Work(service.engine, readers))
 
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(headers)
@@ -142,22 +158,29 @@ def _application(service: Service, settings: Dashboard, views: Views) -> web.App
             web.get("/healthz", healthy),
             web.get("/readyz", ready),
             web.get("/metrics", make_aiohttp_handler(registry_for(service))),
-            web.get("/api/health", shown(views.health, lambda _: ())),
-            web.get("/api/problems", shown(views.problems, every)),
+            web.get("/api/health", shown(views.service_health)),
+            web.get("/api/problems", shown(views.problems)),
             web.get("/api/estimates", shown(views.entities)),
             web.get("/api/estimates/{estimator:[^/]+}", shown(views.entities)),
             web.get("/api/estimates/{estimator:[^/]+}/{entity:.+}", estimate),
             web.get("/api/summary", shown(views.summary)),
             web.get("/api/alerts", shown(views.alerts)),
-            web.get("/api/history/{estimator:[^/]+}", shown(views.history.fleet)),
-            web.get("/api/history/{estimator:[^/]+}/{entity:.+}", shown(views.history.entity)),
+            web.get("/api/history/{estimator:[^/]+}", shown(views.fleet_history)),
+            web.get("/api/history/{estimator:[^/]+}/{entity:.+}", shown(views.entity_history)),
             web.get("/api/totals", totals),
             web.get("/api/totals/{estimator:[^/]+}", totals),
-            web.get("/views/overview", shown(views.overview, every)),
-            web.get("/views/entity", shown(views.entity)),
+            web.get("/api/export", export),
+            web.post("/api/session", actions.sign_in),
+            web.post("/api/command", actions.command),
+            web.post("/api/tracks", actions.upload),
+            web.get("/views/position", position),
+            *[web.get(f"/views/{name}", shown(view, screen=True)) for name, view in views.screens.items()],
             web.get("/", _file(_STATIC / "index.html")),
-            web.get("/static/plotly.js", _file(_chart_bundle())),
-            *[web.get(f"/static/{path.name}", _file(path)) for path in _STATIC.iterdir() if path.suffix in _TYPES],
+            *[
+                web.get(f"/static/{path.relative_to(_STATIC).as_posix()}", _file(path))
+                for path in _STATIC.rglob("*")
+                if path.suffix in _TYPES
+            ],
         ]
     )
     return application
@@ -173,15 +196,6 @@ async def _explained(request: web.Request, handler: Handler) -> web.StreamRespon
         raise web.HTTPBadRequest(text=f"{error}\n") from None
 
 
-def _timed(function: Callable[[], Result]) -> tuple[Result, float]:
-    start = time.thread_time()
-    return function(), time.thread_time() - start
-
-
-def _json(value: Any) -> bytes:
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
 def _file(path: Path) -> Handler:
     headers = {"Content-Type": f"{_TYPES[path.suffix]}; charset=utf-8", "Cache-Control": "no-cache"}
 
@@ -189,11 +203,3 @@ def _file(path: Path) -> Handler:
         return web.FileResponse(path, headers=headers)
 
     return handle
-
-
-def _chart_bundle() -> Path:
-    """Found without importing plotly, of which nothing else is needed."""
-    spec = find_spec("plotly")
-    if spec is None or spec.origin is None:
-        raise BeliefstreamError("the dashboard needs the package plotly: install it, or write `dashboard: false`")
-    return Path(spec.origin).parent / "package_data" / "plotly.min.js"

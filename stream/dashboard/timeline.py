@@ -1,6 +1,7 @@
 """History as a chart needs it: columns, thinned so that peaks and gaps survive. Times are seconds since the epoch."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,25 @@ def estimate_columns(detail: Detail | None, start: int, points: int) -> dict[str
         "state": [states[code] for code in block.column(STATE).astype(np.int64).tolist()],
         "stale": block.column(STALE) > 0,
         "probabilities": {states[column - 2]: np.ascontiguousarray(block.values[:, column]) for column in shown},
+    }
+
+
+def with_latest(columns: dict[str, Any], estimate: dict[str, Any] | None, end: int) -> dict[str, Any]:
+    """Adds the estimate as it stands, which may not have been published yet."""
+    if not estimate or "probabilities" not in estimate:
+        return columns
+    time, rows = datetime.fromisoformat(estimate["time"]).timestamp(), len(columns["time"])
+    if time > end / 1e6 or (rows and time < columns["time"][-1]):
+        return columns
+    latest, past = estimate["probabilities"], columns["probabilities"]
+    return columns | {
+        "time": np.append(columns["time"], time),
+        "state": [*columns["state"], estimate["state"]],
+        "stale": np.append(np.asarray(columns["stale"], np.bool_), bool(estimate.get("stale"))),
+        "probabilities": {
+            state: np.append(past.get(state, np.zeros(rows)), latest.get(state, 0))
+            for state in dict.fromkeys([*past, estimate["state"]])
+        },
     }
 
 

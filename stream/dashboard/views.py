@@ -1,145 +1,200 @@
-"""The data behind each screen of the page. A view takes the request's query and gives JSON values."""
+"""The data behind each path of the API and each screen of the page. A view takes a query and gives JSON values."""
 
-import math
+import asyncio
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from datetime import datetime
-from typing import TYPE_CHECKING, Any, cast
+from functools import partial
+from typing import Any
 
-import numpy as np
-from aiohttp import web
+import orjson
 
 from stream.config.dashboard import Dashboard
-from stream.config.discrete import DiscreteConfig
-from stream.config.source import EstimatorConfig
+from stream.config.source import captures_of
+from stream.dashboard.actions import commands_of
 from stream.dashboard.health import Health
 from stream.dashboard.history import HistoryViews
 from stream.dashboard.listing import Listing, open_alerts, summary
+from stream.dashboard.overviews import Overviews
 from stream.dashboard.problems import Problems
-from stream.dashboard.queries import Answer, Query, chosen_estimators, count, known_estimator, resolved
-from stream.dashboard.search_maps import Box, SearchMaps
+from stream.dashboard.queries import Query, chosen_estimators, known_estimator, paging
+from stream.dashboard.searches import SearchViews, has_map
+from stream.dashboard.work import Work, as_json, is_slow
 from stream.estimators.kinds import headline
 from stream.estimators.output import Output
 from stream.service.service import Service
-
-if TYPE_CHECKING:
-    from stream.estimators.search.estimator import SearchEstimator
 
 Truth = Callable[[str, str], Mapping[str, Any] | None]
 """What is really so for an estimator's entity, where a simulator knows."""
 
 CARDS = 12
-_ESTIMATES, _PREVIEW_ESTIMATES = 600, 100
-_MOST_LINES = 8
+_CARD_ROWS, _CARD_POINTS, _ALERTS_ON_TOP = 4, 400, 5
+_DAY, _DEMO_PERIOD = 86_400, 180
 
 
 class Views:
+    """`screens` are those that only the page asks for."""
+
     def __init__(self, service: Service, settings: Dashboard, truth: Truth | None) -> None:
         self._service, self._settings, self._truth = service, settings, truth
-        self._health, self._listing = Health(service), Listing()
+        self.health, self._overviews = Health(service), Overviews(service.engine)
+        self._listing = Listing(service, self._overviews)
         self.history = HistoryViews(service, self._listing)
+        self.searches = SearchViews(service, self.history)
+        self._recent = {"recent": str(_DEMO_PERIOD if truth else _DAY)}
+        self.screens = {
+            "overview": self.overview,
+            "fleet": self.fleet,
+            "entity": self.entity,
+            "alerts": self.alerts,
+            "problems": self.problems,
+            "frame": self.frame,
+        }
         self.reloaded()
 
-    @property
-    def _configs(self) -> Mapping[str, EstimatorConfig]:
-        return self._service.engine.config.estimators
-
     def reloaded(self) -> None:
-        self._problems, self._maps = Problems(self._service.config), SearchMaps()
-
-    def observe(self, out: Output) -> None:
-        self._health.sample()
-        self._problems.observe(out)
-
-    def health(self, _: Query) -> dict[str, Any]:
-        return self._health.report() | {"demo": self._truth is not None}
-
-    def overview(self, query: Query) -> Answer:
-        pages = math.ceil(len(self._configs) / CARDS)
-        page = min(count(query, "cards", 1), pages)
-        cards = [self._card(name) for name in list(self._configs)[(page - 1) * CARDS : page * CARDS]]
-        rest = {"card_page": page, "card_pages": pages} | self.entities(query)
-        return lambda: {"cards": list(map(resolved, cards))} | rest
-
-    def entities(self, query: Query) -> dict[str, Any]:
-        return self._listing.page(self._service.engine, query) | {"estimators": list(self._configs)}
-
-    def summary(self, query: Query) -> dict[str, Any]:
-        found = self._service.engine.estimators
-        return {"estimators": {name: summary(found[name].overview()) for name in chosen_estimators(query, found)}}
-
-    def alerts(self, query: Query) -> dict[str, Any]:
-        return open_alerts(self._service.engine, query, self._service.clock.now())
-
-    def entity(self, query: Query) -> Answer:
-        name = known_estimator(query.get("estimator", ""), self._configs)
-        return self._drawn(name, query.get("entity", ""), _box(query), preview=False)
-
-    def problems(self, _: Query) -> dict[str, Any]:
-        return self._problems.report(self._service.engine, self._service.clock.now())
+        config, tiles = self._service.config, self._settings.tiles
+        self._problems = Problems(config)
+        setup = {
+            "estimators": [self._about(name) for name in config.estimators],
+            "timezone": str(config.timezone),
+            "shifts": list(config.shifts),
+            "history": bool(config.history),
+            "tiles": tiles and tiles.model_dump(),
+            "read_only": self._settings.read_only,
+            "demo": self._truth is not None,
+        }
+        self.setup = orjson.Fragment(as_json(setup))
+        """What the page needs to know of the config."""
 
     def _about(self, name: str) -> dict[str, Any]:
-        config = self._configs[name]
+        config = self._service.config.estimators[name]
+        sources = config.sources()
+        fixed = (source.entity_template() for source in sources.values())
         return {
-            "estimator": name,
-            "kind": cast(Any, config).kind,
+            "name": name,
+            "kind": config.kind,
             "description": config.description,
-            "topics": list(dict.fromkeys(source.topic for source in config.sources().values())),
-            "count": len(self._service.engine.estimators[name].entities),
+            "topics": list(dict.fromkeys(source.topic for source in sources.values())),
+            "commands": commands_of(self._service.engine.estimators[name]),
+            "map": has_map(config),
+            "entity": next((name for name in fixed if not captures_of(name)), None),
+            "states": getattr(config, "names", ()),
+            "decide_at": getattr(config, "decide_at", None),
+            "threshold": getattr(config, "threshold", None),
+            "rates": {key: rate.per for key, source in sources.items() if (rate := getattr(source, "rate", None))},
         }
 
-    def _card(self, name: str) -> Answer:
-        first = next(iter(self._service.engine.estimators[name].entities), None)
-        return self._about(name) if first is None else self._drawn(name, first, None, preview=True)
+    def observe(self, out: Output) -> None:
+        self._problems.observe(out)
 
-    def _drawn(self, name: str, entity: str, box: Box | None, preview: bool) -> Answer:
-        """An entity that does not exist is no error: its page waits for it."""
-        engine, config = self._service.engine, self._configs[name]
-        if (estimate := engine.estimate(name, entity)) is None:
-            return self._about(name) | {"entity": entity}
-        estimator = engine.estimators[name]
-        detail, truth = estimator.detail(entity), self._truth and self._truth(name, entity)
-        drawn = self._about(name) | {"entity": entity, "estimate": estimate, "detail": detail, "truth": truth}
-        drawn["headline"] = headline(estimate)._asdict()
-        if isinstance(config, DiscreteConfig):
-            latest = self.history.latest(name, entity, _PREVIEW_ESTIMATES if preview else _ESTIMATES)
-            return lambda: drawn | _chart(config, estimate, latest(), 1 if preview else _MOST_LINES)
-        if config.kind != "search":
-            return drawn
-        search = cast("SearchEstimator", estimator)
-        tiles = self._settings.tiles and self._settings.tiles.model_dump()
-        return drawn | {"tiles": tiles, "box": box} | self._maps.draw(search, entity, estimate, detail, box, preview)
+    def close(self) -> None:
+        self._overviews.close()
 
+    def health_report(self) -> dict[str, Any]:
+        return self.health.report() | {"demo": self._truth is not None}
 
-def _chart(config: DiscreteConfig, estimate: dict[str, Any], past: dict[str, Any], channels: int) -> dict[str, Any]:
-    """The past, and then the estimate as it stands, which may not have been published yet."""
-    believed, now = past["estimates"], datetime.fromisoformat(estimate["time"]).timestamp()
-    lines = {
-        state: np.append(believed["probabilities"].get(state, np.zeros(len(believed["time"]))), last).round(4)
-        for state, last in estimate["probabilities"].items()
-    }
-    # More lines than this cannot be told apart, so those that came closest to being true are kept.
-    shown = set(sorted(lines, key=lambda state: -lines[state].max() - lines[state][-1])[:_MOST_LINES])
-    return {
-        "states": [state for state in lines if state in shown],
-        "decide_at": getattr(config, "decide_at", None),
-        "threshold": config.threshold,
-        "times": np.maximum.accumulate(np.append(believed["time"], now)),
-        "probabilities": [line for state, line in lines.items() if state in shown],
-        "segments": past["segments"],
-        "channels": [
-            {"times": each.pop("time"), "values": each.pop("value")} | each
-            for each in past["readings"]
-            if each["input"] in config.inputs
-        ][:channels],
-    }
+    async def _chosen(self, query: Query) -> list[str]:
+        await self._overviews.refresh(names := chosen_estimators(query, self._service.engine.estimators))
+        return names
 
+    async def service_health(self, _: Query, work: Work) -> dict[str, Any]:
+        return work.timed(self.health_report)
 
-def _box(query: Query) -> Box | None:
-    if "box" not in query:
-        return None
-    with suppress(ValueError):
-        left, right, bottom, top = box = [float(number) for number in query["box"].split(",")]
-        if all(map(math.isfinite, box)):
-            return left, right, bottom, top
-    raise web.HTTPBadRequest(text="box must be four numbers: left, right, bottom, top\n")
+    async def frame(self, _: Query, __: Work) -> dict[str, Any]:
+        """For a screen that fetches its own data, and needs only the setup and the health."""
+        return {}
+
+    async def entities(self, query: Query, work: Work) -> dict[str, Any]:
+        await self._chosen(query)
+        return await work.answer(lambda: self._listing.page(query) | {"estimators": [*self._service.config.estimators]})
+
+    async def summary(self, query: Query, work: Work) -> dict[str, Any]:
+        names = await self._chosen(query)
+        return await work.answer(lambda: {"estimators": {name: summary(self._overviews.of(name)) for name in names}})
+
+    async def alerts(self, query: Query, work: Work) -> dict[str, Any]:
+        service = self._service
+        return await work.answer(lambda: open_alerts(service.engine, self._overviews, query, service.clock.now()))
+
+    async def problems(self, _: Query, work: Work) -> dict[str, Any]:
+        service, overviews = self._service, self._overviews
+        return await work.answer(
+            lambda: self._problems.report(service.engine, overviews, service.stats, service.clock.now())
+        )
+
+    async def fleet_history(self, query: Query, work: Work) -> dict[str, Any]:
+        await self._chosen(query)
+        return await work.answer(lambda: self.history.fleet(query))
+
+    async def entity_history(self, query: Query, work: Work) -> dict[str, Any]:
+        return await work.answer(lambda: self.history.entity(query))
+
+    async def fleet(self, query: Query, work: Work) -> dict[str, Any]:
+        counts = await self.summary(query, work)
+        return await self._rows(query, work) | {"counts": counts["estimators"]}
+
+    async def _rows(self, query: Query, work: Work) -> dict[str, Any]:
+        if self._service.config.history:
+            return await work.answer(lambda: self.history.fleet(self._recent | {**query}))
+        return await work.answer(lambda: self._listing.page(query, "name"))
+
+    async def overview(self, query: Query, work: Work) -> dict[str, Any]:
+        shown, pages = paging(query, len(self._service.config.estimators), CARDS, CARDS)
+        await self._overviews.refresh(names := list(self._service.config.estimators)[shown])
+        view = await work.answer(lambda: {"cards": list(map(self._card, names))})
+        pictures = await asyncio.gather(*(self._card_picture(card, work) for card in view["cards"]))
+        view |= {f"picture/{name}": picture for name, picture in zip(names, pictures, strict=True)}
+        alerting = pages["pages"] > 1 or any(card["alerts"] for card in view["cards"])
+        return view | pages | {"alerts": await self.alerts({"size": str(_ALERTS_ON_TOP)}, work) if alerting else None}
+
+    def _card(self, name: str) -> dict[str, Any]:
+        overview = self._overviews.of(name)
+        card = {"estimator": name} | summary(overview)
+        return card | (self._standing(name, overview.entities[0]) if card["total"] == 1 else {})
+
+    async def _card_picture(self, card: dict[str, Any], work: Work) -> orjson.Fragment | None:
+        """Of its one entity, or else a few rows: all of a small fleet, and of a large one the latest changes."""
+        name, query = card["estimator"], {"estimator": card["estimator"], "points": str(_CARD_POINTS)}
+        if card.get("estimate"):
+            return await self._picture(name, card, query, work, preview=True)
+        query |= {"size": str(_CARD_ROWS), "sort": "name" if card["total"] <= _CARD_ROWS else "changed"}
+        return await work.picture(f"{name}/", partial(self._rows, query)) if card["total"] > 1 else None
+
+    def _standing(self, name: str, entity: str) -> dict[str, Any]:
+        estimate = self._service.engine.estimate(name, entity)
+        return {
+            "entity": entity,
+            "estimate": estimate,
+            "headline": estimate and headline(estimate)._asdict(),
+            "truth": self._truth and self._truth(name, entity),
+        }
+
+    async def entity(self, query: Query, work: Work) -> dict[str, Any]:
+        """One that does not exist is no error: its page shows any history, and waits for it."""
+        engine = self._service.engine
+        name, entity = known_estimator(query.get("estimator", ""), engine.estimators), query.get("entity", "")
+
+        def standing() -> dict[str, Any]:
+            view = self._standing(name, entity)
+            if view["estimate"] and not is_slow(engine, name):
+                view["detail"] = engine.estimators[name].detail(entity)
+            return view
+
+        async def lacking(work: Work) -> dict[str, int]:
+            return await work.read(name, lambda engine: engine.missing_fields.counts(name, entity))
+
+        view = await work.answer(standing)
+        view["picture"] = await self._picture(name, view, query, work)
+        if self._service.stats.events[name, "no_field"]:
+            view["lacking"] = await work.picture("lacking", lacking)
+        return view
+
+    async def _picture(
+        self, name: str, view: dict[str, Any], query: Query, work: Work, preview: bool = False
+    ) -> orjson.Fragment | None:
+        config, entity = self._service.config, view["entity"]
+        if has_map(config.estimators[name]):
+            return await self.searches.picture(name, entity, view["estimate"], query, work, preview)
+        if not (config.history and hasattr(config.estimators[name], "names")):
+            return None
+        chart = partial(self.history.chart, name, entity, self._recent | {**query}, *[0] * preview)
+        return await work.picture(f"{name}/{entity}", lambda work: work.answer(chart))

@@ -101,6 +101,10 @@ class Service:
         return self.connected and self._subscribed.is_set() and not (self._committer.failing or self.denied)
 
     @property
+    def store_failing(self) -> bool:
+        return self._committer.failing
+
+    @property
     def denied(self) -> list[str]:
         """The filters and topics that the broker is known not to let us read or write."""
         publisher = self._publisher

@@ -61,6 +61,6 @@ def test_the_dashboard_lists_it_and_gives_its_detail(tmp_path):
             service.close()
 
     overview, page = asyncio.run(ask("views/overview", "views/entity?estimator=poll&entity=a"))
-    assert [card["kind"] for card in overview["cards"]] == ["tally"]
-    assert overview["entities"][0]["headline"] == {"answer": "say yes", "probability": 0.6, "label": "Share"}
+    assert [each["kind"] for each in overview["setup"]["estimators"]] == ["tally"]
+    assert overview["cards"][0]["headline"] == {"answer": "say yes", "probability": 0.6, "label": "Share"}
     assert (page["estimate"]["share"], page["detail"]["yes"]) == (0.6, 2)

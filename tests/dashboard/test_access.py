@@ -85,7 +85,7 @@ async def test_other_sites_may_link_to_the_page_but_not_read_it(site):
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE", "OPTIONS"])
-async def test_it_is_read_only(site, method):
+async def test_an_estimate_cannot_be_written(site, method):
     async with site.session.request(method, site.url + "api/estimates/lot/a") as reply:
         assert reply.status == 405
 

@@ -1,50 +1,101 @@
 // One stream of views from the service, opened again whenever it breaks or falls silent.
 
+import { useOptional } from "./dom.js";
+import { useEffect, useState } from "./vendor/hooks.js";
+
 const RETRY_MS = 1500;
 const SILENCE_MS = 20000;
 
-/** Returns the function that stops it. `onRefusal` gets the service's own words when it turns the request down. */
-export function follow(url, { onView, onLoss, onRefusal }) {
-  let source, timer, stopped;
+/** The service's own words, when it turns a request down. */
+export class Refusal extends Error {}
 
-  function expect() {
+/** @param {string} url @param {RequestInit} [options] */
+export async function request(url, options) {
+  // A page opened as name:password@host may not fetch relative addresses.
+  const reply = await fetch(new URL(url, location.origin + location.pathname), options);
+  if (reply.ok) return reply;
+  const ours = reply.headers.get("Content-Type")?.startsWith("text/plain");
+  const text = ours ? (await reply.text()).trim() : `The server answered ${reply.status} ${reply.statusText}.`;
+  throw Object.assign(reply.status < 500 ? new Refusal(text) : new Error(text), { status: reply.status });
+}
+
+/** Gives each view whole. The service leaves out the parts that are as before. */
+async function* views(url, stopped) {
+  const silent = new AbortController();
+  let timer = setTimeout(() => silent.abort(), SILENCE_MS);
+  stopped.onabort = () => silent.abort();
+  try {
+    const reply = await request(url, { headers: { Accept: "text/event-stream" }, signal: silent.signal });
+    const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
+    let unfinished = "";
+    /** @type {Record<string, any>} */
+    let view = {};
+    for (let part = await reader?.read(); part?.value; part = await reader?.read()) {
+      clearTimeout(timer);
+      timer = setTimeout(() => silent.abort(), SILENCE_MS);
+      const events = (unfinished + part.value).split("\n\n");
+      unfinished = events.pop() ?? "";
+      for (const event of events.filter((each) => each.startsWith("data: "))) {
+        const { same, ...changed } = JSON.parse(event.slice(6));
+        view = { ...Object.fromEntries(same.map((key) => [key, view[key]])), ...changed };
+        yield view;
+      }
+    }
+  } finally {
     clearTimeout(timer);
-    timer = setTimeout(retry, SILENCE_MS);
+    silent.abort();
   }
+}
 
-  function retry() {
-    source.close();
-    clearTimeout(timer);
-    timer = setTimeout(open, RETRY_MS);
-    onLoss();
-  }
+/**
+ * Follows the views at `url`, which all belong to one `place`. While `resting`, it takes one view of each address
+ * and hangs up, so that a paused or hidden tab costs the service nothing.
+ */
+export function useViews(url, place, resting, renewals) {
+  const [last, setLast] = useOptional();
+  const [trouble, setTrouble] = useOptional();
+  useEffect(() => {
+    setTrouble(null);
+    if (!url || (resting && last?.url === url && last.renewals === renewals)) return;
+    const stopping = new AbortController();
+    (async () => {
+      while (!stopping.signal.aborted) {
+        let cause = null;
+        try {
+          for await (const view of views(url, stopping.signal)) {
+            if (stopping.signal.aborted) return;
+            // A picture that is still being drawn leaves the one before it standing.
+            setLast((before) => {
+              const picture = view.picture ?? (before?.place === place ? before.view.picture : null);
+              return { url, place, renewals, view: { ...view, picture } };
+            });
+            setTrouble(null);
+            if (resting && view.picture !== null) return;
+          }
+        } catch (error) {
+          cause = error;
+        }
+        if (stopping.signal.aborted) return;
+        if (cause instanceof Refusal) return setTrouble({ refusal: cause.message });
+        setTrouble({ lost: true, cause: cause instanceof Error && "status" in cause ? cause.message : null });
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      }
+    })();
+    return () => stopping.abort();
+  }, [url, resting, renewals]);
+  return { view: last?.place === place ? last.view : null, latest: last?.view, ...trouble };
+}
 
-  async function fail() {
-    const answered = source.readyState === EventSource.CLOSED;
-    source.close();
-    const reply = answered && (await fetch(url).catch(() => null));
-    const refusal = reply && reply.status >= 400 && reply.status < 500 && (await reply.text());
-    if (stopped) return;
-    if (!refusal) return retry();
-    clearTimeout(timer);
-    onRefusal(refusal);
-  }
-
-  function open() {
-    source = new EventSource(url);
-    source.onmessage = (event) => {
-      expect();
-      onView(JSON.parse(event.data));
-    };
-    source.addEventListener("alive", expect);
-    source.onerror = fail;
-    expect();
-  }
-
-  open();
-  return () => {
-    stopped = true;
-    source.close();
-    clearTimeout(timer);
-  };
+/** One answer, fetched again when `url` or `renewals` changes. */
+export function useAnswer(url, renewals) {
+  const [state, setState] = useState({ url: null, answer: /** @type {any} */ (null), error: "" });
+  useEffect(() => {
+    const stopping = new AbortController();
+    request(url, { signal: stopping.signal })
+      .then((reply) => reply.json())
+      .then((answer) => setState({ url, answer, error: "" }))
+      .catch((error) => stopping.signal.aborted || setState({ url, answer: null, error: error.message }));
+    return () => stopping.abort();
+  }, [url, renewals]);
+  return state.url === url ? state : { answer: null, error: "" };
 }

@@ -1,42 +1,90 @@
-// Numbers and times as people read them.
+// Numbers and times as people read them. Times are in the browser's zone.
 
 const figures = (value, digits) => value.toLocaleString("en", { maximumSignificantDigits: digits });
+const dates = (options) => new Intl.DateTimeFormat("en-GB", { hourCycle: "h23", ...options });
+const DAY = dates({ day: "numeric", month: "short" });
+const YEAR = dates({ day: "numeric", month: "short", year: "numeric" });
+const MINUTE = dates({ hour: "2-digit", minute: "2-digit" });
+const SECOND = dates({ hour: "2-digit", minute: "2-digit", second: "2-digit" });
+const ZONE = dates({ timeZoneName: "short" });
 
+/** @param {number} value */
 export const count = (value) => Math.round(value).toLocaleString("en");
+/** @param {number} value */
 export const quantity = (value) => (Math.abs(value) >= 1000 ? count(value) : figures(value, 3));
 export const plural = (value, one, many = `${one}s`) => `${count(value)} ${value === 1 ? one : many}`;
+export const words = (code) => code.replaceAll("_", " ");
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!…]$/.test(text) ? "" : ".");
 
-/** Never rounds a doubt up to certainty, or a chance down to none. */
-export function percent(share) {
-  if (share === 0) return "0%";
-  if (share > 0.999) return ">99.9%";
-  if (share < 0.001) return "<0.1%";
-  return `${(100 * share).toFixed(share > 0.99 || share < 0.01 ? 1 : 0)}%`;
+/** A reading as it came, less the dust of binary fractions. @returns {string} */
+export function exact(value) {
+  if (typeof value === "number") return String(Number(value.toPrecision(14)));
+  return value?.constructor === Object ? Object.values(value).map(exact).join(", ") : String(value ?? "–");
 }
 
-export const exactPercent = (share, digits = 2) => `${figures(100 * share, digits)}%`;
+/**
+ * Never rounds a doubt up to certainty, a chance down to none, or a share up to a `level` that it has not reached.
+ * @param {number} share @param {number | null} [level]
+ */
+export function percent(share, level) {
+  let digits = 1;
+  while (level && share < level && digits < 8 && Number((100 * share).toFixed(digits)) >= 100 * level - 1e-9) digits++;
+  const close = level && share < level && share > 0.999;
+  if (share === 0) return "0%";
+  if (share > 0.999 && !close) return ">99.9%";
+  return share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(digits)}%`;
+}
 
-/** Epoch seconds, from those or from ISO 8601. */
+/** A share that was given, such as a threshold. */
+export const givenPercent = (share) => `${figures(100 * share, 8)}%`;
+
+/** The chance in one cell of a map, which may be tiny. */
+export const smallPercent = (share) => (share > 0 && share < 1e-6 ? "<0.0001%" : `${figures(100 * share, 2)}%`);
+
+/** Epoch seconds, from those or from ISO 8601. @param {string | number} time */
 export const seconds = (time) => (typeof time === "string" ? Date.parse(time) / 1000 : time);
 
+/** In its two largest units. @param {number} span */
 export function duration(span) {
-  const [size, unit] = [
-    [86400, "d"],
-    [3600, "h"],
-    [60, "min"],
-  ].find(([size]) => span >= 2 * size) ?? [1, "s"];
-  return `${Math.floor(Math.max(span, 0) / size)} ${unit}`;
+  if (span < 9.95) return `${figures(Math.round(Math.max(span, 0) * 10) / 10, 2)} s`;
+  const whole = Math.round(span);
+  if (whole < 60) return `${whole} s`;
+  if (whole < 600) return pair(whole, 60, "min", "s");
+  const minutes = Math.round(span / 60);
+  if (minutes < 60) return `${minutes} min`;
+  return minutes < 48 * 60 ? pair(minutes, 60, "h", "min") : pair(Math.round(span / 3600), 24, "d", "h");
 }
 
-export const ago = (time, now) => (now - seconds(time) < 2 ? "just now" : `${duration(now - seconds(time))} ago`);
+const pair = (total, size, large, small) =>
+  `${Math.floor(total / size)} ${large}${total % size ? ` ${total % size} ${small}` : ""}`;
+
+/** A time that is still running, so whole seconds are enough. */
+export const elapsed = (time, now) => duration(Math.floor(now - seconds(time)));
+export const ago = (time, now) => (now - seconds(time) < 2 ? "just now" : `${elapsed(time, now)} ago`);
+
+const dateOf = (time) => new Date(1000 * seconds(time));
+export const clock = (time, withSeconds = true) => (withSeconds ? SECOND : MINUTE).format(dateOf(time));
+export const zone = (time) => ZONE.formatToParts(dateOf(time)).find((part) => part.type === "timeZoneName")?.value;
+export const day = (time) =>
+  (dateOf(time).getFullYear() === new Date().getFullYear() ? DAY : YEAR).format(dateOf(time));
+export const moment = (time) => `${day(time)} ${clock(time)}`;
+
+/** The day is given once, and the zone twice if the clocks changed in between. */
+export function between(from, to) {
+  const end = day(from) === day(to) ? clock(to) : moment(to);
+  return zone(from) === zone(to) ? `${moment(from)} – ${end}` : `${moment(from)} ${zone(from)} – ${end} ${zone(to)}`;
+}
+
+/** For `<input type="datetime-local">`. */
+export function localInput(time) {
+  const date = dateOf(time);
+  return new Date(date.getTime() - 60000 * date.getTimezoneOffset()).toISOString().slice(0, 19);
+}
+
+/** As in "12 per min". */
+export const per = (span) => `per ${{ 1: "s", 60: "min", 3600: "h", 86400: "day" }[span] ?? duration(span)}`;
 
 export function distance(length, onEarth) {
   if (!onEarth) return quantity(length);
   return length >= 1000 ? `${quantity(length / 1000)} km` : `${quantity(length)} m`;
 }
-
-export function position({ x, y, lat, lon }) {
-  return lat == null ? `${figures(x, 6)}, ${figures(y, 6)}` : `${lat.toFixed(5)}, ${lon.toFixed(5)}`;
-}
-
-export const words = (code) => code.replaceAll("_", " ");

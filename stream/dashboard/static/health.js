@@ -1,8 +1,8 @@
 // The state of the service itself.
 
 import { h } from "./dom.js";
-import { count, duration, plural, quantity } from "./format.js";
-import { figures, panel } from "./parts.js";
+import { count, moment, plural, quantity, sentence } from "./format.js";
+import { figures } from "./parts.js";
 import { link } from "./route.js";
 
 const SLOWEST_BUCKET = 10;
@@ -10,42 +10,54 @@ const SLOWEST_BUCKET = 10;
 export function healthFigures(health) {
   const { connected, latency, rejected, lost } = health;
   const delay = latency >= SLOWEST_BUCKET ? "seconds" : `≤ ${quantity(1000 * latency)} ms`;
-  const strip = figures(
+  const problems = (number) => (number ? h("a.warning", { href: link("problems") }, count(number)) : "0");
+  return figures(
     ["Broker", h(connected ? "span" : "span.warning", { title: health.broker }, connected ? "Connected" : "Away")],
     ["Messages", health.rate < 10 ? health.rate.toFixed(1) : count(health.rate), h("small", " a second")],
     ["Delay, p99", latency == null ? "–" : delay],
     ["Entities", count(health.entities)],
-    ["Rejected", rejected ? h("a.warning", { href: link("problems") }, count(rejected)) : "0"],
-    ["Known lost", h(lost ? "span.warning" : "span", count(lost))],
+    ["Rejected", problems(rejected)],
+    ["Known lost", problems(lost)],
   );
-  const troubles = incidents(health).map((text) => h("p.warning", text));
-  return h("div.stack", strip, troubles.length > 0 && panel("Trouble since the start", null, troubles));
 }
 
-/** What is wrong right now, for the banner on every screen. */
-export function notices(health, lost) {
-  if (lost) {
-    const since = health ? ` What you see is from ${new Date(1000 * health.time).toLocaleTimeString()}.` : "";
-    return [`The service cannot be reached.${since} Trying again…`];
-  }
-  if (!health || health.ready) return [];
-  if (!health.connected)
-    return [`Not connected to the broker at ${health.broker}, so no readings come in. Trying again…`];
-  return [health.store_errors ? "The store cannot be written. Is the disk full?" : "Subscribing to the broker…"];
+/** What is so right now, for the banner on every screen. A view that is no longer fresh says only its age. */
+export function notices({ view, lost, cause }, paused) {
+  const age = view ? ` What you see is from ${moment(view.health.time)}.` : "";
+  if (lost) return [`${cause ? sentence(cause) : "The service cannot be reached."}${age} Trying again…`];
+  if (paused) return [`Paused.${age}`];
+  return view ? troubles(view.health) : [];
 }
 
-function incidents(health) {
+function troubles(health) {
+  const { connected, denied, stopped } = health;
+  const found = [
+    !connected && `Not connected to the broker at ${health.broker}, so no readings come in. Trying again…`,
+    denied.length && `The broker denies access to ${denied.join(", ")}. Check its access rules.`,
+    health.store_failing && "The store cannot be written, so no readings are taken in. Is the disk full?",
+  ].filter(Boolean);
+  if (!found.length && !health.ready) found.push("Starting. Messages are kept until the service is ready for them.");
+  if (stopped.length) found.push(`Stopped by a fault, and out of date: ${stopped.join(", ")}. The log says more.`);
+  return found;
+}
+
+/** What has gone wrong since the start. */
+export function incidents(health) {
+  const { lost, uncertain, refused, faults } = health;
+  const times = (key) => plural(health[key], "time");
   return [
-    [health.lost, `The broker dropped about ${plural(health.lost, "message")}. Raise its queue limit.`],
+    [lost, `The broker dropped about ${plural(lost, "message")}. Raise its queue limit.`],
+    [health.sessions_lost, `The broker forgot our session ${times("sessions_lost")}. Turn its persistence on.`],
     [
-      health.sessions_lost,
-      `The broker forgot our session ${plural(health.sessions_lost, "time")}. Turn its persistence on.`,
+      uncertain,
+      `${plural(uncertain, "identical message")} counted as resent, and may have been real. ` +
+        "A time or a counter in the payload tells them apart.",
     ],
-    [health.refused, `The broker refused ${plural(health.refused, "request")}. Check its access rules.`],
+    [refused, `The broker refused ${plural(refused, "request")}. Check its access rules.`],
     [health.store_errors, `${plural(health.store_errors, "write")} to the store failed.`],
+    [health.failed_reloads, `A new config was refused ${times("failed_reloads")}. The log says why.`],
     [health.set_aside, `${plural(health.set_aside, "stored entity", "stored entities")} no longer fit the config.`],
-    [health.faults, `${plural(health.faults, "internal error")} occurred. The log has the details.`],
+    [faults, `${plural(faults, "internal error")} occurred. The log has the details.`],
+    ...troubles(health).map((text) => [true, text]),
   ].flatMap(([happened, text]) => (happened ? [text] : []));
 }
-
-export const uptime = (health) => duration(health.time - health.started);

@@ -1,112 +1,137 @@
-// Follows the address: picks the screen, opens its stream, and shows each view that arrives.
+// Follows the address: picks the screen, opens its stream, and frames each view that arrives.
 
-import { follow } from "./connection.js";
-import { h, update } from "./dom.js";
-import { entitiesScreen } from "./entities.js";
-import { entityScreen } from "./entity.js";
+import { useViews } from "./connection.js";
+import { h } from "./dom.js";
+import { sentence } from "./format.js";
 import { notices } from "./health.js";
-import { overviewScreen } from "./overview.js";
-import { empty } from "./parts.js";
-import { drawCharts } from "./plot.js";
-import { problemsScreen } from "./problems.js";
-import { currentRoute, link, queryString } from "./route.js";
-import { setUpTheme } from "./theme.js";
+import { SignIn, signIn, signOut } from "./operator.js";
+import { button, empty } from "./parts.js";
+import { currentRoute, link, queryString, refine } from "./route.js";
+import { Alerts } from "./screens/alerts.js";
+import { Entity } from "./screens/entity.js";
+import { Fleet } from "./screens/fleet.js";
+import { Overview } from "./screens/overview.js";
+import { Problems } from "./screens/problems.js";
+import { Totals } from "./screens/totals.js";
+import { change, ui } from "./store.js";
+import { applyTheme, switchTheme } from "./theme.js";
+import { useEffect, useLayoutEffect, useRef, useState } from "./vendor/hooks.js";
+import { render } from "./vendor/preact.js";
 
 const SCREENS = new Map([
-  ["overview", overviewScreen],
-  ["entities", entitiesScreen],
-  ["problems", problemsScreen],
-  ["entity", entityScreen],
+  ["overview", { title: "Overview", source: "overview", Screen: Overview }],
+  ["entities", { title: "Entities", source: "fleet", Screen: Fleet }],
+  ["alerts", { title: "Alerts", source: "alerts", Screen: Alerts }],
+  ["totals", { title: "Totals", source: "frame", Screen: Totals }],
+  ["problems", { title: "Problems", source: "problems", Screen: Problems }],
+  ["entity", { title: "", source: "entity", Screen: Entity }],
 ]);
-const [main, nav, status, pause] = ["main", "header nav", "#status", "#pause"].map((each) =>
-  document.querySelector(each),
-);
+const PAUSE = "M4 3h3v10H4zM9 3h3v10H9z";
+const CONTRAST = "M8 1a7 7 0 1 0 0 14A7 7 0 0 0 8 1zm0 1.5v11a5.5 5.5 0 0 0 0-11z";
+const OUTCOME_MS = 12000;
 
-let route, place, view, stop, frame;
-let lost = false;
-let paused = false;
+function Page() {
+  const [, count] = useState(0);
+  ui.redraw = () => count((before) => before + 1);
+  const { screen, query } = currentRoute();
+  const { ticket, ...asked } = query;
+  const found = SCREENS.get(screen);
+  const place = JSON.stringify(screen === "entity" ? [query.estimator, query.entity] : screen);
+  const url = found && `views/${found.source}${queryString({ ...asked, held: ui.held })}`;
+  const stream = useViews(url, place, ui.paused || document.hidden, ui.actions);
+  const setup = stream.latest?.setup;
+  useArrival(place, found?.title || query.entity);
+  useEffect(() => {
+    if (!ticket) return;
+    refine({ ticket: null });
+    signIn(ticket).then((outcome) => change({ outcome }));
+  }, [ticket]);
+  useEffect(() => {
+    if (setup?.demo) signIn("demo");
+  }, [setup?.demo, stream.latest?.health.started]);
 
-function navigate(event) {
-  route = currentRoute();
-  const next = JSON.stringify([route.screen, route.screen === "entity" && [route.query.estimator, route.query.entity]]);
-  if (next !== place) {
-    [place, view] = [next, null];
-    main.replaceChildren();
-    if (event) main.focus({ preventScroll: true });
+  const refusal = found ? stream.refusal : "There is no such page.";
+  const banners = notices(stream, ui.paused).map((text) => h("p", text));
+  const content =
+    found && stream.view && !refusal
+      ? h(found.Screen, { key: place, view: stream.view, query, setup })
+      : placeholder(refusal, stream.lost);
+  return [
+    button("Skip to the content", () => document.querySelector("main")?.focus(), { id: "skip" }),
+    header(screen, stream, setup),
+    h("div.notices", { role: "alert" }, banners),
+    h("main", { tabindex: -1, class: stream.lost && stream.view && "outdated" }, content),
+    h(Outcome),
+    ui.dialog,
+  ];
+}
+
+/** A new screen starts at its top, and takes the keyboard's focus. */
+function useArrival(place, title) {
+  const first = useRef(true);
+  useLayoutEffect(() => {
+    document.title = `${title ?? "Not found"} · beliefstream`;
+    if (!first.current) document.querySelector("main")?.focus({ preventScroll: true });
+    first.current = false;
     scrollTo(0, 0);
-  }
-  listen();
-  showFrame();
+  }, [place]);
 }
 
-/** A tab that is paused or hidden takes one view and hangs up, so it costs the service nothing. */
-function listen() {
-  stop?.();
-  const screen = SCREENS.get(route.screen);
-  if (!screen) return refuse("There is no such page.");
-  stop = follow(screen.source + queryString(route.query), {
-    onView(arrived) {
-      [view, lost] = [arrived, false];
-      if (paused || document.hidden) stop();
-      showFrame();
-      // A slow device skips views instead of falling behind.
-      cancelAnimationFrame(frame);
-      frame = requestAnimationFrame(showScreen);
-    },
-    onLoss() {
-      lost = true;
-      showFrame();
-    },
-    onRefusal: refuse,
-  });
+function placeholder(refusal, lost) {
+  const home = h("a", { href: "#/" }, "Go to the overview");
+  if (refusal) return h("section.panel", empty("This cannot be shown", sentence(refusal), home));
+  return lost && h("section.panel", empty("Waiting for the service", "This screen appears when it answers."));
 }
 
-function refuse(reason) {
-  [view, lost] = [null, false];
-  showFrame();
-  update(main, [
-    h("section.panel", empty("This cannot be shown", reason, h("a", { href: "#/" }, "Go to the overview"))),
-  ]);
-}
-
-function showScreen() {
-  if (!view) return;
-  const screen = SCREENS.get(route.screen);
-  document.title = `${screen.title(route.query)} · beliefstream`;
-  update(main, screen.render(view, route.query));
-  drawCharts();
-}
-
-function showFrame() {
-  const health = view?.health;
-  const state = lost ? "Disconnected" : paused ? "Paused" : !health ? "Waiting" : health.ready ? "Live" : "Not ready";
-  if (status.dataset.state !== state) status.dataset.state = status.textContent = state;
-  main.classList.toggle("stale", lost);
-  update(
-    document.querySelector("#notices"),
-    notices(health, lost).map((notice) => h("p", notice)),
+function header(screen, { view, lost }, setup) {
+  const live = view?.health.ready ? "Live" : "Not ready";
+  const state = lost ? "Disconnected" : ui.paused ? "Paused" : view ? live : "Waiting";
+  const tabs = [...SCREENS]
+    .filter(([, { title }]) => title)
+    .map(([name, { title }]) => h("a", { href: link(name), "aria-current": name === screen && "page" }, title));
+  const icon = (label, path, onClick, more = {}) => {
+    const shape = h(
+      "svg",
+      { viewBox: "0 0 16 16", "aria-hidden": "true" },
+      h("path", { d: path, "fill-rule": "evenodd" }),
+    );
+    return button(shape, onClick, { class: "icon", "aria-label": label, title: label, ...more });
+  };
+  const account = ui.session ? button("Sign out", signOut) : button("Sign in", () => change({ dialog: h(SignIn) }));
+  return h(
+    "header",
+    h("a.brand", { href: "#/" }, h("img", { src: "static/icon.svg", alt: "" }), h("span", "beliefstream")),
+    h("nav", { "aria-label": "Screens" }, tabs),
+    h(
+      "div.controls",
+      h("span.status", { role: "status", "data-state": state }, state),
+      icon("Pause updates", PAUSE, () => change({ paused: !ui.paused }), { "aria-pressed": ui.paused }),
+      icon("Switch between light and dark", CONTRAST, switchTheme),
+      setup && !setup.read_only && !setup.demo && account,
+    ),
   );
-  const tab = (screen, label) =>
-    h("a", { href: link(screen), "aria-current": route.screen === screen && "page" }, label);
-  update(nav, [tab("overview", "Overview"), tab("entities", "Entities"), tab("problems", "Problems")]);
 }
 
-pause.onclick = () => {
-  paused = !paused;
-  pause.setAttribute("aria-pressed", paused);
-  if (paused) stop?.();
-  else listen();
-  showFrame();
-};
-document.querySelector("#skip").onclick = () => main.focus();
-document.addEventListener("visibilitychange", () => document.hidden || paused || listen());
+/** What the last action did. A failure, or a long account, stays until it is closed. */
+function Outcome() {
+  const { outcome } = ui;
+  const close = () => change({ outcome: null });
+  useEffect(() => {
+    const timer = outcome && !outcome.failed && outcome.text.length < 160 ? setTimeout(close, OUTCOME_MS) : undefined;
+    return () => clearTimeout(timer);
+  }, [outcome]);
+  const shown =
+    outcome && h("div", { class: outcome.failed && "failed" }, h("p", outcome.text), button("Close", close));
+  return h("div.outcome", { role: "log" }, shown);
+}
+
+addEventListener("hashchange", () => change({ held: null }));
+document.addEventListener("visibilitychange", () => ui.redraw());
 addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
-  if (event.key !== "/" || !search || event.target === search) return;
+  if (event.key !== "/" || !(search instanceof HTMLElement) || event.target instanceof HTMLInputElement) return;
   event.preventDefault();
   search.focus();
 });
-addEventListener("hashchange", navigate);
-addEventListener("resize", () => drawCharts());
-setUpTheme(document.querySelector("#theme"), showScreen);
-navigate();
+applyTheme();
+render(h(Page), document.getElementById("page") ?? document.body);

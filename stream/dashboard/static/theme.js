@@ -1,33 +1,38 @@
-// Light or dark: as the system has it, until the button is pressed.
+// Light or dark, as the system has it until the button is pressed, and the colours of states.
 
+import { change, recall, remember, ui } from "./store.js";
+
+export const NO_DATA = "no data";
+const NAMED_COLOURS = 12;
+const GOLDEN_ANGLE = 137.5;
 const root = document.documentElement;
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+const system = () => (prefersDark.matches ? "dark" : "light");
+const colours = new Map();
 
-export function setUpTheme(button, onChange) {
-  const system = () => (prefersDark.matches ? "dark" : "light");
-  const apply = () => {
-    root.dataset.theme = localStorage.getItem("theme") ?? system();
-    onChange();
-  };
-  button.onclick = () => {
-    const other = root.dataset.theme === "dark" ? "light" : "dark";
-    if (other === system()) localStorage.removeItem("theme");
-    else localStorage.setItem("theme", other);
-    apply();
-  };
-  prefersDark.onchange = apply;
-  apply();
+export function applyTheme() {
+  const theme = recall("theme") ?? system();
+  root.dataset.theme = theme;
+  colours.clear();
+  change({ theme });
+}
+prefersDark.onchange = applyTheme;
+
+export function switchTheme() {
+  const other = ui.theme === "dark" ? "light" : "dark";
+  remember("theme", other === system() ? null : other);
+  applyTheme();
 }
 
-/** A variable of theme.css, for the charts, which cannot read them. */
-export const themed = (name) => getComputedStyle(root).getPropertyValue(`--${name}`).trim();
-
-export function translucent(name, opacity) {
-  const channels = themed(name)
-    .match(/\w\w/g)
-    .map((hex) => parseInt(hex, 16));
-  return `rgba(${channels},${opacity})`;
+/** A variable of theme.css, for a canvas, which cannot read them. @returns {string} */
+export function themed(name) {
+  if (!colours.has(name)) colours.set(name, getComputedStyle(root).getPropertyValue(`--${name}`).trim());
+  return colours.get(name);
 }
 
-/** The name of a state's colour, given the states that have one. */
-export const stateColour = (states, state) => `state-${states.includes(state) ? states.indexOf(state) : "other"}`;
+/** By its place in the config, so that a state has one colour on every screen. @param {string[]} states */
+export function stateColour(states, state) {
+  const place = states.indexOf(state);
+  if (place >= NAMED_COLOURS) return `hsl(${(place * GOLDEN_ANGLE) % 360} 45% ${45 + 10 * (place % 3)}%)`;
+  return themed(`state-${place < 0 ? "other" : place}`);
+}

@@ -212,11 +212,12 @@ class DiscreteEstimator(Estimator):
     def overview(self) -> Overview:
         memory, slots, size = self._store.memory, self._all_slots(), len(self._config.names)
         statuses: Records = memory.statuses[slots] % REJECTING
+        silent = (statuses == OFFLINE) | ((statuses == QUIET) & ~self._inputs.has_silence)
         return Overview(
             list(self._slots),
             changed_at=memory.estimates["time"][slots],
             uncertainty=np.minimum((1 - memory.figures[slots, :size].max(axis=1)) * size / max(size - 1, 1), 1),
-            silent=((statuses == OFFLINE) | ((statuses == QUIET) & ~self._inputs.has_silence)).any(axis=1),
+            silent=(silent | (memory.statuses[slots] >= REJECTING)).any(axis=1),
             state_names=self._config.names,
             alerts=memory.alerts["active"][slots].sum(axis=1),
             **{column: memory.estimates[column][slots] for column in ("state", "since", "stale", "learning")},

@@ -36,6 +36,13 @@ class _Start(Model):
     def _is_named(cls, start: Any) -> Any:
         if not isinstance(start, dict):
             raise Problem('write it as {"x": ..., "y": ...} or {"lat": ..., "lon": ...}')
+        if start.keys() == {"at"}:
+            from stream.estimators.search.maps.coordinates import parse_position
+
+            try:
+                return dict(zip(("lat", "lon"), parse_position(str(start["at"])[:256]), strict=True))
+            except ValueError as error:
+                raise Problem(str(error)) from None
         return start
 
     @model_validator(mode="after")

@@ -1,0 +1,28 @@
+// How many of an estimator's entities are in each state, stale, learning or alerting. Each count leads to that list.
+
+import { h } from "../dom.js";
+import { count } from "../format.js";
+import { named } from "../parts.js";
+import { NO_DATA } from "../theme.js";
+
+const MOST_STATES = 12;
+export const NO_FILTER = { state: null, stale: null, learning: null, alerts: null, page: null };
+
+/** `linkTo` makes an address from a filter. The count whose filter `query` has is marked, and clears it. */
+export function counts(states, summary, linkTo, query = {}) {
+  const chip = (label, number, filter, tone = "") => {
+    const chosen = Object.entries(filter).every(([key, value]) => query[key] === value);
+    const attributes = { href: linkTo(chosen ? {} : filter), class: tone, "aria-current": chosen && "true" };
+    return (number > 0 || chosen) && h("li", h("a.chip", attributes, label, " ", h("b", count(number))));
+  };
+  const fullest = new Set([...states].sort((a, b) => summary.states[b] - summary.states[a]).slice(0, MOST_STATES));
+  return h(
+    "ul.chips",
+    states
+      .filter((state) => fullest.has(state))
+      .map((state) => chip(named(states, state), summary.states[state], { state, stale: "false" })),
+    chip(named([], NO_DATA), summary.stale, { stale: "true" }, "warning"),
+    chip("learning", summary.learning, { learning: "true" }),
+    chip("with alerts", summary.alerts, { alerts: "true" }, "alarm"),
+  );
+}

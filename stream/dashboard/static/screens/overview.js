@@ -1,0 +1,93 @@
+// The first screen: the service's health, open alerts, and a card that sums up each estimator.
+
+import { h } from "../dom.js";
+import { elapsed, plural, seconds } from "../format.js";
+import { healthFigures } from "../health.js";
+import { aboutOf, empty, heading, note, pager, panel, shares, tag, waitingFor } from "../parts.js";
+import { entityLink, link, refine } from "../route.js";
+import { Band } from "../states/band.js";
+import { Chart } from "../states/chart.js";
+import { NO_DATA } from "../theme.js";
+import { alertTable } from "./alerts.js";
+import { counts } from "./counts.js";
+import { FromSearch } from "./entity.js";
+import { answer, flags, stay, timeLeft } from "./standing.js";
+
+const PITCH = "Noisy messages in, calibrated beliefs out";
+const DEMO = `Simulated sensors are publishing over MQTT. Each card shows what beliefstream makes of them.
+  Open one to see why, to compare it with the truth, and to act on it.`;
+
+export function Overview({ view, setup }) {
+  const { health, alerts } = view;
+  const running = `${plural(view.total, "estimator")} on ${health.broker}, running for ${elapsed(health.started, health.time)}.`;
+  const cards = view.cards.map((each) => card(aboutOf(setup, each.estimator), each, view, setup));
+  const all =
+    alerts?.total > alerts?.alerts.length && h("a", { href: link("alerts") }, `All ${plural(alerts.total, "alert")}`);
+  return [
+    setup.demo ? heading(PITCH, DEMO) : heading("Overview", running),
+    healthFigures(health),
+    h("div.cards", cards),
+    pager(view.page, view.pages, (page) => refine({ page })),
+    alerts?.total > 0 && panel("Open alerts", null, alertTable(alerts.alerts, health.time), all),
+  ];
+}
+
+function card(about, summary, view, setup) {
+  const { estimator, entity, estimate, total } = summary;
+  const picture = view[`picture/${estimator}`];
+  const href = estimate ? entityLink(estimator, entity) : link("entities", { estimator });
+  const now = view.health.time;
+  // A search can be planned on its prior, before anybody has reported.
+  const begin = about.map && about.entity && h("a", { href: entityLink(estimator, about.entity) }, "Open its map");
+  return h(
+    "article.panel.card",
+    { key: estimator, "data-estimator": estimator },
+    h("h2", h("a", { href }, about.description || estimator)),
+    note(estimator, " · ", estimate ? entity : h("a", { href }, plural(total, "entity", "entities"))),
+    !total && empty("No readings yet", waitingFor(about.topics), begin),
+    estimate && single(about, summary, picture, now, href, setup),
+    total > 1 && fleet(about, summary, picture, now),
+  );
+}
+
+function single(about, summary, picture, now, href, setup) {
+  const { estimate, truth, headline, alerts } = summary;
+  const left = timeLeft(estimate, now);
+  const time = left ? `about ${left.median} left` : estimate.since && !estimate.stale && `for ${stay(estimate, now)}`;
+  const drawn = about.map
+    ? picture?.heat && h(FromSearch, { part: "SearchPreview", picture, truth, tiles: setup.tiles })
+    : picture?.timeline && h(Chart, { picture, about, estimate, truth, compact: true });
+  return [
+    h(
+      "div.row",
+      h("p.answer", answer(about, { ...estimate, headline })),
+      h("div.tags", flags({ ...estimate, alerts }), time && tag(time), truth?.state && tag(`Truth: ${truth.state}`)),
+    ),
+    drawn && h("a.preview", { href, tabindex: -1, "aria-hidden": "true" }, drawn),
+  ];
+}
+
+function fleet(about, summary, picture, now) {
+  const { states } = about;
+  const { estimator } = summary;
+  const rows = picture?.entities ?? [];
+  const span = picture?.from && { from: seconds(picture.from), to: seconds(picture.to) };
+  const line = (row) => {
+    const left = timeLeft(row, now);
+    return h(
+      "li",
+      { key: row.entity },
+      h("a.name", { href: entityLink(estimator, row.entity) }, row.entity),
+      h("span.said", answer(about, row), flags(row)),
+      h("span.muted.small", left ? `${left.median} left` : stay(row, now)),
+      span && states.length > 0 && h(Band, { timeline: row.timeline, states, ...span, height: 10 }),
+    );
+  };
+  return [
+    states.length > 0 &&
+      shares(states, [...states.map((each) => [each, summary.states[each]]), [NO_DATA, summary.stale]]),
+    counts(states, summary, (filter) => link("entities", { estimator, ...filter })),
+    rows.length > 0 && rows.length < summary.total && h("h3", "Latest changes"),
+    h("ul.members", rows.map(line)),
+  ];
+}

@@ -1,0 +1,40 @@
+// An entity's estimate in a few words, as lists and cards give it.
+
+import { h } from "../dom.js";
+import { duration, elapsed, percent, seconds } from "../format.js";
+import { named, tag } from "../parts.js";
+import { NO_DATA } from "../theme.js";
+
+/** A stale entity's state is not known, so the last one is only mentioned. */
+export function answer(about, row) {
+  if (row.state != null && row.stale) return [named([], NO_DATA), h("small", ` was ${row.state}`)];
+  if (row.state != null)
+    return [named(about.states, row.state), h("small", ` ${percent(row.probability, about.decide_at)}`)];
+  if (about.map) return [percent(row.success), h("small", row.found ? " found" : " chance of a find so far")];
+  return [row.headline?.answer, h("small", ` ${percent(row.headline?.probability ?? 0)}`)];
+}
+
+export const flags = (row) => [
+  row.alerts > 0 && tag(row.alerts > 1 ? `${row.alerts} alerts` : "alert", "alarm"),
+  row.decision != null && row.decision === row.state && !row.stale && tag("decided"),
+  row.learning && tag("learning"),
+  ...["offline", "quiet", "rejecting"].map((status) => row[status] && tag(status, "warning")),
+];
+
+/** How long it has been in its state, or without data. */
+export function stay(row, now) {
+  const since = row.stale ? row.stale_since : row.since;
+  return since == null ? "" : elapsed(since, now);
+}
+
+/** `remaining` counts from the estimate's own time. */
+export function timeLeft({ remaining, time, stale }, now) {
+  if (!remaining || stale) return null;
+  const left = (span) => Math.max(0, Math.round(span - (now - seconds(time))));
+  const [median, low] = [left(remaining.median), duration(left(remaining.low))];
+  return {
+    median: median ? duration(median) : "due",
+    end: now + median,
+    range: remaining.high == null ? `${low} or more` : `${low} to ${duration(left(remaining.high))}`,
+  };
+}

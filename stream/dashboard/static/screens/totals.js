@@ -1,0 +1,157 @@
+// The time in each state, by period and by entity. The same rows can be downloaded.
+
+import { useAnswer } from "../connection.js";
+import { h } from "../dom.js";
+import { duration, percent, plural, sentence } from "../format.js";
+import { download } from "../operator.js";
+import { button, empty, field, heading, named, Paged, panel, select, shares, table } from "../parts.js";
+import { entityLink, queryString, refine } from "../route.js";
+import { useMemo, useState } from "../vendor/hooks.js";
+
+const DAYS_SHOWN = { hour: 1, shift: 3, day: 7, week: 56 };
+const WEEKDAY = new Intl.DateTimeFormat("en-GB", { weekday: "short", day: "numeric", month: "short", timeZone: "UTC" });
+const DAY_MS = 86400000;
+
+const later = (date, days) => new Date(Date.parse(date) + days * DAY_MS).toISOString().slice(0, 10);
+const isDate = (text) => /^\d{4}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text));
+
+export function Totals({ view, query, setup }) {
+  const choices = setup.estimators.filter((each) => each.states.length);
+  const about = choices.find((each) => each.name === query.estimator) ?? choices[0];
+  if (!about || !setup.history)
+    return [
+      heading("Totals"),
+      h("section.panel", empty("There is nothing to total", "Totals need history, and an estimator with states.")),
+    ];
+  const periods = ["hour", ...(setup.shifts.length ? ["shift"] : []), "day", "week"];
+  const by = periods.includes(query.by) ? query.by : "day";
+  const timeZone = setup.timezone.includes("/") || setup.timezone === "UTC" ? setup.timezone : undefined;
+  const today = new Intl.DateTimeFormat("sv", { timeZone }).format(1000 * view.health.time);
+  const last = isDate(query.to) ? query.to : today;
+  const first = isDate(query.from) ? query.from : later(last, 1 - DAYS_SHOWN[by]);
+  const asked = { estimator: about.name, entity: query.entity, by, from: first, to: later(last, 1) };
+  const date = (label, key, value) =>
+    field(
+      label,
+      h("input", {
+        type: "date",
+        key: value,
+        defaultValue: value,
+        onChange: (e) => e.target.value >= "2000" && refine({ [key]: e.target.value }),
+      }),
+    );
+  const file = `${about.name}-by-${by}-${first}-${last}.csv`;
+  const save = () => download(`api/totals${queryString({ ...asked, format: "csv" })}`, file);
+  const names = choices.map(({ name }) => [name, name]);
+  return [
+    heading(
+      "Totals",
+      `The time in each state${query.entity ? ` of ${query.entity}` : ""}. Days and shifts are those of ${setup.timezone}.`,
+    ),
+    h(
+      "div.filters.panel",
+      field(
+        "Estimator",
+        select("Estimator", about.name, names, (estimator) => refine({ estimator, entity: null })),
+      ),
+      field(
+        "By",
+        select(
+          "By",
+          by,
+          periods.map((each) => [each, each]),
+          (by) => refine({ by }),
+        ),
+      ),
+      date("First day", "from", first),
+      date("Last day", "to", last),
+      query.entity && button("All entities", () => refine({ entity: null })),
+      button("Download CSV", save, { class: "primary" }),
+    ),
+    h(Sums, { url: `api/totals${queryString(asked)}`, about, by }),
+  ];
+}
+
+function Sums({ url, about, by }) {
+  const [renewals, renew] = useState(0);
+  const [order, setOrder] = useState("");
+  const { answer, error } = useAnswer(url, renewals);
+  const sums = useMemo(() => answer && added(answer.rows, about.states), [answer]);
+  const again = button("Add up again", () => renew(renewals + 1));
+  if (!sums)
+    return h("section.panel", error ? empty("This cannot be shown", sentence(error), again) : empty("Adding up…"));
+  if (!sums.periods.length) return h("section.panel", empty("There is no history in these days", again));
+  const { states } = sums;
+  const cell = (row, state) => {
+    const [time, stays] = row.states.get(state) ?? [0, 0];
+    const title = `${plural(stays, "stay")} began`;
+    return time > 0
+      ? h(
+          "span",
+          { title },
+          hours(time),
+          h("small", ` ${percent(time / row.total).replace(">99.9", time === row.total ? "100" : ">99.9")}`),
+        )
+      : "–";
+  };
+  const list = (rows, size, first) => {
+    const bar = (row) =>
+      shares(
+        about.states,
+        states.map((state) => [state, row.states.get(state)?.[0] ?? 0]),
+      );
+    const amounts = states.map((state) => [named(about.states, state), (row) => cell(row, state), ".number"]);
+    const show = (page) =>
+      h("div.scrolls", { tabindex: 0 }, table([first, [h("span.unseen", "Shares"), bar, ".bar"], ...amounts], page));
+    return h(Paged, { rows, size, show });
+  };
+  const time = (row) => row.states.get(order)?.[0] ?? 0;
+  const entities = order ? [...sums.entities].sort((a, b) => time(b) - time(a)) : sums.entities;
+  const orders = [["", "By name"], ...states.map((state) => [state, `Most time: ${state}`])];
+  return [
+    panel(
+      `By ${by}`,
+      `${plural(entities.length, "entity", "entities")} together, the latest first.`,
+      list(sums.periods, 24, ["Period", (row) => periodName(row, by)]),
+      h("div", again),
+    ),
+    panel(
+      "By entity",
+      "Over all of these days.",
+      h("div", select("Order", order, orders, setOrder)),
+      list(entities, 25, ["Entity", (row) => h("a", { href: entityLink(about.name, row.name) }, row.name)]),
+    ),
+  ];
+}
+
+/** Totals are compared and added, so long ones stay in hours. */
+const hours = (span) => (span < 48 * 3600 ? duration(span) : plural(span / 3600, "h", "h"));
+
+/** A period's start comes in the config's zone, and is shown as it is written. */
+function periodName({ name, shift }, by) {
+  const date = WEEKDAY.format(Date.parse(name.slice(0, 10)));
+  if (by === "day" || by === "week") return date;
+  return [`${date} ${name.slice(11, 16)} `, h("small", shift ?? `UTC${name.slice(19)}`)];
+}
+
+function added(rows, known) {
+  const [periods, entities, seen] = [new Map(), new Map(), new Set()];
+  for (const [, entity, period, state, time, stays, shift] of rows) {
+    seen.add(state);
+    for (const [groups, name] of [
+      [periods, period],
+      [entities, entity],
+    ]) {
+      if (!groups.has(name)) groups.set(name, { name, shift, total: 0, states: new Map() });
+      const group = groups.get(name);
+      const [timeBefore, staysBefore] = group.states.get(state) ?? [0, 0];
+      group.states.set(state, [timeBefore + time, staysBefore + stays]);
+      group.total += time;
+    }
+  }
+  return {
+    states: [...new Set([...known.filter((state) => seen.has(state)), ...seen])],
+    periods: [...periods.values()].sort((a, b) => Date.parse(b.name) - Date.parse(a.name)),
+    entities: [...entities.values()],
+  };
+}

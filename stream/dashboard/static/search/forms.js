@@ -1,0 +1,217 @@
+// What an operator can add to a search. Each form becomes one command, and the service checks it.
+
+import { h, useKept } from "../dom.js";
+import { plural } from "../format.js";
+import { act, command, confirmThen } from "../operator.js";
+import { button, field, note, options } from "../parts.js";
+import { queryString } from "../route.js";
+import { useEffect, useState } from "../vendor/hooks.js";
+import { plainly } from "./places.js";
+
+const input = (name, more = {}) => h("input", { name, autocomplete: "off", ...more });
+const choice = (name, values, first = []) =>
+  h("select", { name }, options([...first, ...values.map((each) => [each, each])]));
+const tick = (name, label) => h("label.tick", h("input", { type: "checkbox", name }), label);
+const share = (name, value, max = 100) =>
+  input(name, { type: "number", min: 0.1, max, step: "any", defaultValue: value, required: true });
+const namesOf = (layer, key) => layer.map((each) => each.properties[key]);
+
+/** A length may be a bare number, or have a unit. */
+const amount = (text) => (text && Number.isFinite(Number(text)) ? Number(text) : text || undefined);
+
+const placeField = ({ picture }, label = "Place", required = true) =>
+  field(
+    label,
+    input("place", { required }),
+    picture.earth ? "Click the map, or type degrees, UTM or MGRS." : "Click the map, or type x, y.",
+  );
+
+const searcherField = ({ picture }, label, hint = "") => [
+  field(label, input("searcher", { list: "searchers" }), hint),
+  h("datalist", { id: "searchers" }, options(namesOf(picture.layers.searchers, "searcher").map((each) => [each, ""]))),
+];
+
+function placeBody(text, earth) {
+  const [x, y] = text
+    .trim()
+    .split(/[\s,;]+/)
+    .map(Number);
+  return earth ? { at: text } : { x, y };
+}
+
+function lead(verb, title, credibility) {
+  return {
+    title,
+    picks: "place",
+    fields: (context) => [
+      placeField(context),
+      field("Note", input("note")),
+      h(
+        "div.pair",
+        field("Chance that it is real, %", share("credibility", credibility)),
+        field("Error", input("error", { placeholder: context.picture.earth ? "50m" : "" })),
+      ),
+      verb === "contact" && tick("confirmed", "This is the find"),
+    ],
+    send: (values, { target, picture }) =>
+      command(target, verb, {
+        ...placeBody(values.place, picture.earth),
+        credibility: values.credibility / 100,
+        error: amount(values.error),
+        note: values.note || undefined,
+        confirmed: values.confirmed && true,
+      }),
+  };
+}
+
+const polygon = (points) => ({ type: "Polygon", coordinates: [[...points, points[0]]] });
+
+/** A name that is taken loses its outline, so that is asked first. */
+function unlessTaken(names, name, send) {
+  if (!names.includes(name)) return send();
+  confirmThen(`Replace ${name}?`, "Its present outline is lost.", "Replace", send);
+  return false;
+}
+
+/**
+ * `picks` says what clicks on the map give: a place, or so many corners at least.
+ * @type {Record<string, {title: string, picks?: string | number, fields: (context: any) => any, send: (values: any, context: any) => any}>}
+ */
+export const FORMS = {
+  contact: lead("contact", "Add a contact", 50),
+  clue: lead("clue", "Add a clue", 50),
+  searched: {
+    title: "Enter a debrief",
+    fields: (context) => [
+      field(
+        "Area",
+        choice(
+          "area",
+          namesOf(context.picture.layers.areas, "area").sort((a, b) => a.localeCompare(b, "en", { numeric: true })),
+        ),
+      ),
+      field("POD, %", share("pod", "", 99), "The chance that the team would have found a target that was there."),
+      searcherField(context, "Team"),
+    ],
+    send: ({ area, pod, searcher }, { target }) =>
+      command(target, "searched", { area, pod: pod / 100, searcher: searcher || undefined }),
+  },
+  track: {
+    title: "Upload a track",
+    fields: (context) => [
+      field(
+        "File",
+        input("file", { type: "file", accept: ".gpx,.kml,.kmz", required: true }),
+        "GPX, KML or KMZ, up to 16 MB.",
+      ),
+      field("Sensor", choice("sensor", context.picture.sweepers)),
+      searcherField(context, "Searcher", "Left empty, each track keeps its name in the file."),
+      tick("untimed", "Ignore its times"),
+    ],
+    send: ({ file, sensor, searcher, untimed }, { target }) =>
+      act(`api/tracks${queryString({ ...target, sensor, searcher, untimed: untimed && true })}`, file),
+  },
+  add_area: {
+    title: "Draw an area",
+    picks: 3,
+    fields: () => [
+      field("Name", input("name", { required: true })),
+      note("The first named area replaces the rectangles A1, A2 and so on."),
+    ],
+    send: ({ name }, { target, points, picture, close }) =>
+      unlessTaken(
+        namesOf(picture.layers.areas, "area"),
+        name,
+        async () => (await command(target, "add_area", { name, geometry: polygon(points) })) && close(),
+      ),
+  },
+  add_barrier: {
+    title: "Draw a barrier",
+    picks: 2,
+    fields: ({ picture }) => [
+      field("Name", input("name", { required: true })),
+      field("Keeps out", choice("sensor", picture.sweepers, [["", "everybody"]])),
+      tick("line", "It is a line, such as a river, and not an outline"),
+    ],
+    send({ name, sensor, line }, { target, points, picture, close }) {
+      const geometry = line || points.length < 3 ? { type: "LineString", coordinates: points } : polygon(points);
+      const body = { name, geometry, sensors: sensor ? [sensor] : undefined };
+      return unlessTaken(
+        namesOf(picture.layers.barriers, "name"),
+        name,
+        async () => (await command(target, "add_barrier", body)) && close(),
+      );
+    },
+  },
+  plan: {
+    title: "Ask for a plan",
+    picks: "place",
+    fields: (context) => [
+      field(
+        "Searchers",
+        input("searchers", { defaultValue: "1", required: true }),
+        "How many, or their names with commas between.",
+      ),
+      context.picture.sweepers.length
+        ? field("Sensor", choice("sensor", context.picture.sweepers))
+        : field("Sweep width", input("width", { required: true })),
+      h(
+        "div.pair",
+        field("Distance", input("distance", { placeholder: context.picture.earth ? "5km" : "" }), "For a route each"),
+        !context.picture.moves &&
+          field("or hours", input("hours", { type: "number", min: 0, step: "any" }), "For areas each"),
+      ),
+      field("Speed", input("speed", { placeholder: context.picture.earth ? "2km/h" : "" }), "Needed with hours."),
+      placeField(context, "Start, if not where they last reported", false),
+      tick("return", "End at the start"),
+    ],
+    send: (values, { target, picture }) =>
+      command(target, "plan", {
+        searchers: /^\s*\d+\s*$/.test(values.searchers)
+          ? Number(values.searchers)
+          : values.searchers
+              .split(",")
+              .map((each) => each.trim())
+              .filter(Boolean),
+        sensor: values.sensor,
+        return: Boolean(values.return),
+        ...Object.fromEntries(["width", "distance", "hours", "speed"].map((key) => [key, amount(values[key])])),
+        start: values.place ? placeBody(values.place, picture.earth) : undefined,
+      }),
+  },
+};
+
+export function SearchForm({ verb, target, picture, points, setPoints, close }) {
+  const { title, picks, fields, send } = FORMS[verb];
+  const [sending, setSending] = useState(false);
+  const form = useKept();
+  const context = { target, picture, points, close };
+  useEffect(() => form.current.querySelector("input, select").focus({ preventScroll: Boolean(picks) }), []);
+  useEffect(() => {
+    if (picks === "place" && points.length) form.current.place.value = plainly(points[0], picture.earth);
+  }, [points]);
+  async function onSubmit(event) {
+    event.preventDefault();
+    setSending(true);
+    if (await send(Object.fromEntries(new FormData(form.current)), context)) close();
+    else setSending(false);
+  }
+  const corners = typeof picks === "number";
+  const undo = button("Undo", () => setPoints(points.slice(0, -1)), { disabled: !points.length });
+  return h(
+    "form.panel.acting",
+    { ref: form, onSubmit, "aria-label": title, onKeyDown: (event) => event.key === "Escape" && close() },
+    h("h2", title),
+    corners && h("div.row", h("span", `Click its corners on the map: ${plural(points.length, "corner")}.`), undo),
+    fields(context),
+    h(
+      "div.tools",
+      button("Cancel", close),
+      h(
+        "button.primary",
+        { disabled: sending || (corners && points.length < picks) },
+        verb === "plan" ? "Plan" : "Add",
+      ),
+    ),
+  );
+}

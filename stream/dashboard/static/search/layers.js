@@ -1,0 +1,201 @@
+// How each layer of a search is drawn, and what it says of itself. Leaflet takes strings as markup, so it gets none.
+
+import { between, distance, moment, percent, quantity, sentence, smallPercent, words } from "../format.js";
+import { themed } from "../theme.js";
+import L from "../vendor/leaflet.js";
+import { placeOf } from "./places.js";
+
+const LEAST_LABELLED = 56;
+const LEAD_NAMES = {
+  open: "Open contact",
+  confirmed: "Find",
+  dismissed: "Dismissed contact",
+  clue: "Clue",
+  ruled_out: "Ruled-out clue",
+};
+const LEAD_SIGNS = { open: "?", confirmed: "✓", dismissed: "×", clue: "!", ruled_out: "×" };
+
+export const leadName = ({ status, id }) => `${LEAD_NAMES[status]} ${id}`;
+export const whyNothing = ({ reason, status }) => reason ?? words(status);
+export const latLng = ([x, y]) => L.latLng(y, x);
+
+/** The pointer's readout shows an element's `data-about`. */
+const saying = (layer, text) => layer.on("add", () => layer.getElement()?.setAttribute("data-about", text));
+
+function element(className, text = "") {
+  return Object.assign(document.createElement("span"), { className, textContent: text });
+}
+
+export function pin(at, kind, { sign = "", name = "", about = "", turn = 0 } = {}) {
+  const html = element(`pin ${kind}`);
+  const shape = html.appendChild(element("sign", sign));
+  shape.style.rotate = `${turn}deg`;
+  if (name) html.append(element("label", name));
+  const icon = L.divIcon({ html, className: "", iconSize: [0, 0] });
+  return saying(L.marker(at, { icon, keyboard: false, interactive: Boolean(about) }), about);
+}
+
+/** @returns {any} */
+const shape = (feature, className, more = {}) =>
+  L.GeoJSON.geometryToLayer(feature, /** @type {any} */ ({ className, interactive: false, ...more }));
+
+/** A thin line is hard to point at, so a wide and unseen one lies along it. */
+const line = (feature, className, about) => [
+  shape(feature, className),
+  saying(shape(feature, "reach", { interactive: true }), about),
+];
+
+const at = (feature) => latLng(feature.geometry.coordinates);
+
+/**
+ * From the lowest to the highest. `draw(feature, context)` gives Leaflet layers. Those that are `byZoom` are drawn
+ * again at each zoom.
+ * @type {Record<string, {title: string, byZoom?: boolean, draw: (feature: any, context: any) => any}>}
+ */
+export const LAYERS = {
+  coast: { title: "Coast", draw: (feature) => shape(feature, "coast") },
+  areas: {
+    title: "Areas",
+    byZoom: true,
+    draw(feature, { map }) {
+      const { area, poa, pod } = feature.properties;
+      const outline = shape(feature, "area", { interactive: true });
+      const box = outline.getBounds();
+      const roomy = map.project(box.getNorthEast()).x - map.project(box.getSouthWest()).x >= LEAST_LABELLED;
+      const about = `Area ${area}: ${percent(poa)} that it is here (POA), ${percent(pod)} searched (POD)`;
+      return [saying(outline, about), roomy && pin(box.getCenter(), "area-name", { name: `${area}\n${percent(poa)}` })];
+    },
+  },
+  regions: {
+    title: "50, 75 and 95% regions",
+    draw: (feature) =>
+      line(feature, "region", `The smallest region that holds ${percent(feature.properties.probability)}`),
+  },
+  barriers: {
+    title: "Barriers",
+    draw(feature) {
+      const { name, sensors } = feature.properties;
+      return saying(
+        shape(feature, "barrier", { interactive: true }),
+        `Barrier ${name} keeps out ${sensors.join(", ") || "everybody"}`,
+      );
+    },
+  },
+  looks: {
+    title: "Looks",
+    draw(feature, { canvas }) {
+      const { radius, cells } = feature.properties;
+      const style = {
+        renderer: canvas,
+        interactive: false,
+        color: themed("track"),
+        weight: 1,
+        opacity: 0.35,
+        fillOpacity: 0.03,
+      };
+      const dot = L.circleMarker(at(feature), { ...style, radius: 2, weight: 0, fillOpacity: 0.9 });
+      return [radius && cells == null && L.circle(at(feature), { ...style, radius }), dot];
+    },
+  },
+  drift: {
+    title: "Drift",
+    draw(feature, { earth }) {
+      const { origin, cause, speed, towards, since, length } = feature.properties;
+      if (length != null)
+        return line(feature, "drift", `The middle of the belief has drifted ${distance(length, earth)}`);
+      if (cause) {
+        const about = `${sentence(cause).slice(0, -1)}: ${quantity(speed)}${earth ? " m/s" : ""} towards ${Math.round(towards)}°`;
+        return pin(at(feature), cause, { sign: "↑", turn: towards, about });
+      }
+      const about = `The drift began at ${placeOf(feature, earth)}, ${since[0] === since.at(-1) ? moment(since[0]) : between(since[0], since.at(-1))}`;
+      return pin(at(feature), "origin", { name: origin ? `Origin: ${origin}` : "Origin", about });
+    },
+  },
+  suggested: {
+    title: "Suggested cells",
+    draw(feature, { canvas }) {
+      return L.circleMarker(at(feature), {
+        renderer: canvas,
+        interactive: false,
+        radius: 2.5,
+        weight: 0,
+        color: themed("route"),
+        fillOpacity: 0.9,
+      });
+    },
+  },
+  routes: {
+    title: "Plan",
+    draw(feature, { earth }) {
+      const { searcher, area, length, success } = feature.properties;
+      const about = `Planned for ${searcher}: ${area ? `area ${area}, ` : ""}${distance(length, earth)}, with a ${percent(success)} chance of a find`;
+      const drawn = area
+        ? [saying(shape(feature, "task", { interactive: true }), about)]
+        : line(feature, "route", about);
+      const middle = area
+        ? drawn[0].getBounds().getCenter()
+        : drawn[0].getLatLngs().at(drawn[0].getLatLngs().length / 2);
+      return [drawn, pin(middle, "planned", { name: searcher })];
+    },
+  },
+  tracks: {
+    title: "Tracks",
+    draw(feature, { earth }) {
+      const { searcher, sensor, status, start, end, length, width } = feature.properties;
+      const whose = `${searcher} (${sensor}), ${between(start, end)}`;
+      if (status === "swept")
+        return line(feature, "swept", `${whose}: swept ${distance(length, earth)}, ${distance(width, earth)} wide`);
+      return line(feature, "unswept", `${whose}: this earned nothing. ${sentence(whyNothing(feature.properties))}`);
+    },
+  },
+  advice: {
+    title: "Best places",
+    draw(feature, { earth }) {
+      const { peak, probability, sensor, value } = feature.properties;
+      const about = peak
+        ? `The likeliest cell, with ${smallPercent(probability)}`
+        : `The best next look for ${sensor}, worth ${smallPercent(value)}`;
+      return pin(at(feature), peak ? "peak" : "next", {
+        sign: peak ? "+" : "",
+        about: `${about}: ${placeOf(feature, earth)}`,
+      });
+    },
+  },
+  leads: {
+    title: "Contacts and clues",
+    draw(feature, { earth }) {
+      const { status, id, note, error } = feature.properties;
+      const about = `${leadName(feature.properties)} at ${placeOf(feature, earth)}${note ? `: ${note}` : ""}`;
+      const ring =
+        error > 0 &&
+        LEAD_SIGNS[status] !== "×" &&
+        L.circle(at(feature), { radius: error, className: "error", interactive: false });
+      return [ring, pin(at(feature), `lead ${status}`, { sign: LEAD_SIGNS[status], name: String(id), about })];
+    },
+  },
+  searchers: {
+    title: "Searchers",
+    draw(feature, { earth, small }) {
+      const { searcher, sensor, time } = feature.properties;
+      const about = `${searcher} (${sensor}) at ${placeOf(feature, earth)}, ${moment(time)}`;
+      return pin(at(feature), "searcher", { name: small ? "" : searcher || sensor, about });
+    },
+  },
+};
+
+/** The belief's shades in the theme's colours, as an image. */
+export function heatImage({ shades, shape: [height, width] }) {
+  const canvas = Object.assign(document.createElement("canvas"), { width: 256, height: 1 });
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", { willReadFrequently: true }));
+  const ramp = context.createLinearGradient(0, 0, 256, 0);
+  ramp.addColorStop(0.02, `${themed("heat-0")}00`);
+  for (const step of [0, 1, 2, 3, 4]) ramp.addColorStop(0.12 + 0.22 * step, themed(`heat-${step}`));
+  context.fillStyle = ramp;
+  context.fillRect(0, 0, 256, 1);
+  const palette = new Uint32Array(context.getImageData(0, 0, 256, 1).data.buffer);
+  const [bytes, pixels] = [atob(shades), new Uint32Array(width * height)];
+  for (let pixel = 0; pixel < pixels.length; pixel++) pixels[pixel] = palette[bytes.charCodeAt(pixel)];
+  Object.assign(canvas, { width, height });
+  context.putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), width, height), 0, 0);
+  return canvas.toDataURL();
+}

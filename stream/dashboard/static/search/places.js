@@ -1,0 +1,51 @@
+// Positions as people say them. The service writes them, so that the page and the briefing agree.
+
+import { request } from "../connection.js";
+import { useKept, useOptional } from "../dom.js";
+import { select } from "../parts.js";
+import { change, remember, ui } from "../store.js";
+import { useEffect } from "../vendor/hooks.js";
+
+const NOTATIONS = [
+  ["degrees", "Degrees"],
+  ["minutes", "Degrees and minutes"],
+  ["utm", "UTM"],
+  ["mgrs", "MGRS"],
+];
+const ASKING_MS = 100;
+const number = (value) => String(Number(value.toPrecision(6)));
+
+/** @param {number[]} at As in GeoJSON. */
+export const plainly = ([x, y], earth) =>
+  earth ? `${y.toFixed(5)}, ${(((x + 540) % 360) - 180).toFixed(5)}` : `${number(x)}, ${number(y)}`;
+
+export const placeOf = ({ geometry, properties }, earth) =>
+  properties.written?.[ui.notation] ?? plainly(geometry.coordinates, earth);
+
+export function notationSelect() {
+  return select("Coordinates", ui.notation, NOTATIONS, (notation) => {
+    remember("notation", notation);
+    change({ notation });
+  });
+}
+
+/** A moving place in the chosen notation. It is null until the service has answered for this very place. */
+export function useWritten(at, earth) {
+  const [known, setKnown] = useOptional();
+  const asked = useKept();
+  const wanted = at && earth && ui.notation !== "degrees" ? plainly(at, earth) : null;
+  useEffect(() => {
+    if (!wanted) return;
+    const timer = setTimeout(
+      async () => {
+        asked.current = Date.now();
+        const reply = await request(`views/position?at=${encodeURIComponent(wanted)}`).catch(() => null);
+        if (reply) setKnown({ wanted, written: await reply.json() });
+      },
+      asked.current + ASKING_MS - Date.now(),
+    );
+    return () => clearTimeout(timer);
+  }, [wanted]);
+  if (!wanted) return at && plainly(at, earth);
+  return known?.wanted === wanted ? known.written[ui.notation] : null;
+}

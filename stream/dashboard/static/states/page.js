@@ -1,0 +1,119 @@
+// An entity with states: what it believes, why, and what happened.
+
+import { h } from "../dom.js";
+import { ago, clock, count, elapsed, givenPercent, percent, seconds } from "../format.js";
+import { command, resetButton } from "../operator.js";
+import { button, empty, figures, named, note, select, tag } from "../parts.js";
+import { link } from "../route.js";
+import { flags, timeLeft } from "../screens/standing.js";
+import { ui } from "../store.js";
+import { NO_DATA } from "../theme.js";
+import { useState } from "../vendor/hooks.js";
+import { Chart } from "./chart.js";
+import { eventPanels, runsPanel } from "./lists.js";
+import { periodControls } from "./period.js";
+import { beliefPanel, learnedPanel, whyPanel } from "./why.js";
+
+const RESET = "Its belief goes back to the prior, and any cycle or alert ends. Its history is kept.";
+
+export function StatesPage({ view, query, setup, about, target, frame }) {
+  const { estimate, detail, picture } = view;
+  const totals = setup.history && h("a.button", { href: link("totals", target) }, "Totals");
+  const gone = h("p.notice", "This entity is no longer held. Its history remains.");
+  return [
+    frame(totals, ui.session && estimate && resetButton(target, RESET)),
+    estimate ? standing(view, about) : gone,
+    h(
+      "div.columns",
+      h(
+        "div.stack",
+        history(view, query, setup, about, target),
+        picture?.runs && [eventPanels(picture), runsPanel(picture, about.states)],
+      ),
+      estimate &&
+        h(
+          "div.stack",
+          beliefPanel(about, estimate),
+          detail?.carried && whyPanel(about, view),
+          detail?.learned && learnedPanel(about, detail.learned, target),
+        ),
+    ),
+  ];
+}
+
+function standing({ estimate, detail, truth, health }, { states, decide_at: level }) {
+  const now = health.time;
+  const heard = Math.max(...Object.values(detail?.inputs ?? {}).map((each) => (each.time ? seconds(each.time) : 0)), 0);
+  const left = timeLeft(estimate, now);
+  const undecided = [h("span.muted", "Not yet"), level && h("small", ` needs ${givenPercent(level)}`)];
+  const alerts = Object.entries(detail?.alerts ?? {}).filter(([, alert]) => alert.active);
+  const tags = [...alerts.map(([name]) => tag(name, "alarm")), ...flags({ ...estimate, decision: null })];
+  return figures(
+    [
+      "State",
+      estimate.stale ? [named([], NO_DATA), h("small", ` was ${estimate.state}`)] : named(states, estimate.state),
+      tags,
+    ],
+    !estimate.stale && ["Probability", percent(estimate.probability, level)],
+    level && ["Decision", estimate.decision == null ? undecided : named(states, estimate.decision)],
+    truth && ["Truth", named(states, truth.state)],
+    !estimate.stale && ["In this state for", elapsed(estimate.since, now)],
+    detail?.cycle?.start && ["Cycle so far", elapsed(detail.cycle.start, now)],
+    left && [
+      "Time left",
+      left.median,
+      h("small", ` until ${clock(left.end, false)}`),
+      h("small.below", `likely ${left.range}`),
+    ],
+    heard && [
+      "Last reading",
+      h(estimate.stale ? "span.warning" : "span", ago(heard, now)),
+      h("small.below", `${count(estimate.readings)} in all`),
+    ],
+  );
+}
+
+function history({ picture, estimate, detail, truth }, query, setup, about, target) {
+  const drawable = picture?.timeline;
+  const mayLabel = ui.session && estimate && about.commands.includes("label");
+  const label = mayLabel && ((stretch, done) => h(Labeller, { states: about.states, target, stretch, done }));
+  const thinned = drawable && [picture.estimates, ...picture.readings].some((each) => each.thinned);
+  return h(
+    "section.panel",
+    { "aria-label": "History" },
+    h("div.row", h("h2", "History"), drawable && periodControls(query, picture, picture.now)),
+    drawable
+      ? [
+          h(Chart, { picture, about, estimate, detail, truth, label: label || null }),
+          key(about.states, picture, detail),
+          note(
+            `Drag over a stretch to zoom${mayLabel ? " or to label it" : ""}.`,
+            thinned && " Not every reading is drawn at this width, but the peaks are.",
+          ),
+        ]
+      : empty(setup.history ? "Reading its history…" : "The config keeps no history"),
+  );
+}
+
+function key(states, { timeline, estimates, gaps, forced, labels }, detail) {
+  const seen = new Set([...(timeline.state ?? Object.keys(timeline.shares)), ...Object.keys(estimates.probabilities)]);
+  const pattern = (shown, kind, text) => shown && h("li", h("span.swatch.patterned", h(`i.${kind}`)), text);
+  return h(
+    "ul.key",
+    states.filter((state) => seen.has(state)).map((state) => h("li", named(states, state))),
+    gaps.length > 0 && h("li", named([], NO_DATA)),
+    pattern(detail?.undecided?.length > 0, "undecided", "may still change"),
+    pattern(forced.length > 0, "forced", "settled early, as the window was full"),
+    pattern(labels.length > 0, "labelled", "labelled"),
+  );
+}
+
+function Labeller({ states, target, stretch, done }) {
+  const [state, choose] = useState("");
+  const [from, to] = [stretch.from, stretch.to].map((time) => new Date(1000 * time).toISOString());
+  const send = async () => (await command(target, "label", { state, from, to })) && done();
+  return [
+    select("It was really", state, [["", "It was really…"], ...states.map((each) => [each, each])], choose),
+    button("Label", send, { class: "primary", disabled: !state }),
+  ];
+}

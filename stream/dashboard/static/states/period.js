@@ -1,0 +1,71 @@
+// Choosing the period that is drawn. It is kept in the address: `last` seconds up to now, or `from` and `to`.
+
+import { h } from "../dom.js";
+import { duration, localInput } from "../format.js";
+import { button, field, menu, select } from "../parts.js";
+import { visit } from "../route.js";
+
+const PRESETS = [900, 3600, 8 * 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400];
+const SHORTEST = 1;
+
+export const periodOf = ({ last, from, to }) => ({ last, from, to });
+
+export function showPeriod(from, to) {
+  const spare = Math.max(0, SHORTEST - (to - from)) / 2;
+  visit({ last: null, from: Math.max(1, from - spare).toFixed(3), to: (to + spare).toFixed(3) });
+}
+
+/** A period that reaches the present goes on following it. */
+function moveTo(from, to, now) {
+  if (to < now) showPeriod(from, to);
+  else visit({ last: Math.max(SHORTEST, Math.round(to - from)), from: null, to: null });
+}
+
+export const pan = ({ from, to }, share, now) => moveTo(from + share * (to - from), to + share * (to - from), now);
+
+export const zoom = ({ from, to }, factor, now, around = (from + to) / 2) =>
+  moveTo(around - (around - from) * factor, around + (to - around) * factor, now);
+
+export function periodControls(query, span, now) {
+  const spans = [...new Set([...PRESETS, Number(query.last) || PRESETS[0]])].sort((a, b) => a - b);
+  const choices = [["", "Recent"], ...spans.map((each) => [`${each}`, `Last ${duration(each)}`])];
+  const step = (text, label, move) => button(text, move, { class: "icon", "aria-label": label, title: label });
+  const following = !query.from;
+  const choose = (last) => visit({ last, from: null, to: null });
+  return h(
+    "div.tools.period",
+    { role: "group", "aria-label": "Period" },
+    select(
+      "Period",
+      following ? query.last : "chosen",
+      following ? choices : [["chosen", duration(span.to - span.from)], ...choices],
+      choose,
+    ),
+    step("‹", "Earlier", () => pan(span, -0.5, now)),
+    step("›", "Later", () => pan(span, 0.5, now)),
+    step("−", "Zoom out", () => zoom(span, 2, now)),
+    step("+", "Zoom in", () => zoom(span, 0.5, now, following ? now + 1 : undefined)),
+    menu("Dates", dateForm(span)),
+  );
+}
+
+function dateForm(span) {
+  function onSubmit(event) {
+    event.preventDefault();
+    const [from, to] = ["from", "to"].map((name) => new Date(event.target[name].value).getTime() / 1000);
+    showPeriod(Math.min(from, to), Math.max(from, to));
+  }
+  // Filled as it opens, so that new views leave what is being typed alone.
+  function ref(form) {
+    if (form && !form.closest("details")?.open)
+      for (const name of ["from", "to"]) form[name].value = localInput(span[name]);
+  }
+  const input = (name) => h("input", { type: "datetime-local", name, step: 1, required: true });
+  return h(
+    "form.stack",
+    { onSubmit, ref },
+    field("From", input("from")),
+    field("To", input("to")),
+    h("button.primary", "Show"),
+  );
+}

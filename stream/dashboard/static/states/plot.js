@@ -1,0 +1,77 @@
+// One uPlot chart over a period. The cursor and the selection belong to the chart around it, which has several.
+
+import { h, useKept, useWidth } from "../dom.js";
+import { clock, day } from "../format.js";
+import { ui } from "../store.js";
+import { themed } from "../theme.js";
+import { useLayoutEffect } from "../vendor/hooks.js";
+import uPlot from "../vendor/uplot.js";
+
+/** @returns {import("uplot").Axis} */
+const axisStyle = () => ({
+  stroke: themed("muted"),
+  font: `11px ${themed("font")}`,
+  ticks: { show: false },
+  grid: { stroke: themed("line"), width: 1 },
+});
+
+function timeLabels(_plot, times, _axis, _space, step) {
+  const midnight = (time) => clock(time) === "00:00:00";
+  return times.map((time) => (step >= 86400 || midnight(time) ? day(time) : clock(time, step < 60)));
+}
+
+/**
+ * `lane` has `data` in uPlot's form and its `series`, and may have a `range`, `ticks` and their `label`. A `gutter` is
+ * room for the ticks, and `timed` adds the axis of time.
+ */
+export function Plot({ lane, from, to, height, gutter = 0, timed = false }) {
+  const [element, width] = useWidth();
+  const [plot, period] = [useKept(), useKept()];
+  period.current = [from, Math.max(to, from + 1)];
+  const looks = JSON.stringify([lane.series, lane.range, ui.theme, width, height, gutter]);
+  useLayoutEffect(() => {
+    if (!width) return;
+    const pad = height > 30 ? 5 : 0;
+    const label = lane.label ?? String;
+    /** @type {import("uplot").Options} */
+    const options = {
+      width,
+      height,
+      padding: [pad, 0, timed ? 0 : pad, 0],
+      legend: { show: false },
+      cursor: { show: false },
+      scales: { x: { range: () => period.current }, y: { range: lane.range ?? spread } },
+      series: [{}, ...lane.series],
+      axes: [
+        { ...axisStyle(), show: timed, size: 20, gap: 3, space: 76, values: timeLabels, grid: { show: false } },
+        {
+          ...axisStyle(),
+          show: gutter > 0,
+          size: gutter,
+          gap: 6,
+          space: 24,
+          splits: lane.ticks,
+          values: (_, ticks) => ticks.map(label),
+        },
+      ],
+    };
+    plot.current = new uPlot(options, lane.data, element.current);
+    return () => plot.current.destroy();
+  }, [looks]);
+  useLayoutEffect(() => {
+    if (!plot.current) return;
+    plot.current.marked = lane.marked;
+    plot.current.setData(lane.data);
+  }, [lane, from, to, looks]);
+  return h("div.plot", { ref: element, style: `height: ${height}px`, "aria-hidden": "true" });
+}
+
+/** @returns {[number, number]} */
+function spread(_plot, low, high) {
+  const margin = (high - low) / 20 || Math.abs(high) / 10 || 1;
+  return low == null ? [0, 1] : [low - margin, high + margin];
+}
+
+export function TimeAxis({ from, to }) {
+  return h(Plot, { lane: { data: [[from], [null]], series: [{}] }, from, to, height: 22, timed: true });
+}

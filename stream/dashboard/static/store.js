@@ -1,0 +1,35 @@
+// What the whole page shares, apart from its address and the service's views.
+
+/** Behind a proxy, several services may share an origin. */
+const keyOf = (name) => `beliefstream ${location.pathname} ${name}`;
+
+/** @param {string} name @returns {string | null} */
+export const recall = (name) => localStorage.getItem(keyOf(name));
+
+export const ui = {
+  theme: "light",
+  paused: false,
+  session: recall("session"),
+  notation: recall("notation") ?? "degrees",
+  /** Counts actions, after each of which the view is fetched afresh. */
+  actions: 0,
+  /** @type {string | null} The rows of a list that keep their places, as JSON. */
+  held: null,
+  /** @type {any} */
+  dialog: null,
+  /** @type {{text: string, failed: boolean} | null} What the last action did. */
+  outcome: null,
+  redraw() {},
+};
+
+/** @param {Partial<typeof ui>} changes */
+export function change(changes) {
+  Object.assign(ui, changes);
+  ui.redraw();
+}
+
+/** Keeps it for the next visit. Null forgets it. @param {string} name @param {string | null} value */
+export function remember(name, value) {
+  if (value === null) localStorage.removeItem(keyOf(name));
+  else localStorage.setItem(keyOf(name), value);
+}
