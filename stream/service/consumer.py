@@ -19,7 +19,8 @@ from stream.mqtt.redelivery import Sifted
 from stream.mqtt.session import Backlog, time_to_confirm
 from stream.mqtt.tasks import together
 from stream.readings.messages import Message
-from stream.readings.router import CLOCK_AHEAD, Router
+from stream.readings.router import Router
+from stream.readings.times import CLOCK_AHEAD
 from stream.service.clock import Clock, elapsed
 from stream.service.committer import Committer
 from stream.service.live_engine import LiveEngine
