@@ -25,7 +25,7 @@ from stream.mqtt.redelivery import Redeliveries
 from stream.readings.messages import Message
 from stream.store.database import Aside, Key, Store
 from stream.store.faults import Outcome
-from stream.store.history.changes import Changes
+from stream.store.history.changes import HistoryChanges
 from stream.store.history.writer import HistoryWriter
 from stream.store.journal import MAIN, Entry, JournalRow
 from stream.store.outbox import Outbox, must_arrive
@@ -47,7 +47,7 @@ class Change:
     out: Output | None = None
     """To be published once it is committed."""
     reliable: Sequence[Publication] = ()
-    history: Changes | None = None
+    history: HistoryChanges | None = None
     write: Callable[[], None] | None = None
     urgent: bool = True
     """If not, nobody is waiting for it, and it may stay in memory until another change is committed."""

@@ -28,7 +28,7 @@ _LAST_END = f'SELECT max("end") FROM history_spans WHERE estimator = ? AND entit
 
 
 @dataclass(slots=True)
-class Changes:
+class HistoryChanges:
     """What one call of the engine adds to history."""
 
     detail: list[Piece]
@@ -58,7 +58,7 @@ class ChangeFinder:
         self._moved: defaultdict[str, set[str]] = defaultdict(set)
         self.due: set[tuple[str, str]] = set()
         """The moved entities whose turn to be written has come."""
-        self.pending = Changes([])
+        self.pending = HistoryChanges([])
         """What was found between two calls of the engine, and goes with the next."""
         self._database, self._noted_at, self._labels = database, 0.0, 0
         rows = database.execute("SELECT * FROM history_entities WHERE state IS NOT NULL")
@@ -66,8 +66,8 @@ class ChangeFinder:
             self._shown[estimator][entity] = state, stale_since is not None, epoch
             self._since[estimator][entity] = since, stale_since, *earlier
 
-    def find(self, out: Output, models: Mapping[str, Model], most_moves: int | None = None) -> Changes:
-        changes, self.pending = self.pending, Changes([])
+    def find(self, out: Output, models: Mapping[str, Model], most_moves: int | None = None) -> HistoryChanges:
+        changes, self.pending = self.pending, HistoryChanges([])
         changes.detail, spans = detail_of(out), changes.spans
         spans += [
             (
@@ -145,7 +145,7 @@ class ChangeFinder:
             self._note(estimator, entity, self.pending)
 
     def _follow(
-        self, piece: EstimateColumns, model: Model | None, gone: dict[str, list[int]], changes: Changes
+        self, piece: EstimateColumns, model: Model | None, gone: dict[str, list[int]], changes: HistoryChanges
     ) -> None:
         estimator, entities = piece.estimator, piece.entities
         shown, sinces, moved = self._shown[estimator], self._since[estimator], self._moved[estimator]
@@ -179,14 +179,14 @@ class ChangeFinder:
             shown[entity], sinces[entity] = now, (since, (stale_since or time) if stale else None, *earlier)
             self._note(estimator, entity, changes)
 
-    def _note(self, estimator: str, entity: str, changes: Changes) -> None:
+    def _note(self, estimator: str, entity: str, changes: HistoryChanges) -> None:
         (state, _, epoch), (since, stale_since, *earlier) = (
             self._shown[estimator][entity],
             self._since[estimator][entity],
         )
         changes.entities[estimator, entity] = estimator, entity, state, since, stale_since, epoch, *earlier
 
-    def _note_moves(self, out: Output, changes: Changes, most: int | None) -> None:
+    def _note_moves(self, out: Output, changes: HistoryChanges, most: int | None) -> None:
         """An HMM's live state is no part of its record, so in a flood it is written only now and then."""
         flood = sum(len(piece.entities) for piece in out.estimates) >= _FLOOD
         if not flood or abs((now := out.estimates[-1].time.item(-1)) - self._noted_at) >= _NOTED_EVERY:
@@ -199,14 +199,14 @@ class ChangeFinder:
             if entity in self._shown[estimator]:
                 self._note(estimator, entity, changes)
 
-    def _end_stay(self, estimator: str, entity: str, end: int, model: Model | None, changes: Changes) -> None:
+    def _end_stay(self, estimator: str, entity: str, end: int, model: Model | None, changes: HistoryChanges) -> None:
         (state, _, epoch), (start, *_) = self._shown[estimator][entity], self._since[estimator][entity]
         if model == "posterior" and start < end:
             changes.spans.append((estimator, entity, SEGMENT, start, epoch, 0, end, state, 0, 1, None))
         elif model == "unstepped":
             changes.spans.append((estimator, entity, END, end, epoch, 0, end, None, 0, None, None))
 
-    def _remove(self, estimator: str, entity: str, time: int, model: Model | None, changes: Changes) -> None:
+    def _remove(self, estimator: str, entity: str, time: int, model: Model | None, changes: HistoryChanges) -> None:
         if entity in self._shown[estimator]:
             self._end_stay(estimator, entity, time, model, changes)
             del self._since[estimator][entity]

@@ -19,7 +19,7 @@ from stream.config.root import Config
 from stream.estimators.base import Estimator
 from stream.estimators.output import Output
 from stream.store.history.buffer import DetailBuffer, Piece, Series, Unflushed
-from stream.store.history.changes import ChangeFinder, Changes, Model, Row
+from stream.store.history.changes import ChangeFinder, HistoryChanges, Model, Row
 from stream.store.history.retention import Retention
 from stream.store.history.schema import GAP, OWN, SEGMENT, microseconds
 
@@ -54,9 +54,9 @@ class HistoryWriter:
         self._flushes: int = database.execute("SELECT flushes FROM history_counts").fetchone()[0]
         self._event_numbers = count(time.time_ns() // 1000)
         self._changed = threading.Condition()
-        self._waiting: deque[Changes] = deque()
+        self._waiting: deque[HistoryChanges] = deque()
         """Prepared, and not yet committed."""
-        self._writing: Sequence[Changes] = ()
+        self._writing: Sequence[HistoryChanges] = ()
         self._flushing = False
         self.configure(config)
 
@@ -97,7 +97,7 @@ class HistoryWriter:
         """Whether `prepare` has left live states for its next call."""
         return bool(self._settings and (self._finder.due or self._finder.pending.urgent))
 
-    def prepare(self, out: Output, most_moves: int | None = None) -> Changes | None:
+    def prepare(self, out: Output, most_moves: int | None = None) -> HistoryChanges | None:
         """What to keep of one call of the engine. `most_moves` bounds the live states that it writes."""
         if not self._settings:
             return None
@@ -108,7 +108,7 @@ class HistoryWriter:
             self._waiting.append(changes)
         return changes
 
-    def write(self, prepared: Sequence[Changes]) -> None:
+    def write(self, prepared: Sequence[HistoryChanges]) -> None:
         """Inside the batch's transaction. If that fails, it is called again with the same."""
         self._writing, self._flushing = prepared, False
         spans = [row for each in prepared for row in each.spans]
@@ -194,5 +194,5 @@ class HistoryWriter:
             left -= size
 
 
-def _detail(prepared: Iterable[Changes]) -> list[Piece]:
+def _detail(prepared: Iterable[HistoryChanges]) -> list[Piece]:
     return [piece for each in prepared for piece in each.detail]
