@@ -44,7 +44,8 @@ def allocate_moving(
         for step, (effort, where) in enumerate(zip(efforts, cells, strict=True)):
             total -= exposures[step]
             unfound = weights * np.exp(-total)
-            held, seen = (np.bincount(where + 1, each, len(rates) + 1)[1:] for each in (unfound, unfound * visibility))
+            sums = [np.bincount(where + 1, each, len(rates) + 1)[1:] for each in (unfound, unfound * visibility)]
+            held, seen = np.array(sums, np.float64)
             plan[step] = allocate(held, effort, rates * seen / np.maximum(held, 1e-300))
             exposures[step] = np.append(rates * plan[step], 0)[where] * visibility
             total += exposures[step]

@@ -86,7 +86,7 @@ def _strength(width: float, softening: float) -> float:
 
 @inline
 def _inverse(x: np.float32, y: np.float32, softening: np.float32) -> np.float32:
-    return np.float32(1) / np.sqrt(x * x + y * y + softening)
+    return np.float32(np.float32(1) / np.sqrt(x * x + y * y + softening))
 
 
 @kernel

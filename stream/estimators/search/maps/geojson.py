@@ -58,7 +58,7 @@ def routes_geojson(snapshot: Snapshot, plan: "Plan") -> Json:
         if snapshot.crs:
             # A route stays one line: at the date line its longitudes run on past 180 instead of jumping.
             points = np.unwrap(points, period=360, axis=0).round(_DEGREE_DECIMALS)
-        properties = {
+        properties: Json = {
             "searcher": assignment.name,
             "sensor": assignment.sensor,
             "width": assignment.sweeper.width,
@@ -84,7 +84,7 @@ def pattern_of(snapshot: Snapshot, route: "Route") -> Json:
     (x, y), north = snapshot.to_world(commence)[0].tolist(), 0.0
     if snapshot.crs:
         north = math.atan2(*(commence - snapshot.from_world([x, y - 1e-3])[0]))
-    figures = {"name": pattern.name, "commence": [round(x, _DEGREE_DECIMALS), round(y, _DEGREE_DECIMALS)]}
+    figures: Json = {"name": pattern.name, "commence": [round(x, _DEGREE_DECIMALS), round(y, _DEGREE_DECIMALS)]}
     figures |= {
         "heading": math.degrees(pattern.heading - north) % 360,
         "first_turn": "left" if pattern.leg < 0 else "right",

@@ -159,11 +159,12 @@ class _Planner:
         inside = ((places >= low[:, None]) & (places <= high[:, None])).all(0) & (weights >= 1e-6 * weights.mean())
         density = ParticleDensity(places[:, inside] if inside.any() else near, raster.pixel)
         pixels = density.pixels(weights[inside] if inside.any() else self.few.weights[0])
-        return density.on(Grid(*(low + raster.pixel / 2), raster.pixel, *raster.shape), pixels), raster
+        x, y = low + raster.pixel / 2
+        return density.on(Grid(x, y, raster.pixel, *raster.shape), pixels), raster
 
     def _likeliest(self, share: float) -> Floats:
         probability, raster = self._map(share)
-        places = raster.from_pixels(np.indices(raster.shape)[::-1].reshape(2, -1).T + 0.5)
+        places = raster.from_pixels(np.indices(raster.shape, np.float64)[::-1].reshape(2, -1).T + 0.5)
         allowed = ~shapely.intersects_xy(self.barriers.shape, *places.T) if self.barriers else True
         likeliest: Floats = places[np.argmax((probability.ravel() + 1e-300) * allowed)]
         return likeliest
@@ -174,4 +175,5 @@ def _over_ground(line: Floats, drift: Floats) -> Floats:
     legs = np.diff(line, axis=0)
     with_drift, spare = legs @ drift, 1 - drift @ drift
     travelled = (with_drift + np.sqrt(with_drift**2 + spare * (legs**2).sum(1))) / spare
-    return line + np.append(0, np.cumsum(travelled))[:, None] * drift
+    points: Floats = line + np.append(0, np.cumsum(travelled))[:, None] * drift
+    return points
