@@ -77,7 +77,7 @@ class SearchFactory:
         ledger: Ledger
         if saved.drift or self.config.motion:
             drift = saved.drift or self._drift.begin(progress.time)
-            ledger = self._drift.ledger(drift, scene, progress, saved.detectors, base)
+            ledger = self._drift.ledger(drift, scene, progress.doubts, saved.detectors, base)
         else:
             base = base or GridBelief.of_prior(scene, progress.doubts, saved.points)
             ledger = GridLedger(base, saved.detectors, _restored_grids(saved.checkpoint, scene, saved.points))

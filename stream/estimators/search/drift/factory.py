@@ -5,7 +5,7 @@ have been sealed, or working them out again would be slow.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -28,7 +28,6 @@ from stream.estimators.search.drift.scenarios import draw
 from stream.estimators.search.looks import Detector
 from stream.estimators.search.saved import Loss, SavedDrift
 from stream.estimators.search.scene import SavedScene, Scene
-from stream.estimators.search.search import Progress
 
 _LEAST_AFLOAT = 0.02
 
@@ -87,12 +86,11 @@ class DriftFactory:
         self,
         saved: SavedDrift,
         scene: Scene,
-        progress: Progress,
+        doubts: Mapping[str, float],
         detectors: list[Detector],
         sealed: GridBelief | None = None,
     ) -> DriftLedger:
         """An empty one. The config's numbers hold from now on, and its objects for all their drift."""
-        saved.now = max(saved.now, progress.time)
         saved.history.reconfigure(self._configured, self._on_earth, saved.now)
         for loss in saved.losses:
             if (scenario := self._scenarios.get(loss.name)) and scenario.leeway:
@@ -102,7 +100,7 @@ class DriftFactory:
         if saved.base:
             base = ParticleBelief.restore(saved.base, model)
         else:
-            base = ParticleBelief.of_grid(model, sealed) if sealed else ParticleBelief.of_prior(model, progress.doubts)
+            base = ParticleBelief.of_grid(model, sealed) if sealed else ParticleBelief.of_prior(model, doubts)
         ledger = DriftLedger(base, detectors, saved.now)
         ledger.visited = saved.visited or ledger.visited
         if saved.checkpoint and saved.basis == _basis(model):
