@@ -72,6 +72,8 @@ class Service:
         self.clock = Clock(self.engine.clock)
         self.observers: list[Callable[[Output], None]] = []
         """Called with each output once it is committed, and with the publications of each finished job."""
+        self.on_republish: list[Callable[[Output], None]] = []
+        """Called with the estimates that are sent again, such as those of an estimator that is stopped."""
         self.on_connect: list[Callable[[], None]] = []
         self.on_reload: list[Callable[[], None]] = []
         """Called once `config` is the new one."""
@@ -290,7 +292,12 @@ class Service:
             await self._committer.commit(Change(write=partial(self._durable.store.set_fact, "swept", True)))
 
     async def _publish_current(self, workers: Collection[Worker], only: Collection[str] | None = None) -> None:
-        await self.engine.publish_current(workers, self._send, self.drained, only or self.engine.config.estimators)
+        def send(out: Output) -> None:
+            self._send(out)
+            for callback in self.on_republish:
+                self._reports.guarded(callback, out)
+
+        await self.engine.publish_current(workers, send, self.drained, only or self.engine.config.estimators)
 
     def _publish_afresh(self, workers: Collection[Worker]) -> None:
         self._tasks.start(self._publish_current(list(workers)))

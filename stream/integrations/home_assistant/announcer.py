@@ -27,8 +27,9 @@ async def announce(service: Service) -> AsyncIterator[None]:
     """Follows the service through reloads, for as long as its config has `home_assistant`."""
     announcer = Announcer(service)
     with ExitStack() as stack:
-        service.observers.append(announcer.observe)
-        stack.callback(service.observers.remove, announcer.observe)
+        for observers in service.observers, service.on_republish:
+            observers.append(announcer.observe)
+            stack.callback(observers.remove, announcer.observe)
         for callbacks, callback in (service.on_connect, announcer.connected), (service.on_reload, announcer.reloaded):
             callbacks.append(callback)
             stack.callback(callbacks.remove, callback)
