@@ -367,9 +367,9 @@ class Service:
         # Some movement may have been held back.
         if merging := {name for name, each in self.config.estimators.items() if each.publish == "changes"}:
             await self._publish_current([each for each in idle if each.partition.due <= self.clock.now() + 1], merging)
-        while link.unacknowledged:
+        while link.unacknowledged or self._durable.outbox.waiting:
+            self._send(Output())  # It fills the broker's window from the outbox.
             await link.until(lambda: link.waiting or not link.unacknowledged)
             await consumer.take_rest()
             await self._committer.commit()
-            self._send(Output())
         await consumer.confirm()

@@ -122,6 +122,19 @@ def test_segments_that_were_never_acknowledged_come_after_a_restart(mosquitto, c
     assert [segment["first"] for segment in client.on("beliefs/pumps/a/segments")][:3] == [1, 4, 7]
 
 
+def test_a_stop_delivers_more_segments_than_the_broker_takes_at_once(mosquitto, client, start):
+    client.watch("beliefs/pumps/a/segments")
+    running = start({"url": mosquitto.url, "protocol": "3.1.1"}, {"pumps": PUMPS})
+
+    async def stop_at_once(service):
+        out = await service.submit("pumps/a", b"[%b0]" % (b"-3,6," * 400))
+        service.stop()
+        return sum(each.kind == "segment" for each in out.publications)
+
+    segments = running.call(stop_at_once)
+    assert segments > 700 and wait_for(lambda: len(client.seen["beliefs/pumps/a/segments"]) == segments)
+
+
 def test_a_broker_that_forgot_us_is_reported_and_gets_everything_again(start_mosquitto, start, logs):
     broker = start_mosquitto(persistence="false")
     running = start(broker, {"dice": DICE, "buoy": BUOY})
