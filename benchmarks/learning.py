@@ -1,4 +1,7 @@
-"""What `learn: true` costs: throughput beside a fixed model of the same machines, and bytes for each entity."""
+"""What `learn: true` costs: throughput beside a fixed model of the same machines, and bytes for each entity.
+
+And what it gains, on machines that differ and drift.
+"""
 
 import time
 
@@ -27,16 +30,32 @@ _POWER = {"off": {"mean": 1, "scale": 2, "df": 4}, "running": {"mean": 100, "sca
 FIXED_PLUG = PLUG | {"dwell": {"off": "12h", "running": "90min"}, "inputs": {"power": {"student_t": _POWER}}}
 
 
-def machines(rng, entities, steps):
-    state, messages, edges = np.ones(entities, int), [], np.cumsum(MOVES, axis=1)[:, :-1]
-    for step in range(steps):
-        state = (rng.random((entities, 1)) > edges[state]).sum(axis=1)
-        columns = [rng.normal(*np.array(levels)[state].T).round(3).tolist() for levels in LEVELS.values()]
+def machines(rng, sizes):
+    """The messages, and the true states. `sizes` multiplies the readings, and is steps by entities."""
+    states, messages, edges = [np.ones(sizes.shape[1], int)], [], np.cumsum(MOVES, axis=1)[:, :-1]
+    for step, size in enumerate(sizes):
+        states.append((rng.random((len(size), 1)) > edges[states[-1]]).sum(axis=1))
+        columns = [(size * rng.normal(*np.array(each)[states[-1]].T)).round(3).tolist() for each in LEVELS.values()]
         messages += [
             Message(f"e/{entity}", orjson.dumps(dict(zip(LEVELS, values, strict=True))), START + 30 * step)
             for entity, values in enumerate(zip(*columns, strict=True))
         ]
-    return messages
+    return messages, np.array(states[1:])
+
+
+def accuracy(name, model, messages, states):
+    """The share of steps that the segments have right, after the first thousand."""
+    engine, decoded = Engine(parse_config({"estimators": {"e": model}})), np.full(states.shape, -1)
+    for each in engine.process(messages).segments + engine.finish().segments:
+        first, last = (round((moment - START) / 30) for moment in (each.start, each.end))
+        decoded[first : last + 1, int(each.entity)] = STATES.index(each.state)
+    right = (decoded == states)[1000:].mean(axis=0)
+    return name, f"{right.mean():.2%}", f"{right.min():.2%}"
+
+
+def learning(fixed):
+    shared = {key: value for key, value in fixed.items() if key not in ("transitions", "dwell")}
+    return shared | {"learn": True, "inputs": {name: {} for name in fixed["inputs"]}}
 
 
 def plugs(rng, entities, cycles):
@@ -59,9 +78,8 @@ def run(model, messages):
     return len(messages) / (time.process_time() - began), engine
 
 
-def compare(name, fixed, outline, messages):
-    learning = outline | {"learn": True, "inputs": {name: {} for name in fixed["inputs"]}}
-    (theirs, _), (ours, engine) = run(fixed, messages), run(learning, messages)
+def compare(name, fixed, messages):
+    (theirs, _), (ours, engine) = run(fixed, messages), run(learning(fixed), messages)
     estimator = engine.estimators["e"]
     assert not any(estimator.learned(entity).learning for entity in estimator.entities)
     saved = max(len(each.state) for each in engine.take_changes())
@@ -71,10 +89,15 @@ def compare(name, fixed, outline, messages):
 def main():
     size, rng = 1 if options(__doc__).parse_args().quick else 20, np.random.default_rng(0)
     rows = [
-        compare("machines, a step at each reading", FIXED_MACHINE, MACHINE, machines(rng, 5 * size, 5000)),
-        compare("plugs, a step every 10 s", FIXED_PLUG, PLUG, plugs(rng, 3 * size, 16)),
+        compare("machines, a step at each reading", FIXED_MACHINE, machines(rng, np.ones((5000, 5 * size)))[0]),
+        compare("plugs, a step every 10 s", FIXED_PLUG, plugs(rng, 3 * size, 16)),
     ]
     print_table(["feed", "fixed, messages a second", "learning", "share", "learner's bytes each", "most saved"], rows)
+
+    rng = np.random.default_rng(1)
+    fleet = machines(rng, 20 ** rng.uniform(-0.5, 0.5, 20) * np.geomspace(1, rng.uniform(0.6, 1.6, 20), 5000))
+    rows = [accuracy("learn: true", learning(FIXED_MACHINE), *fleet), accuracy("the middle size's", FIXED_MACHINE, *fleet)]
+    print_table(["unequal, drifting machines: model", "steps right", "in the worst"], rows)
 
 
 if __name__ == "__main__":
