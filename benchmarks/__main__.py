@@ -10,6 +10,7 @@ TIMINGS = [
     "replay",
     "kernels",
     "entities",
+    "learning",
     "growth",
     "startup",
     "pauses",

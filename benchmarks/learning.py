@@ -96,7 +96,10 @@ def main():
 
     rng = np.random.default_rng(1)
     fleet = machines(rng, 20 ** rng.uniform(-0.5, 0.5, 20) * np.geomspace(1, rng.uniform(0.6, 1.6, 20), 5000))
-    rows = [accuracy("learn: true", learning(FIXED_MACHINE), *fleet), accuracy("the middle size's", FIXED_MACHINE, *fleet)]
+    rows = [
+        accuracy("learn: true", learning(FIXED_MACHINE), *fleet),
+        accuracy("the middle size's", FIXED_MACHINE, *fleet),
+    ]
     print_table(["unequal, drifting machines: model", "steps right", "in the worst"], rows)
 
 

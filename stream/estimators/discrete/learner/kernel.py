@@ -195,6 +195,7 @@ def _start_over(own: Learned, slot: int) -> None:
         return
     active = habits.value > habits.first_boundary or not own.levels[slot, 0].seen
     since = risen_at(own, slot, habits.first_boundary) if active else habits.last_seen
+    habits.first_seen = habits.first_seen if active else since  # if this is the first rest, none came before it
     for role in range(tracks + 1):
         now = own.progress[slot, role] if role < tracks else own.trial[0]
         now.mode, now.active, now.activity, now.partial = WORKING if active else RESTING, active, 1.0 * active, False

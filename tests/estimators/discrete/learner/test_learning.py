@@ -185,6 +185,13 @@ def test_a_drifting_machine_of_any_size_is_followed_with_no_alarm(size):
     assert not [each for each in result.on("e/a/events") if each["event"] == "alert"]
 
 
+def test_a_machine_that_is_first_down_after_a_day_has_the_right_names_throughout():
+    states, feed = machine(7000, 1)
+    kept = np.flatnonzero((states > 0) | (np.arange(7000) > 4000))
+    result = replay(config_of(MACHINE), [(*feed[step][:2], 30 * n) for n, step in enumerate(kept.tolist())])
+    assert np.mean(path_of(result)[200:] == states[kept][200:]) > 0.993
+
+
 def test_a_sudden_fault_is_reported_until_it_ends_and_is_not_absorbed():
     _, feed = machine(6000, np.repeat([1, 1.6, 1], [2000, 3000, 1000]))
     result = replay(config_of(MACHINE), feed[:5000], finish=False)
