@@ -73,7 +73,8 @@ class Service:
         self.observers: list[Callable[[Output], None]] = []
         """Called with each output once it is committed, and with the publications of each finished job."""
         self.on_republish: list[Callable[[Output], None]] = []
-        """Called with the estimates that are sent again, such as those of an estimator that is stopped."""
+        """Called with the estimates that are sent again, as they are after a connection or a reload."""
+        self.on_estimator_stopped: list[Callable[[], None]] = []
         self.on_connect: list[Callable[[], None]] = []
         self.on_reload: list[Callable[[], None]] = []
         """Called once `config` is the new one."""
@@ -304,6 +305,8 @@ class Service:
         if any(worker.partition.stopped for worker in workers):  # It may have lost sight of its newest entities.
             self._swept = False
             self._tasks.start(self._sweep())
+            for callback in self.on_estimator_stopped:
+                self._reports.guarded(callback)
 
     def _send(self, out: Output) -> None:
         if self._publisher:

@@ -30,7 +30,11 @@ async def announce(service: Service) -> AsyncIterator[None]:
         for observers in service.observers, service.on_republish:
             observers.append(announcer.observe)
             stack.callback(observers.remove, announcer.observe)
-        for callbacks, callback in (service.on_connect, announcer.connected), (service.on_reload, announcer.reloaded):
+        for callbacks, callback in (
+            (service.on_connect, announcer.connected),
+            (service.on_reload, announcer.reloaded),
+            (service.on_estimator_stopped, announcer.estimator_stopped),
+        ):
             callbacks.append(callback)
             stack.callback(callbacks.remove, callback)
         stack.callback(announcer.close)
@@ -90,6 +94,10 @@ class Announcer:
     def connected(self) -> None:
         self._notice_reconnection()
         self._wanted_again.set()
+
+    def estimator_stopped(self) -> None:
+        for name in self._service.engine.stopped:
+            self._send(self._discovery.mark_stale(name))
 
     def _notice_reconnection(self) -> None:
         if self._service.stats.connections > self._connections:

@@ -91,6 +91,12 @@ class Discovery:
                 self.totals_due[each.estimator].add(each.entity)
         return messages
 
+    def mark_stale(self, estimator: str) -> Iterator[Retained]:
+        """For one that is stopped, and may have lost sight of some of the entities that were announced."""
+        for entity, estimate in self._sent.get(estimator, {}).items():
+            layout, estimate.stale = self.layouts[estimator], True
+            yield layout.state_topic(entity), orjson.dumps(_shown(layout, estimate))
+
     def totals(self, estimator: str, entity: str, totals: EventTotals) -> Retained:
         payload = orjson.dumps({"cycles": totals.cycles, "alerts": list(map(alert_key, totals.alerts))})
         return f"{self.layouts[estimator].state_topic(entity)}/totals", payload

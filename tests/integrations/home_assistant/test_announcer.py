@@ -1,4 +1,3 @@
-import time
 from contextlib import AsyncExitStack
 
 from stream.integrations.home_assistant.announcer import announce
@@ -44,9 +43,7 @@ def test_an_estimator_that_is_stopped_becomes_unavailable(mosquitto, client, sta
     running, stack = announcing(start, mosquitto, {"oven": OVEN | {"step": "1s"}})
     client.send([("oven/a", 3)])
     wait_for(lambda: client.on(topic))
-    kind = type(running.service.engine.estimators["oven"])
-    sound, fails_from = kind.advance, time.time() + 0.2
-    monkeypatch.setattr(kind, "advance", lambda own, now, out: 1 / 0 if now > fails_from else sound(own, now, out))
+    monkeypatch.setattr(type(running.service.engine.estimators["oven"]), "advance", lambda *_: 1 / 0)
     wait_for(lambda: client.on(topic)[-1].get("stale"))
     assert running.service.engine.stopped == ["oven"]
     running.call(lambda _: stack.aclose())
