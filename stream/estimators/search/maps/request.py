@@ -219,6 +219,8 @@ def _team(wish: _Wish, number: str, snapshot: Snapshot) -> Team:
 def _assignment(wish: _Wish, number: str, snapshot: Snapshot) -> Assignment:
     if wish.distance is None:
         raise refusal("give the distance that each searcher can travel, for a route, or its hours, for an area")
+    if snapshot.moves and not snapshot.probability.any():
+        raise refusal("the target has drifted off the map, so there is nowhere to plan for; is motion.since right?")
     sensor, sweeper, seen = _equipment(wish, snapshot)
     if anywhere := wish.start is None and (wish.at is not None or bool(wish.pattern and not seen)):
         start = snapshot.grid.from_pixels(

@@ -13,7 +13,7 @@ from stream.estimators.search.maps.planning import plan_routes
 from stream.estimators.search.maps.request import read_request
 from stream.inference.planning import polylines
 from stream.inference.planning.patterns import Pattern
-from tests.estimators.search.drift.seas import adrift
+from tests.estimators.search.drift.seas import adrift, at_sea
 from tests.estimators.search.grids import follow
 
 EYE = {"eye": {"sweep": {"width": 40, "curve": "inverse_cube", "jitter": 1}, "never_worked": 0.1}}
@@ -105,6 +105,11 @@ def test_a_pattern_for_a_still_target_is_described_for_its_crew_and_others_searc
 def test_a_bad_wish_is_refused_with_its_cause(wish, cause):
     with pytest.raises(UnreadableError, match=cause):
         planned(adrift(GALE, EYE, particles=100), **wish)
+
+
+def test_nothing_is_planned_for_a_target_that_is_off_every_map():
+    with pytest.raises(UnreadableError, match="off the map"):
+        planned(at_sea({"current": {"north": -9}}, 5 * 86_400, particles=100), at=0, speed=40)
 
 
 def test_effort_follows_the_drift():
