@@ -132,7 +132,8 @@ def test_after_a_shift_it_goes_on_as_if_the_clock_had_always_been_so(case, secon
 
 
 def moved(message, seconds):
-    own_time = re.sub(rb'(?<="at":)[\d.]+', lambda found: b"%r" % (float(found[0]) + seconds), message.payload)
+    times = rb'(?:(?<="at":)|(?<="to":)|(?<="from":))[\d.]+'
+    own_time = re.sub(times, lambda found: b"%r" % (float(found[0]) + seconds), message.payload)
     return Message(message.topic, own_time, message.time + seconds, message.retained)
 
 
