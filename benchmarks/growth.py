@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +13,7 @@ import orjson
 import stream
 from benchmarks.harness import best_time, options, print_table
 from stream.cli.main import main as command
+from stream.readings.commands import command_topic
 
 START, ENTITIES, BATCH = 1_767_225_600, 300, 4096
 STATES = {"low": 3, "high": 6}
@@ -26,6 +28,7 @@ FAMILIES = {
     "joint_gaussian": lambda level: {"mean": [level, level], "sd": [2, 2], "correlation": [[1, 0.5], [0.5, 1]]},
 }
 STEPPED = {"kind": "hmm", "evidence": "latest", "step": "1s", "dwell": {"low": "1min", "high": "1min"}}
+LEARNING = STEPPED | {"learn": True, "inputs": {"v": {}}}
 
 
 def levels(count):
@@ -69,6 +72,32 @@ def looks(count, sensor, cells=250_000, **keys):
     return run_engine(search(sensor, cells) | keys, messages)
 
 
+def areas(count):
+    """So many areas are drawn and twenty are debriefed. Then the map, the regions and the areas' figures are made."""
+    side = 5000 / (across := math.ceil(count**0.5))
+    corners = side * np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
+    rings = [(corners + side * np.array(divmod(n, across))).tolist() for n in range(count)]
+    commands = [
+        *(
+            ("add_area", {"name": f"a{n}", "geometry": {"type": "Polygon", "coordinates": [ring]}})
+            for n, ring in enumerate(rings)
+        ),
+        *(("searched", {"area": f"a{n % count}", "pod": 0.5}) for n in range(20)),
+    ]
+    config = stream.parse_config({"estimators": {"e": search(SWEEP)}})
+    messages = [
+        stream.Message(command_topic(config.prefix, "e", "main", verb), orjson.dumps(body), START)
+        for verb, body in commands
+    ]
+
+    def run():
+        out = stream.Engine(config).process(messages, tick=START + 60)
+        views = {each.view: each.payload for job in out.jobs for each in job.run()}
+        assert not out.rejections and len(orjson.loads(views["areas"])["areas"]) == count
+
+    return run
+
+
 def fitting(count, labelled):
     truth, values = levels(count)
     labels = np.array(list(STATES))[truth] if labelled else None
@@ -101,10 +130,12 @@ JOBS = [
     ("posterior, entity in the payload", "readings", 30_000, partial(readings, entity="{name}")),
     ("stepped HMM", "readings", 30_000, partial(readings, **STEPPED)),
     ("stepped HMM, own times", "readings", 30_000, partial(readings, time="at", **STEPPED)),
+    ("stepped HMM, `learn: true`", "readings", 30_000, partial(readings, **LEARNING)),
     ("search, a track", "fixes", 1000, partial(looks, sensor=SWEEP)),
     ("search, a track, drifting target", "fixes", 1000, partial(looks, sensor=SWEEP, motion=DRIFT)),
     ("search, radial looks", "looks", 100, partial(looks, sensor=RADIAL)),
     ("search, 1,000 fixes on a finer grid", "cells", 250_000, partial(looks, 1000, SWEEP)),
+    ("search, areas and debriefs", "areas", 50, areas),
     ("`fit` with labels", "rows", 10_000, partial(fitting, labelled=True)),
     ("`fit` without labels", "rows", 10_000, partial(fitting, labelled=False)),
     ("`plan`", "m", 10_000, planning),

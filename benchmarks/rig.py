@@ -13,6 +13,7 @@ from pathlib import Path
 
 import orjson
 
+from benchmarks.node_peers import PEERS
 from benchmarks.scripts import RESULT, STATUS
 from stream.config.broker import Broker
 from stream.mqtt.connection import connect
@@ -25,15 +26,18 @@ class Rig:
         self.process, self.latest = None, {}
 
     async def start_script(self, name):
-        await self._start("benchmarks.scripts", name, str(self.broker.port))
+        if name in PEERS:
+            await self._start(*PEERS[name](self.broker.port, self.folder))
+        else:
+            await self._start(sys.executable, "-m", "benchmarks.scripts", name, str(self.broker.port))
 
     async def start_service(self, estimators, **settings):
         config = {"broker": self.broker.url, "dashboard": "127.0.0.1:0", "estimators": estimators} | settings
         (self.folder / "config.yaml").write_text(json.dumps(config))
-        await self._start("stream", "run", self.folder / "config.yaml", "--log-level", "error")
+        await self._start(sys.executable, "-m", "stream", "run", self.folder / "config.yaml", "--log-level", "error")
 
-    async def _start(self, *arguments):
-        self.process = subprocess.Popen([sys.executable, "-m", *arguments])  # noqa: ASYNC220
+    async def _start(self, *command):
+        self.process = subprocess.Popen(command)  # noqa: ASYNC220
         self.latest.pop(STATUS, None)
         await self.hear(lambda: self.latest.get(STATUS) == b"online")
 

@@ -134,13 +134,15 @@ def run_limit(port):
     from stream.config.broker import Broker
     from stream.mqtt.connection import connect
 
+    answer = orjson.dumps({"padding": " " * 300})  # as long as an estimate, and retained as one is
+
     async def echo():
         async with connect(Broker.parse(f"127.0.0.1:{port}")) as link:
             await link.listen([SOURCE + "+"])
             link.send([(STATUS, b"online")])
             while True:
                 messages = (await link.receive()).messages
-                link.send([(RESULT + each.topic.removeprefix(SOURCE), each.payload) for each in messages])
+                link.send([(RESULT + each.topic.removeprefix(SOURCE), answer) for each in messages], True)
 
     asyncio.run(echo())
 

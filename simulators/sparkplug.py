@@ -40,7 +40,9 @@ class Sparkplug(Machines):
         if elapsed < self._back_at:
             return []
         if self._aliases and self.rng.exponential(_CONNECTED) < self.interval:
-            death = Sent(_TOPIC.format("NDEATH"), {"bdSeq": self._bd_seq}, encode=partial(_encode, None, {}, True))
+            death = Sent(
+                _TOPIC.format("NDEATH"), {"bdSeq": self._bd_seq}, encode=partial(encode_payload, None, {}, True)
+            )
             self._aliases, self._bd_seq, self._back_at = {}, (self._bd_seq + 1) % 256, elapsed + _AWAY
             return [death]
         sent, born = [], not self._aliases
@@ -55,12 +57,12 @@ class Sparkplug(Machines):
         return sent
 
     def _numbered(self, kind: str, device: str | None, metrics: dict[str, Any]) -> Sent:
-        encode = partial(_encode, self._seq, self._aliases.get(device or "", {}), kind.endswith("BIRTH"))
+        encode = partial(encode_payload, self._seq, self._aliases.get(device or "", {}), kind.endswith("BIRTH"))
         self._seq = (self._seq + 1) % 256
         return Sent(_TOPIC.format(kind) + (f"/{device}" if device else ""), metrics, device, encode)
 
 
-def _encode(seq: int | None, aliases: Mapping[str, int], named: bool, metrics: Mapping[str, Any]) -> bytes:
+def encode_payload(seq: int | None, aliases: Mapping[str, int], named: bool, metrics: Mapping[str, Any]) -> bytes:
     """Written from the field numbers, so that it owes nothing to the decoder that it is used to test."""
     payload = b""
     for name, value in metrics.items():

@@ -44,6 +44,9 @@ class _Version(argparse.Action):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    # Our matrices are small, and on a busy machine OpenBLAS's threads spend their time waiting for each other.
+    if not os.environ.keys() & {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"}:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
     if "run" in arguments[:1] and hasattr(signal, "SIGHUP"):  # A reload during the imports must not end it.
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     parser = argparse.ArgumentParser("beliefstream", description="Turns noisy MQTT messages into live beliefs.")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from simulators.feed import steps
-from simulators.sparkplug import Sparkplug, _encode
+from simulators.sparkplug import Sparkplug, encode_payload
 from stream import ConfigError, Engine, load_config
 from stream.readings.formats.sparkplug_payload import decode_payload
 from tests.brokers import wait_for
@@ -18,7 +18,7 @@ def plant(**keys):
 
 def sent(kind, seq, metrics, aliases=None, device="a"):
     topic = f"spBv1.0/plant/{kind}/edge" + (f"/{device}" if kind[0] == "D" else "")
-    return topic, _encode(seq, aliases or {}, kind.endswith("BIRTH"), metrics)
+    return topic, encode_payload(seq, aliases or {}, kind.endswith("BIRTH"), metrics)
 
 
 def born(bd_seq=1, aliases=None):
