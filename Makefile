@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/beliefstream demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist loadgroup
 
 # Without optimisation, since these kernels run for less time than it would take.
 test-bounds: .venv/installed-dev
@@ -23,13 +23,18 @@ test-partners: .venv/installed-dev
 # For test-partners, which skips its checks without it.
 home-assistant: .venv-home-assistant/installed
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev stream/dashboard/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	npm --prefix stream/dashboard run lint
 
 bench: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python -m benchmarks
+
+stream/dashboard/node_modules: stream/dashboard/package.json
+	cd stream/dashboard && npm install --no-audit --no-fund
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -145,6 +145,6 @@ def open_alerts(engine: LiveEngine, overviews: Overviews, query: Query, now: flo
     shown, pages = paging(query, len(alerts), 100, _LARGEST_PAGE)
     rows = [
         {"estimator": estimator, "entity": entity, "name": alert, "since": iso_time(-since)}
-        for since, estimator, entity, alert in sorted(alerts)[shown]
+        for since, estimator, entity, alert in sorted(alerts, key=lambda row: (*row[:2], natural(row[2])))[shown]
     ]
     return pages | {"alerts": rows}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from stream.dashboard.heat import coarse, focus, heat, to_map
+from stream.dashboard.heat import coarse, focus, heat, to_map, trimmed
 from stream.estimators.search.maps.areas import areas_of, rest_of
 from stream.estimators.search.maps.coordinates import written
 from stream.estimators.search.maps.geojson import Json, regions_geojson
@@ -19,7 +19,7 @@ _SPECK = 3
 
 def draw_search(snapshot: Snapshot, detail: Json, box: list[float] | None, preview: bool) -> Json:
     """`detail` also holds the estimate. It is empty for a search that has not begun."""
-    maker, small = _Features(snapshot), coarse(snapshot, _REGION_SIDE)
+    maker, small = _Features(snapshot), coarse(trimmed(snapshot), _REGION_SIDE)
     layers = {
         "tracks": [feature for track in detail.get("tracks", ()) for feature in maker.track(track)],
         "searchers": list(map(maker.point, detail.get("searchers", ()))),
@@ -49,7 +49,7 @@ def draw_search(snapshot: Snapshot, detail: Json, box: list[float] | None, previ
         "suggested": maker.points(estimate.get("suggested", [])),
         "routes": [maker.planned(feature) for feature in plan.get("features", ())],
         "drift": maker.drift(drift),
-        "coast": [maker.shape(shapely.LineString(line), {}) for line in drift.get("coast", ()) if len(line) > 1],
+        "coast": [maker.shape(shapely.Polygon(land[0], land[1:]), {})] if (land := drift.get("coast")) else [],
     }
     return drawn | {
         "cell": snapshot.cell,
@@ -59,12 +59,20 @@ def draw_search(snapshot: Snapshot, detail: Json, box: list[float] | None, previ
         "plan": {key: plan.get(key) for key in ("time", "success")} if plan else None,
         "forecasts": drift.get("forecasts", []),
         **{key: detail.get(key, []) for key in ("debriefs", "success")},
-        "ledger": detail.get("ledger"),
+        **{key: detail.get(key) for key in ("ledger", "areas_named")},
     }
 
 
 def _feature(geometry: Json, properties: Json) -> Json:
     return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _rounded(ring: list[tuple[float, float]], cell: float) -> Any:
+    """An outline of cells without its stairs. It moves by less than a cell."""
+    points = shapely.get_coordinates(shapely.segmentize(shapely.LineString(ring), cell * 1.001))[:-1]
+    for _ in range(3):
+        points = (points + np.roll(points, 1, axis=0)) / 2
+    return shapely.LineString([*points, points[0]]).simplify(cell / 8)
 
 
 class _Features:
@@ -106,7 +114,11 @@ class _Features:
         for region in regions_geojson(replace(small, crs=None))["features"]:
             rings = [ring for polygon in region["geometry"]["coordinates"] for ring in polygon]
             if large := [ring for ring in rings if np.ptp(ring, axis=0).min() > least]:
-                features.append(self.shape(shapely.MultiLineString(large).simplify(small.cell), region["properties"]))
+                features.append(
+                    self.shape(
+                        shapely.MultiLineString([_rounded(ring, small.cell) for ring in large]), region["properties"]
+                    )
+                )
         return features
 
     def planned(self, feature: Json) -> Json:

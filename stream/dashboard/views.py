@@ -157,7 +157,14 @@ class Views:
         if card.get("estimate"):
             return await self._picture(name, card, query, work, preview=True)
         query |= {"size": str(_CARD_ROWS), "sort": "name" if card["total"] <= _CARD_ROWS else "changed"}
-        return await work.picture(f"{name}/", partial(self._rows, query)) if card["total"] > 1 else None
+
+        async def rows(work: Work) -> dict[str, Any]:
+            listed = await self._rows(query, work)
+            for row in listed["entities"]:
+                row["truth"] = self._truth and self._truth(name, row["entity"])
+            return listed
+
+        return await work.picture(f"{name}/", rows) if card["total"] > 1 else None
 
     def _standing(self, name: str, entity: str) -> dict[str, Any]:
         estimate = self._service.engine.estimate(name, entity)

@@ -70,7 +70,7 @@ class Overview:
     uncertainty: Floats
     """From 0 for certain to 1."""
     silent: Bools | None = None
-    """Whether an input is offline, or has gone quiet without its silence being evidence."""
+    """Whether an input is offline, is rejecting, or has gone quiet without its silence being evidence."""
     state_names: Sequence[str] = ()
     state: Ints | None = None
     """A position in `state_names`."""

@@ -11,7 +11,7 @@ from stream.inference.arrays import Bools, Floats, Ints
 
 
 class EstimateColumns(msgspec.Struct, gc=False):
-    """The estimates that were sent, in order. Nothing changes the arrays afterwards."""
+    """The estimates that were sent, and those that a backlog passed through, in order. The arrays never change."""
 
     estimator: str
     states: tuple[str, ...]

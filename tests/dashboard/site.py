@@ -7,6 +7,7 @@ import orjson
 
 from stream import parse_config
 from stream.dashboard.server import serve_dashboard
+from stream.readings.times import iso_time
 from stream.service.service import Service
 
 TOKEN = "correct-horse-battery"
@@ -73,10 +74,17 @@ class Site:
 
 
 @asynccontextmanager
-async def open_site(folder, **dashboard):
-    service = Service(parse_config({"dashboard": {"address": 0} | dashboard, "estimators": ESTIMATORS}, folder))
+async def open_site(folder, estimators=ESTIMATORS, **dashboard):
+    service = Service(parse_config({"dashboard": {"address": 0} | dashboard, "estimators": estimators}, folder))
     try:
         async with serve_dashboard(service) as url, aiohttp.ClientSession() as session:
             yield Site(service, url, session)
     finally:
         service.close()
+
+
+def gpx(start):
+    """A walk north, past the middle of the hiker's grid. With no start, it has no times."""
+    times = ["" if start is None else f"<time>{iso_time(start + 30 * n)}</time>" for n in range(20)]
+    points = "".join(f'<trkpt lat="{45.998 + n / 4000}" lon="13.998">{at}</trkpt>' for n, at in enumerate(times))
+    return f"<gpx><trk><name>Ridge</name><trkseg>{points}</trkseg></trk></gpx>".encode()

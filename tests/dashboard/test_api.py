@@ -99,7 +99,7 @@ async def test_a_map_is_drawn_where_it_lies_and_a_part_of_it_in_finer_cells(site
     to_metres = Transformer.from_crs(4326, 3857, always_xy=True).transform
     (west, south), (east, north) = to_metres(*heat["bounds"][:2]), to_metres(*heat["bounds"][2:])
     assert heat["cell"] == cell
-    for place in (14.004, 46), (14.005, 46.0008), (14.002, 45.999):
+    for place in (14.004, 45.9985), (14.006, 46.0008), (14.002, 45.999):
         x, y = to_metres(*place)
         row, column = int((north - y) / (north - south) * 160), int((x - west) / (east - west) * 160)
         middle = west + (column + 0.5) / 160 * (east - west), north - (row + 0.5) / 160 * (north - south)

@@ -12,11 +12,13 @@ import pytest
 from stream import parse_config
 from stream.dashboard.timeline import bands, reading_columns
 from stream.estimators.columns import ReadingColumns
+from stream.readings.messages import Message
 from stream.store.history.blocks import gathered, thinned
 from stream.store.history.reader import Detail
 from stream.store.history.schema import ALWAYS
 from stream.store.history.sources import stored_readings
 from stream.store.history.timeline import Timeline
+from stream.store.journal import Entry
 from tests.dashboard.site import ESTIMATORS, open_site
 from tests.support import START, run_command
 
@@ -176,3 +178,22 @@ def test_too_many_stretches_come_as_shares():
     timeline = Timeline.of(starts, starts + 10**6, ["on", "off", "off", "off"] * 500)
     shares = bands(timeline, ["on", "off"], 0, 4000 * 10**6, 10)["shares"]
     assert (shares["on"].tolist(), shares["off"].tolist()) == ([0.125] * 10, [0.375] * 10)
+
+
+async def test_a_backlog_is_drawn_with_the_beliefs_that_it_passed_through(tmp_path):
+    lot = ESTIMATORS["lot"] | {"publish": "changes", "time": "t", "decide_at": 0.9999999}
+    async with open_site(tmp_path, estimators={"lot": lot}) as site:
+        began = site.service.clock.now() - 3600
+        parts = ["scrap"] * 3 + ["ok"] * 9
+        await site.service.engine.process(
+            Entry(
+                [
+                    Message("lot/a", orjson.dumps({"part": part, "t": began + n}), began + 3600)
+                    for n, part in enumerate(parts)
+                ]
+            )
+        )
+        drawn = (await site.json("views/entity?estimator=lot&entity=a"))["picture"]["estimates"]
+    odds = np.cumprod([4 if part == "scrap" else 2 / 3 for part in parts])
+    standing = np.searchsorted(drawn["time"], began + np.arange(len(parts)) + 0.5) - 1
+    assert np.array(drawn["probabilities"]["bad"])[standing] == pytest.approx(odds / (1 + odds), abs=0.02)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 
+import numpy as np
+
 from stream.config.discrete import DiscreteConfig
 from stream.estimators.base import EstimatorContext
 from stream.estimators.columns import EstimateColumns
@@ -69,11 +71,16 @@ class ResultWriter:
         memory = self._store.memory
         sent, figures = memory.sent[:count], memory.sent_figures[:count]
         names = self._names_of(slots := sent["slot"].tolist())
-        payloads = self._payloads.estimates(sent, figures, memory.sent_statuses)
-        out.publications += self._estimates(slots, names, payloads, sent["sent_at"].tolist())
         columns = sent["as_of"].copy(), sent["state"].copy(), sent["stale"].copy(), sent["epoch"].copy()
         probabilities = figures[:, : len(self._states)].copy()
         out.estimates.append(EstimateColumns(self._context.name, self._states, names, *columns, probabilities))
+        statuses = memory.sent_statuses[:count]
+        if (only_kept := np.isnan(sent["sent_at"])).any():
+            sent, figures, statuses = sent[~only_kept], figures[~only_kept], statuses[~only_kept]
+            names = self._names_of(slots := sent["slot"].tolist())
+        if slots:
+            payloads = self._payloads.estimates(sent, figures, statuses)
+            out.publications += self._estimates(slots, names, payloads, sent["sent_at"].tolist())
 
     def _add_segments(self, segments: Records, out: Output) -> None:
         names = self._deliver("segment", segments, self._payloads.segments(segments), out)

@@ -95,6 +95,7 @@ def detail_of(search: Search, detectors: Iterable[Detector]) -> dict[str, Any]:
         "contacts": [lead(look) for look in leads if look.kind in CONTACTS],
         "clues": [lead(look) for look in leads if look.kind in CLUES],
         "debriefs": [listed(look) | {"area": look.name, "pod": look.probability} for look in entries if look.shape],
+        "areas_named": bool(search.site.named_areas(search.progress.drawings)),
         "drift": search.drift and drift_detail(search.drift),
         "success": [list(point) for point in search.progress.curve],
         "sensors": {

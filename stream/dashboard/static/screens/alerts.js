@@ -6,7 +6,7 @@ import { empty, heading, pager, table, tag } from "../parts.js";
 import { entityLink, refine } from "../route.js";
 
 export function Alerts({ view }) {
-  const none = empty("No alert is open", "An estimator's `alerts` in the config say when one is raised.");
+  const none = empty("No alert is open", "The config says when an estimator raises one.");
   return [
     heading("Alerts", `${plural(view.total, "alert")} open, the newest first.`),
     h(

@@ -21,7 +21,7 @@ const ORDERS = [
   ["alerts", "Alerts first"],
   ["stale", "No data first"],
 ];
-const STAYS = [60, 600, 3600, 8 * 3600, 86400].map((span) => [`${span}`, `In its state over ${duration(span)}`]);
+const STAYS = [60, 600, 3600, 8 * 3600, 86400].map((span) => [`${span}`, `For over ${duration(span)}`]);
 const SIZES = [25, 50, 100, 250].map((size) => [size === 25 ? "" : `${size}`, `${size} a page`]);
 const TYPING_MS = 150;
 const LONGEST_ADDRESS = 6000;
@@ -67,7 +67,7 @@ function rows(view, query, setup, mixed, span) {
   const now = view.health.time;
   const about = (row) => aboutOf(setup, row.estimator);
   const href = (row) => entityLink(row.estimator, row.entity, about(row).map ? {} : periodOf(query));
-  const left = (row) => timeLeft(row, now) && h("small", ` ${timeLeft(row, now)?.median} left`);
+  const left = (row) => timeLeft(row, now) && h("small", ` ${timeLeft(row, now)?.brief}`);
   const band = (row) =>
     about(row).states.length > 0 &&
     h(
@@ -104,7 +104,7 @@ function filters(query, setup) {
     h(NameSearch, { text: query.q ?? "", search: choose("q") }),
     setup.estimators.length > 1 &&
       select("Estimator", query.estimator, estimators, (estimator) => refine({ ...NO_FILTER, estimator })),
-    select("Time in state", query.for, [["", "Any time in its state"], ...STAYS], choose("for")),
+    select("Time in state", query.for, [["", "For any time"], ...STAYS], choose("for")),
     select("Order", query.sort === "name" ? "" : query.sort, ORDERS, choose("sort")),
   );
 }

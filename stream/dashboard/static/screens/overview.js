@@ -7,6 +7,7 @@ import { aboutOf, empty, heading, note, pager, panel, shares, tag, waitingFor } 
 import { entityLink, link, refine } from "../route.js";
 import { Band } from "../states/band.js";
 import { Chart } from "../states/chart.js";
+import { truthTimeline } from "../states/lanes.js";
 import { NO_DATA } from "../theme.js";
 import { alertTable } from "./alerts.js";
 import { counts } from "./counts.js";
@@ -14,8 +15,8 @@ import { FromSearch } from "./entity.js";
 import { answer, flags, stay, timeLeft } from "./standing.js";
 
 const PITCH = "Noisy messages in, calibrated beliefs out";
-const DEMO = `Simulated sensors are publishing over MQTT. Each card shows what beliefstream makes of them.
-  Open one to see why, to compare it with the truth, and to act on it.`;
+const DEMO = `Simulated sensors are publishing over MQTT. Each card shows what beliefstream makes of them, and under
+  it the truth that it is never told. Open one to see why, and to act on it.`;
 
 export function Overview({ view, setup }) {
   const { health, alerts } = view;
@@ -53,7 +54,7 @@ function card(about, summary, view, setup) {
 function single(about, summary, picture, now, href, setup) {
   const { estimate, truth, headline, alerts } = summary;
   const left = timeLeft(estimate, now);
-  const time = left ? `about ${left.median} left` : estimate.since && !estimate.stale && `for ${stay(estimate, now)}`;
+  const time = left ? left.brief : estimate.since && !estimate.stale && `for ${stay(estimate, now)}`;
   const drawn = about.map
     ? picture?.heat && h(FromSearch, { part: "SearchPreview", picture, truth, tiles: setup.tiles })
     : picture?.timeline && h(Chart, { picture, about, estimate, truth, compact: true });
@@ -61,7 +62,7 @@ function single(about, summary, picture, now, href, setup) {
     h(
       "div.row",
       h("p.answer", answer(about, { ...estimate, headline })),
-      h("div.tags", flags({ ...estimate, alerts }), time && tag(time), truth?.state && tag(`Truth: ${truth.state}`)),
+      h("div.tags", flags({ ...estimate, alerts }), time && tag(time), truth?.state && tag(`truly ${truth.state}`)),
     ),
     drawn && h("a.preview", { href, tabindex: -1, "aria-hidden": "true" }, drawn),
   ];
@@ -78,9 +79,14 @@ function fleet(about, summary, picture, now) {
       "li",
       { key: row.entity },
       h("a.name", { href: entityLink(estimator, row.entity) }, row.entity),
-      h("span.said", answer(about, row), flags(row)),
-      h("span.muted.small", left ? `${left.median} left` : stay(row, now)),
-      span && states.length > 0 && h(Band, { timeline: row.timeline, states, ...span, height: 10 }),
+      h("span.said", answer(about, row), flags(row), row.truth?.state && tag(`truly ${row.truth.state}`)),
+      h("span.muted.small", left ? left.brief : stay(row, now)),
+      span &&
+        states.length > 0 &&
+        h(Band, { timeline: row.timeline, states, ...span, height: rows.length < 4 ? 18 : 10 }),
+      span &&
+        row.truth?.history &&
+        h(Band, { timeline: truthTimeline(row.truth.history, span), states, ...span, height: 4 }),
     );
   };
   return [

@@ -33,7 +33,8 @@ export function timeLeft({ remaining, time, stale }, now) {
   const left = (span) => Math.max(0, Math.round(span - (now - seconds(time))));
   const [median, low] = [left(remaining.median), duration(left(remaining.low))];
   return {
-    median: median ? duration(median) : "due",
+    median: median ? duration(median) : "Due to end",
+    brief: median ? `${duration(median)} left` : "due to end",
     end: now + median,
     range: remaining.high == null ? `${low} or more` : `${low} to ${duration(left(remaining.high))}`,
   };

@@ -8,6 +8,13 @@ import { queryString } from "../route.js";
 import { useEffect, useState } from "../vendor/hooks.js";
 import { plainly } from "./places.js";
 
+const PATTERNS = [
+  ["", "The best route"],
+  ["expanding_square", "Expanding square"],
+  ["sector", "Sector"],
+  ["parallel_track", "Parallel track"],
+];
+
 const input = (name, more = {}) => h("input", { name, autocomplete: "off", ...more });
 const choice = (name, values, first = []) =>
   h("select", { name }, options([...first, ...values.map((each) => [each, each])]));
@@ -162,6 +169,11 @@ export const FORMS = {
           field("or hours", input("hours", { type: "number", min: 0, step: "any" }), "For areas each"),
       ),
       field("Speed", input("speed", { placeholder: context.picture.earth ? "2km/h" : "" }), "Needed with hours."),
+      h(
+        "div.pair",
+        field("Pattern", h("select", { name: "pattern" }, options(PATTERNS))),
+        field("Begins in", input("at", { placeholder: "30min" })),
+      ),
       placeField(context, "Start, if not where they last reported", false),
       tick("return", "End at the start"),
     ],
@@ -175,7 +187,9 @@ export const FORMS = {
               .filter(Boolean),
         sensor: values.sensor,
         return: Boolean(values.return),
-        ...Object.fromEntries(["width", "distance", "hours", "speed"].map((key) => [key, amount(values[key])])),
+        ...Object.fromEntries(
+          ["width", "distance", "hours", "speed", "pattern", "at"].map((key) => [key, amount(values[key])]),
+        ),
         start: values.place ? placeBody(values.place, picture.earth) : undefined,
       }),
   },

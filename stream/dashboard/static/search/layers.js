@@ -32,7 +32,15 @@ export function pin(at, kind, { sign = "", name = "", about = "", turn = 0 } = {
   shape.style.rotate = `${turn}deg`;
   if (name) html.append(element("label", name));
   const icon = L.divIcon({ html, className: "", iconSize: [0, 0] });
-  return saying(L.marker(at, { icon, keyboard: false, interactive: Boolean(about) }), about);
+  return saying(
+    L.marker(at, {
+      icon,
+      zIndexOffset: kind.startsWith("lead") ? 1000 : 0,
+      keyboard: false,
+      interactive: Boolean(about),
+    }),
+    about,
+  );
 }
 
 /** @returns {any} */

@@ -1,16 +1,17 @@
 // Everything on a search's map as lists, each complete, with what an operator can do to an item.
 
 import { h } from "../dom.js";
-import { ago, between, distance, duration, moment, percent, plural, quantity, sentence } from "../format.js";
+import { ago, between, distance, duration, moment, percent, plural, quantity, sentence, words } from "../format.js";
 import { command, confirmThen } from "../operator.js";
 import { button, empty, meter, note, Paged, panel, table, tag } from "../parts.js";
 import { Plot } from "../states/plot.js";
 import { ui } from "../store.js";
 import { themed } from "../theme.js";
 import { leadName, whyNothing } from "./layers.js";
-import { placeOf } from "./places.js";
+import { placeOf, plainly } from "./places.js";
 
 const LEAD_ORDER = ["open", "confirmed", "clue", "dismissed", "ruled_out"];
+const LOSING_NOTHING = ["standing", "not_searching", "withdrawn"];
 const CERTAIN = 0.999;
 const WITHDRAWN = "The map becomes what it would be without it.";
 
@@ -66,7 +67,7 @@ export function searchersPanel({ layers, earth }, target, now) {
       .map((each) => each.properties)
       .filter((each) => each.searcher === searcher && each.sensor === sensor);
     const lengths = new Map();
-    for (const part of own) {
+    for (const part of own.filter((each) => !LOSING_NOTHING.includes(each.status))) {
       const why = part.status === "swept" ? "" : whyNothing(part);
       lengths.set(why, (lengths.get(why) ?? 0) + part.length);
     }
@@ -81,10 +82,9 @@ export function searchersPanel({ layers, earth }, target, now) {
         h("code", placeOf(feature, earth)),
         asking("Withdraw", all, `${WITHDRAWN} This cannot be undone.`, target, "withdraw", { searcher, sensor }),
       ),
-      [...lengths].map(([why, length]) =>
-        why
-          ? h("p.small.warning", `${distance(length, earth)} earned nothing: ${why}.`)
-          : note(`${distance(length, earth)} swept.`),
+      note(`${distance(lengths.get("") ?? 0, earth)} swept`),
+      [...lengths].map(
+        ([why, length]) => why && h("p.small.warning", `${distance(length, earth)} earned nothing: ${why}.`),
       ),
       loaded.map(([track, { start, end }]) =>
         h(
@@ -109,19 +109,20 @@ export function searchersPanel({ layers, earth }, target, now) {
   );
 }
 
-export function areasPanel({ layers, earth, rest }, target) {
+export function areasPanel({ layers, earth, rest, areas_named: named }, target) {
   const columns = [
     ["Area", (row) => row.area],
     ["POA", (row) => percent(row.poa), ".number"],
     ["POD", (row) => percent(row.pod), ".number"],
     [h("span.unseen", "Searched"), (row) => meter(row.pod, themed("track")), ".bar.wide"],
     ["Size", (row) => `${quantity(row.size)}${earth ? " km²" : ""}`, ".number"],
-    ui.session && [
-      h("span.unseen", "Act"),
-      (row) =>
-        asking("Remove", `area ${row.area}`, "Its debriefs still count.", target, "remove_area", { name: row.area }),
-      ".number",
-    ],
+    ui.session &&
+      named && [
+        h("span.unseen", "Act"),
+        (row) =>
+          asking("Remove", `area ${row.area}`, "Its debriefs still count.", target, "remove_area", { name: row.area }),
+        ".number",
+      ],
   ];
   const about = `POA is the chance that it is there, and POD how well it has been searched. The likeliest for their size come first. ${percent(rest)} is in none of them.`;
   return (
@@ -137,13 +138,25 @@ export function areasPanel({ layers, earth, rest }, target) {
   );
 }
 
+function routeTask({ pattern, at }, earth) {
+  const from = at ? `, from ${moment(at)}` : "";
+  if (!pattern) return `Route${from}`;
+  const size = pattern.radius
+    ? `radius ${distance(pattern.radius, earth)}`
+    : `${distance(pattern.spacing, earth)} apart`;
+  const course = `heading ${Math.round(pattern.heading)}°, first turn ${pattern.first_turn}`;
+  return sentence(`${words(pattern.name)} at ${plainly(pattern.commence, earth)}, ${course}, ${size}${from}`);
+}
+
 export function planPanel({ layers, earth, plan }) {
   const columns = [
     ["Searcher", (row) => [row.searcher, h("small", ` ${row.sensor ?? ""}`)]],
     [
       "Task",
       (row) =>
-        row.area ? `${row.area}, ${distance(row.spacing, earth)} apart, to a POD of ${percent(row.pod)}` : "Route",
+        row.area
+          ? `${row.area}, ${distance(row.spacing, earth)} apart, to a POD of ${percent(row.pod)}`
+          : routeTask(row, earth),
     ],
     [
       "Length",

@@ -34,7 +34,7 @@ export function SearchPage({ view, query, setup, target, frame }) {
   const [switched, setSwitched] = useOptional();
   if (!picture) return [frame(), h("section.panel", empty("Drawing the map…", "The search may be busy."))];
 
-  const hidden = switched ?? (picture.moves || !picture.earth ? ["areas"] : []);
+  const hidden = switched ?? (picture.areas_named || (picture.earth && !picture.moves) ? [] : ["areas"]);
   const toggle = (name) =>
     setSwitched(hidden.includes(name) ? hidden.filter((each) => each !== name) : [...hidden, name]);
   const begin = (next) => {
@@ -106,7 +106,9 @@ function key({ layers, heat, earth, ledger }, hidden, toggle) {
       ),
     );
   const side = distance(heat.cell, earth);
-  const ticks = [0, heat.highest / 4, heat.highest].map((share) => h("span", smallPercent(share)));
+  const ticks = [0, heat.highest / 4, heat.highest].map((share, place) =>
+    h("span", smallPercent(share), place === 2 && " or more"),
+  );
   const unswept = layers.tracks.some((each) => each.properties.status !== "swept");
   return h(
     "div.map-key",

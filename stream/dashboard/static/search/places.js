@@ -42,7 +42,7 @@ export function useWritten(at, earth) {
         const reply = await request(`views/position?at=${encodeURIComponent(wanted)}`).catch(() => null);
         if (reply) setKnown({ wanted, written: await reply.json() });
       },
-      asked.current + ASKING_MS - Date.now(),
+      Math.max(0, asked.current + ASKING_MS - Date.now()),
     );
     return () => clearTimeout(timer);
   }, [wanted]);

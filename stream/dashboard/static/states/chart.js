@@ -117,7 +117,7 @@ export function Chart({ picture: latest, about, estimate, detail, truth, compact
         )
       : h(
           "div.drawn",
-          h(Plot, { lane, from, to, gutter, height: compact ? Math.min(lane.height / 2, 60) : lane.height }),
+          h(Plot, { lane, from, to, gutter, height: compact ? Math.min(lane.height / 2, 76) : lane.height }),
           !compact &&
             lane.rows &&
             h(

@@ -24,7 +24,7 @@ export function readingLane(channel, picture) {
   const drawn = held && !channel.symbols ? { stroke: colour, width: 1.25 } : { stroke: colour, paths: () => null };
   const lane = {
     title: unit ? `${channel.name}, ${per(unit)}` : channel.name,
-    height: 76,
+    height: 96,
     data: [line.x, line.rows.map((row) => value[row] ?? null)],
     series: [{ ...drawn, points }],
     marked: held && !channel.symbols && line.real.length > MOST_MARKED ? [] : line.real,
@@ -79,7 +79,7 @@ export function beliefLane(picture, about) {
   return {
     title: "Belief",
     note: level && `${about.decide_at ? "decides at" : "threshold"} ${givenPercent(level)}`,
-    height: 130,
+    height: 150,
     data: [
       [...line.x, picture.to],
       ...columns.map((each) => [...each, null]),

@@ -7,6 +7,9 @@ import { themed } from "../theme.js";
 import { useLayoutEffect } from "../vendor/hooks.js";
 import uPlot from "../vendor/uplot.js";
 
+const MINUTES = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720].map((each) => 60 * each);
+const STEPS = [1, 2, 5, 10, 15, 30, ...MINUTES, ...[1, 2, 4, 7, 15, 30, 60, 90, 180, 365].map((each) => 86400 * each)];
+
 /** @returns {import("uplot").Axis} */
 const axisStyle = () => ({
   stroke: themed("muted"),
@@ -15,9 +18,12 @@ const axisStyle = () => ({
   grid: { stroke: themed("line"), width: 1 },
 });
 
-function timeLabels(_plot, times, _axis, _space, step) {
+function timeLabels(plot, times, _axis, _space, step) {
   const midnight = (time) => clock(time) === "00:00:00";
-  return times.map((time) => (step >= 86400 || midnight(time) ? day(time) : clock(time, step < 60)));
+  const { min, max } = plot.scales.x;
+  const margin = ((max - min) * (step < 60 ? 26 : 18)) / (plot.bbox.width / devicePixelRatio);
+  const label = (time) => (step >= 86400 || midnight(time) ? day(time) : clock(time, step < 60));
+  return times.map((time) => (time > min + margin && time < max - margin ? label(time) : ""));
 }
 
 /**
@@ -43,7 +49,16 @@ export function Plot({ lane, from, to, height, gutter = 0, timed = false }) {
       scales: { x: { range: () => period.current }, y: { range: lane.range ?? spread } },
       series: [{}, ...lane.series],
       axes: [
-        { ...axisStyle(), show: timed, size: 20, gap: 3, space: 76, values: timeLabels, grid: { show: false } },
+        {
+          ...axisStyle(),
+          show: timed,
+          size: 20,
+          gap: 3,
+          space: 70,
+          incrs: STEPS,
+          values: timeLabels,
+          grid: { show: false },
+        },
         {
           ...axisStyle(),
           show: gutter > 0,

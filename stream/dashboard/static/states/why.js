@@ -60,7 +60,7 @@ export function whyPanel(about, { estimate, detail, lacking, health }) {
       without,
     ]);
   }
-  const before = `${estimate.state} was ${percent(carried.probabilities[estimate.state])} likely before the inputs below`;
+  const before = `${estimate.state} was ${percent(carried.probabilities[estimate.state])} likely without the inputs below`;
   return (
     rival !== estimate.state &&
     panel(

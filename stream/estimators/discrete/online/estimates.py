@@ -19,6 +19,8 @@ READING, TIMER, OTHER = range(3)
 
 _MERGE_SECONDS = 1.0
 _STEPS_UNMERGED = 256
+_LEVELS_KEPT = 50
+"""Of a backlog, history keeps each estimate in which a probability has reached another of so many levels."""
 _ROUNDING = 1e-12
 _MOST_EVIDENCE = 1e6
 """Stands for certainty, since JSON has no infinity."""
@@ -39,8 +41,10 @@ def show(m: Memory, slot: int, time: float, cause: int) -> None:
     decoded = _read_track(m, head)
     urgent = stale != estimate.stale
     moved = urgent or entity.unshown or estimate.revision == 0 or decoded != estimate.decoded
+    visible = False
     for state in range(len(probabilities)):
         moved |= abs(probabilities[state] - figures[state]) > _ROUNDING
+        visible |= int(probabilities[state] * _LEVELS_KEPT + 0.5) != int(figures[state] * _LEVELS_KEPT + 0.5)
     for source in range(len(m.inputs)):
         moved |= _status(m, slot, source) != m.statuses[slot, source]
     if not (moved or cause == READING or (cause == TIMER and rules.every)):
@@ -68,6 +72,9 @@ def show(m: Memory, slot: int, time: float, cause: int) -> None:
             send(m, slot)
     elif urgent or overturned or entity.clock >= merge_due(m, slot):
         send(m, slot)
+    elif visible and entity.clock - as_of > 2 * _MERGE_SECONDS:
+        # A backlog passes through hours between two publications, and history must not hold one belief over them.
+        _put_out(m, slot, math.nan)
 
 
 @inlined
@@ -231,9 +238,17 @@ def _add_surprise(m: Memory, slot: int, overturned: bool) -> None:
 
 @internal
 def send(m: Memory, slot: int) -> None:
-    entity, estimate, tally = m.entities[slot], m.estimates[slot], m.tally[0]
+    entity, estimate = m.entities[slot], m.estimates[slot]
     entity.pending, estimate.sent_at, estimate.slot = False, entity.clock, slot
-    m.sent[tally.sent] = estimate
+    _put_out(m, slot, entity.clock)
+
+
+@internal
+def _put_out(m: Memory, slot: int, sent_at: float) -> None:
+    """With NaN for `sent_at`, it is for history alone."""
+    tally = m.tally[0]
+    m.sent[tally.sent] = m.estimates[slot]
+    m.sent[tally.sent].sent_at, m.sent[tally.sent].slot = sent_at, slot
     copy(m.figures[slot], m.sent_figures[tally.sent])
     for source in range(len(m.inputs)):
         m.sent_statuses[tally.sent, source] = m.statuses[slot, source]
