@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import Any
 
 from paho.mqtt import MQTTException
-from paho.mqtt.client import convert_connack_rc_to_reason_code
 from paho.mqtt.properties import MalformedPacket, Properties  # type: ignore[attr-defined]
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -27,6 +26,8 @@ MALFORMED = (IndexError, KeyError, ValueError, struct.error, MQTTException, Malf
 """What reading a packet raises if it is not MQTT."""
 
 _PUBACK = struct.Struct("!BBH")
+_CONNACK_CODES = {0: 0, 1: 0x84, 2: 0x85, 3: 0x88, 4: 0x86, 5: NOT_AUTHORIZED}
+"""MQTT 3.1.1's return codes, as MQTT 5's reason codes."""
 _RECEIVE_MAXIMUM = 16_384
 _properties: Any = Properties
 _reason_code: Any = ReasonCode
@@ -147,7 +148,7 @@ class Codec:
     def terms(self, connack: bytes) -> Terms:
         present, code = connack[0] & 1 == 1, connack[1]
         if not self.v5 or len(connack) == 2:  # A broker that lacks MQTT 5 refuses it in the older form.
-            return Terms(code if code >= FAILURE else convert_connack_rc_to_reason_code(code).value, present)  # type: ignore[arg-type]
+            return Terms(code if code >= FAILURE else _CONNACK_CODES.get(code, FAILURE), present)
         said, _ = _properties(CONNACK).unpack(connack[2:])
         return Terms(
             code,

@@ -31,7 +31,8 @@ from stream.store.journal import Entry
 
 log = structlog.get_logger()
 
-_LARGEST_BATCH = 2048
+_LARGEST_BATCH, _LARGEST_SHARE = 2048, 32
+"""In messages. Each estimator's turn has a fixed cost, so with many of them a batch may have a share for each."""
 _TICKS_APART = 0.02
 _LONGEST_OUTBOX = 4000
 _UNHEARD_AFTER = 60
@@ -106,7 +107,8 @@ class Consumer:
 
     def _take_batch(self) -> None:
         self._notice_stall()
-        batch, now = self._link.take(_LARGEST_BATCH), self._clock.now()
+        most = max(_LARGEST_BATCH, _LARGEST_SHARE * len(self._engine.config.estimators))
+        batch, now = self._link.take(most), self._clock.now()
         if batch.messages[0].time > now + 1:  # It was stamped before the clock was set back.
             for message in batch.messages:
                 message.time = min(message.time, now)

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from stream.inference.jit.compiled import inlined, internal, no_alloc
+
 SCRIPT = """
 import stream.inference
 from stream.inference.jit.compiled import on_first_compile
@@ -69,6 +71,16 @@ def refuse(*_, **__):
 
 tempfile.TemporaryFile = refuse  # numba's test of a folder; permissions would not stop root
 """
+MEANWHILE = """
+import helper, stream.inference
+from stream.inference.jit.elsewhere import compiling_meanwhile
+
+stream.inference.__path__.append(".")
+from stream.inference.caller import doubled
+
+with compiling_meanwhile(helper.warm_up):
+    doubled(1)
+"""
 NEWER_NUMBA = """
 from numba.core import caching, cpu
 from stream.inference.jit import compiled
@@ -104,6 +116,22 @@ def test_a_kernel_is_cached_until_its_files_are_damaged_or_a_callee_in_another_f
 def test_a_kernel_runs_without_a_cache(tmp_path, run, before):
     assert run(before=before) == ["compiling", "4"]
     assert not list(tmp_path.glob("**/*.nbi"))
+
+
+def test_a_function_is_not_inlined_just_because_its_caller_is():
+    """Whole trees of calls would be copied into each other, and take several times as long to compile."""
+    callee = internal(lambda x: x + 1)
+    caller = inlined(lambda x: 2 * callee(x))
+    assert no_alloc(lambda x: caller(x))(1) == 4
+    (compiled,) = callee.overloads.values()
+    assert "alwaysinline" not in str(compiled.library._get_module_for_linking())
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="it takes two cores")
+def test_another_process_helps_only_while_there_is_something_to_compile(tmp_path, run):
+    (tmp_path / "helper.py").write_text("def warm_up():\n    print('helped', file=open('log', 'a'))\n")
+    assert [run(before=MEANWHILE), run(before=MEANWHILE)] == [["4"], ["4"]]
+    assert (tmp_path / "log").read_text() == "helped\n"
 
 
 def test_bounds_checking_reaches_internal_functions(tmp_path):

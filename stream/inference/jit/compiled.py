@@ -23,6 +23,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "nsz"},
     "no_cfunc_wrapper": True,
+    "forceinline": False,  # or numba would take it from the first caller, and copy whole trees of calls into each other
 }
 _UNDOCUMENTED_OPTIONS = {"_nrt", "no_cfunc_wrapper", "no_cpython_wrapper"}
 _LIBRARY_INTERNALS = ("_optimize_final_module", "_finalized", "_get_module_for_linking")
@@ -57,19 +58,22 @@ def summing(function: Function) -> Function:
     return _internal(function, forceinline=True, fastmath={"contract", "nsz", "reassoc"})
 
 
-def on_first_compile(callback: Callable[[], None]) -> None:
+class FirstCompile(event.Listener):  # type: ignore[misc]
     """Calls back once, when a kernel is not in the cache and its compilation begins."""
-    waiting = [callback]
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            if waiting:
-                waiting.pop()()
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._waiting = [callback]
 
-        def on_end(self, _: object) -> None:
-            pass
+    def on_start(self, _: object) -> None:
+        if self._waiting:
+            self._waiting.pop()()
 
-    event.register("numba:compile", Listener())
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def on_first_compile(callback: Callable[[], None]) -> None:
+    event.register("numba:compile", FirstCompile(callback))
 
 
 class _ForLinking(compiler.Compiler):  # type: ignore[misc]
