@@ -265,12 +265,17 @@ class EntityRegistry:
             if len(estimator.entities) >= self._capacity:
                 raise UnreadableError("too_many_entities", self._why_full())
         self.keep_for_snapshot([entity])
-        estimator.command(entity, verb, body, now, out)
+        if new and (standing := self._standing.hand_over(entity, now)):
+            self._weigh(Readings.of(standing), Output(), [False] * len(standing))
+        try:
+            estimator.command(entity, verb, body, now, out)
+        except UnreadableError:
+            if new and entity in estimator.entities:
+                estimator.remove(entity, now, Output())
+            raise
         self._changed.add(entity)
         if new and self.expire:
             self._heard_at[entity] = now
-        if new and (standing := self._standing.hand_over(entity, now)):
-            self._weigh(Readings.of(standing), out, [False] * len(standing))
 
     def next_expiry(self) -> float:
         return self._expiry(next(iter(self._heard_at))) if self._heard_at else math.inf

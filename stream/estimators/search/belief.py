@@ -15,7 +15,8 @@ import numpy as np
 from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.looks import RULED_OUT, Detector, Look, footprint_of
 from stream.estimators.search.scene import Scene
-from stream.inference.arrays import Floats
+from stream.estimators.search.site import barred_cells
+from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Box, Grid
 from stream.inference.grids.layer import Layer
 from stream.inference.grids.peaks import BestLook, Tiles
@@ -69,7 +70,8 @@ class Belief(Protocol):
 
     def peak(self) -> Spot: ...
 
-    def best_look(self, detector: Detector) -> Spot: ...
+    def best_look(self, detector: Detector, keep_out: tuple[bytes, ...]) -> Spot:
+        """From where, outside these shapes, one more look would find most."""
 
     def chance_of(self, look: Look, detector: Detector) -> float:
         """That the target is where this look would report it."""
@@ -131,9 +133,9 @@ class Blend:
         cell = self._tiles.peak(self.weights)
         return cell, float(self._weights.flat[cell]) * self.scale
 
-    def best_look(self, detector: Detector, scene: Scene) -> tuple[int, float]:
-        if detector not in self._finders:
-            self._finders[detector] = BestLook(footprint_of(detector, scene.geometry), detector.ground(scene))
+    def best_look(self, detector: Detector, scene: Scene, barred: Bools | None) -> tuple[int, float]:
+        if detector not in self._finders or self._finders[detector].barred is not barred:
+            self._finders[detector] = BestLook(footprint_of(detector, scene.geometry), detector.ground(scene), barred)
         self._tiles.total(self.weights)
         cell, value = self._finders[detector].find(self._weights, self._tiles.highest)
         return cell, value * self.scale
@@ -291,8 +293,8 @@ class GridBelief:
         cell, weight = self._blend().peak()
         return spot_of(self.grid, cell, weight / self.mass)
 
-    def best_look(self, detector: Detector) -> Spot:
-        cell, weight = self._blend(detector.sensor).best_look(detector, self.scene)
+    def best_look(self, detector: Detector, keep_out: tuple[bytes, ...]) -> Spot:
+        cell, weight = self._blend(detector.sensor).best_look(detector, self.scene, barred_cells(keep_out, self.grid))
         return spot_of(self.grid, cell, weight / self.mass)
 
     def findable(self, detector: Detector, grid: Geometry, box: Box) -> Floats:

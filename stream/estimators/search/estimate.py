@@ -59,7 +59,7 @@ def _advice(search: Search, detector: Detector, suggest: int) -> dict[str, Any]:
 
     Where several sweep at once, the cells are those around the best place, or they would follow each report.
     """
-    best, grid = search.ledger.belief.best_look(detector), search.ledger.belief.grid
+    best, grid = search.ledger.belief.best_look(detector, search.keep_out(detector.sensor)), search.ledger.belief.grid
     if not best.value:
         return _no_advice()
     spots, searcher = [best], None

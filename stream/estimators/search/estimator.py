@@ -101,7 +101,8 @@ class SearchEstimator(Estimator):
         if not (reports or flows):
             return False
         # Neither an old weather report nor a position that the broker has kept since last week dates the prior.
-        began = min(time, clock) if reports and not readings.messages[row].retained else clock
+        retained = readings.messages[row].retained
+        began = min(time, clock) if reports and not retained else clock
         entity = self._up_to_date(name, clock, out) or self._newcomer(name, clock, began)
         search = entity.search
         for report in reports:
@@ -116,7 +117,8 @@ class SearchEstimator(Estimator):
         self._plan_move(entity, clock)
         timers.pause = max(timers.pause, min(_PAUSES_A_REPLAY * ledger.replay_seconds(time), _LONGEST_PAUSE))
         urgent = clock > timers.published and any(report.detected for report in reports)
-        self._note_change(name, entity, clock, urgent, out)
+        # A new search is handed a whole series of winds at once, and a part of it would give the wrong map.
+        self._note_change(name, entity, clock, urgent, out, more_to_come=retained and not reports)
         return True
 
     def advance(self, now: float, out: Output) -> None:
@@ -149,7 +151,7 @@ class SearchEstimator(Estimator):
 
     def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
         known = self._up_to_date(entity, now, out)
-        if not known:
+        if not known or known.timers.published == -math.inf:
             self._check_possible(entity)
         found = known or self._newcomer(entity, now, now)
         if verb == "keep_routes":
@@ -308,14 +310,18 @@ class SearchEstimator(Estimator):
                 silence / (_MOVES_A_SILENCE if silence < _LONG_SILENCE else _MOVES_A_LONG_SILENCE)
             )
 
-    def _note_change(self, name: str, entity: _Entity, now: float, urgent: bool, out: Output) -> None:
+    def _note_change(
+        self, name: str, entity: _Entity, now: float, urgent: bool, out: Output, more_to_come: bool = False
+    ) -> None:
         timers = entity.timers
         self._entities[name] = entity
         self._changed.add(name)
         if not self.publishes:
             self._enqueue(name, entity)
             return
-        if urgent or self.config.publish == "every" or now >= timers.published + timers.pause:
+        if more_to_come:
+            timers.publish = min(timers.publish, now + MERGE_SECONDS)
+        elif urgent or self.config.publish == "every" or now >= timers.published + timers.pause:
             self._publish(name, entity, now, out)
         else:
             timers.publish = timers.published + timers.pause

@@ -15,7 +15,7 @@ from stream.estimators.search.ledger import Ledger
 from stream.estimators.search.looks import Detector, Kind, Look
 from stream.estimators.search.maps.snapshot import Barrier
 from stream.estimators.search.reports import Report
-from stream.estimators.search.site import Drawings, Site
+from stream.estimators.search.site import Drawings, Site, barred_cells
 from stream.estimators.search.tracks import Key, SavedTrack, Track
 from stream.inference.arrays import Floats, Ints
 from stream.inference.grids.fixes import TIME
@@ -134,6 +134,9 @@ class Search:
     def barriers(self) -> dict[str, Barrier]:
         return self.site.barriers(self.progress.drawings)
 
+    def keep_out(self, sensor: str) -> tuple[bytes, ...]:
+        return tuple(barrier.shape for barrier in self.barriers.values() if barrier.bars(sensor))
+
     def chance_of(self, look: Look, detector: Detector) -> float:
         """That the target is where this look would report it."""
         return self.ledger.belief.chance_of(look, detector)
@@ -230,9 +233,14 @@ class Search:
             del curve[1:-1:2]
 
     def best_cells(self, detector: Detector, grid: Geometry, x: float, y: float, count: int) -> tuple[Ints, Floats]:
-        """The cells with the best chance of a find from a place, and those chances."""
+        """The cells with the best chance of a find from a place, and those chances.
+
+        A sweep has to go to its cells, so they are outside its barriers. A separate look can see into one.
+        """
         box = grid.box(x, y, x, y, max(detector.reach, grid.cell))
         values = self.ledger.belief.findable(detector, grid, box) * detector.chances(self.scene, grid, box, x, y)
+        if detector.sweeps and (barred := barred_cells(self.keep_out(detector.sensor), grid)) is not None:
+            values[barred[box.slices]] = 0
         best = best_cells(values, count)
         rows, columns = np.divmod(best, max(values.shape[1], 1))
         return (rows + box.row) * grid.columns + columns + box.column, values.ravel()[best]

@@ -19,7 +19,8 @@ from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.looks import Detector
 from stream.estimators.search.maps.snapshot import Barrier
 from stream.estimators.search.scene import Scene
-from stream.inference.grids.grid import Box
+from stream.inference.arrays import Bools
+from stream.inference.grids.grid import Box, Grid
 
 MOST_AREAS = 2000
 _WIDTHS_A_SIDE = 12
@@ -67,6 +68,20 @@ class Site:
 
     def barriers(self, drawings: Drawings) -> dict[str, Barrier]:
         return {name: barrier for name, barrier in {**self.filed_barriers, **drawings.barriers}.items() if barrier}
+
+
+@lru_cache(16)
+def barred_cells(shapes: tuple[bytes, ...], grid: Grid) -> Bools | None:
+    """Whether each cell's centre is in one of these barriers. None if there are none."""
+    if not shapes:
+        return None
+    import shapely
+
+    barred = np.zeros(grid.shape, np.bool_)
+    for shape in shapely.from_wkb(shapes):
+        rows, columns = grid.box(*shape.bounds, 0).slices
+        barred[rows, columns] |= shapely.intersects_xy(shape, grid.xs[columns], grid.ys[rows, None])
+    return barred
 
 
 def _unused(name: str, taken: dict[str, Any]) -> str:

@@ -102,7 +102,9 @@ class BestLook:
     so what a block was last worth stays a bound. Values are compared in single precision, so that equal places tie.
     """
 
-    def __init__(self, footprint: Footprint, terrain: Floats | None) -> None:
+    def __init__(self, footprint: Footprint, terrain: Floats | None, barred: Bools | None = None) -> None:
+        """No look can be made from a cell that is `barred`."""
+        self.barred = barred
         self._footprint = footprint
         self._terrain = terrain
         self._bounds = np.full(footprint.blocks, np.inf)
@@ -136,6 +138,8 @@ class BestLook:
         window = slice(row - above, row + size + radius), slice(column - before, column + size + radius)
         seen = weights[window] if self._terrain is None else weights[window] * self._terrain[window]
         values = _rounded(self._footprint.convolve(seen)[above : above + size, before : before + size])
+        if self.barred is not None:
+            values[self.barred[row : row + size, column : column + size]] = -np.inf
         down, right = divmod(int(values.argmax()), values.shape[1])
         return (row + down) * weights.shape[1] + column + right, max(float(values[down, right]), 0.0)
 

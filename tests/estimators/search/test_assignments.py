@@ -136,3 +136,19 @@ def test_the_briefing_and_files_hold_each_assignment_and_keep_names_as_text(lat,
     assert names == ["bo", *(f"<b>&: {task.area}" for task in plan.tasks), "Clue 1"]
     assert gpxpy.parse(files[".gpx"]().decode()).routes[0].name == "bo"
     assert all(make() for make in [*files.values(), *map_exports(snapshot).values()])
+
+
+@pytest.mark.parametrize("motion", [None, {"diffusion": 0.1, "particles": 2000}])
+def test_advice_keeps_out_of_a_sensors_barriers_while_they_stand(motion):
+    sensors = {name: {"sweep": {"width": 40}} for name in ("team", "boat")}
+    search = site({}, sensors=sensors, prior={"gaussian": {"sigma": 200}}, motion=motion)
+    lake = shapely.box(-200, -300, 100, 300)
+    search.update(sensor="team", x=100, y=0, time=0)
+    before = search.estimate()["sensors"]
+    search.command("add_barrier", name="lake", geometry=lake.__geo_interface__, sensors=["team"])
+    team, boat = search.estimate()["sensors"].values()
+    assert boat == before["boat"] and shapely.contains_xy(lake, boat["next"]["x"], boat["next"]["y"])
+    assert 100 < team["next"]["x"] < 170 and abs(team["next"]["y"]) < 70
+    assert len(team["suggested"]) == 10 and all(cell["x"] > 100 for cell in team["suggested"])
+    search.command("remove_barrier", name="lake")
+    assert search.estimate()["sensors"] == before

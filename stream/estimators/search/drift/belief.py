@@ -20,6 +20,7 @@ from stream.estimators.search.drift.scenarios import places_in
 from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.looks import RULED_OUT, Detector, Look, footprint_of
 from stream.estimators.search.packing import pack_arrays, unpack_arrays
+from stream.estimators.search.site import barred_cells
 from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Box, Grid
 from stream.inference.grids.peaks import BestLook, Tiles
@@ -204,12 +205,12 @@ class ParticleBelief:
         survey, cells = self._survey, self._cells(self._survey, None)
         return spot_of(survey, int(cells.argmax()), cells.max() * (self.grid.cell / survey.cell) ** 2)
 
-    def best_look(self, detector: Detector) -> Spot:
+    def best_look(self, detector: Detector, keep_out: tuple[bytes, ...]) -> Spot:
         survey, scene, tiles = self._survey, self.model.scene, Tiles(self._survey.shape)
         tiles.total(cells := self._cells(survey, detector.sensor))
         footprint = footprint_of(detector, Grid(0, 0, survey.cell, *survey.shape))
         terrain = scene.terrain_on(survey) if detector.terrain else None
-        spot = spot_of(survey, *BestLook(footprint, terrain).find(cells, tiles.highest))
+        spot = spot_of(survey, *BestLook(footprint, terrain, barred_cells(keep_out, survey)).find(cells, tiles.highest))
         if survey.cell == self.grid.cell or detector.sweeps:
             return spot
         box = self.grid.box(spot.x, spot.y, spot.x, spot.y, detector.reach)

@@ -32,6 +32,10 @@ class Barrier(msgspec.Struct, array_like=True, frozen=True):
     sensors: tuple[str, ...]
     """Whom it keeps out. None at all stands for everybody."""
 
+    def bars(self, sensor: str | None) -> bool:
+        """Somebody with no sensor is kept out of every barrier."""
+        return sensor is None or not self.sensors or sensor in self.sensors
+
 
 @dataclass(frozen=True, slots=True)
 class Sweeper:

@@ -1,6 +1,7 @@
 """Corrections to the past, timers and saved state, while the target moves."""
 
 import numpy as np
+import orjson
 import pytest
 from pytest import approx
 
@@ -181,3 +182,31 @@ def test_a_trickle_of_late_fixes_shares_its_replays(monkeypatch):
     assert 1 < len([estimate for estimate in result.on("s/a") if estimate["readings"] > 1]) < 10  # in 15 seconds
     assert result.last("s/a")["readings"] == 60
     assert result.last("s/a")["success"] == approx(replay(settings, prompt).last("s/a")["success"], rel=1e-4)
+
+
+SERIES = [("wind", {"north": north, "time": START + time}, 0) for time, north in ((600, 0), (0, 5), (200, -2))]
+SHARED_WIND = FEW | {"wind": {"topic": "wind"}, "leeway": {"downwind": 0.01}, "step": 10, "since": START}
+
+
+@pytest.mark.parametrize("publish", ["every", "changes"])
+def test_a_search_that_begins_later_gets_the_whole_series_of_a_shared_wind(publish):
+    settings = config(prior=TIGHT, motion=SHARED_WIND, publish=publish)
+    result = restarted(replay(settings, SERIES), settings)
+    result.add(result.engine.process(as_messages([("sonar/a/boat", {"x": 25, "y": 25}, 1200)])))
+    assert [estimate["peak"]["y"] for estimate in result.on("s/a")] == [2]  # 200 s at 0.05, and 400 s at -0.02
+
+
+def test_a_plan_that_begins_a_search_knows_the_shared_wind_and_a_refused_one_begins_nothing():
+    settings = config(prior=TIGHT, motion=SHARED_WIND)
+    wish = {"at": 0, "distance": 5, "width": 2, "speed": 1, "care": 0.001, "pattern": "sector"}
+    result = replay(settings, [*SERIES[1:2], (*command("plan", {"distance": -1}), 500)], finish=False)
+    assert result.rejections and not result.engine.estimators["s"].entities and not result.on("s/a")
+    result.add(result.engine.process(as_messages([(*command("plan", wish), 600)])))
+    (routes,) = next(job for job in result.jobs if job.key.endswith("routes")).run()
+    assert orjson.loads(routes.payload)["features"][0]["geometry"]["coordinates"][0] == approx([0, 30], abs=3)
+
+
+def test_a_long_series_is_thinned_and_still_gives_the_course():
+    winds = [("wind", {"north": 1 if time < 2000 else -0.2}, time) for time in range(6000)]
+    result = replay(config(prior=TIGHT, motion=SHARED_WIND), [*winds, ("sonar/a/boat", {"x": 25, "y": 25}, 6000)])
+    assert result.last("s/a")["peak"]["y"] == approx(12, abs=1) and result.last("s/a")["readings"] <= 2049
