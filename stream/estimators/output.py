@@ -28,6 +28,10 @@ def publication_topic(estimator_topic: str, entity: str, kind: PublicationKind =
     return f"{estimator_topic}/{encode_level(entity)}{_LEVELS[kind]}{view}"
 
 
+def alert_event(time: str, epoch: int, name: str, active: bool, since: str) -> dict[str, Any]:
+    return {"event": "alert", "time": time, "epoch": epoch, "name": name, "active": active, "since": since}
+
+
 class Publication(msgspec.Struct, gc=False):
     """One message to publish. Tell them apart by `kind`, never by the topic."""
 

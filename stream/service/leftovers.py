@@ -1,9 +1,13 @@
-"""Clears what an earlier store left retained at the broker, which would otherwise stand as if it were current."""
+"""Clears what an earlier store left retained at the broker, which would otherwise stand as if it were current.
+
+A stopped estimator may not know its newest entities, which are only in its journal. Theirs are marked stale instead.
+"""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+import orjson
 import structlog
 
 from stream.config.root import Config
@@ -11,6 +15,7 @@ from stream.errors import BrokerError
 from stream.mqtt.connection import connect
 from stream.readings.topics import decode_level
 from stream.service.live_engine import LiveEngine
+from stream.service.worker import as_stale
 
 log = structlog.get_logger()
 
@@ -22,18 +27,30 @@ async def clear_leftovers(config: Config, engine: LiveEngine, publish: Callable[
     if config.instance:  # The other instances' entities are on the same topics.
         return True
     cleared: set[str] = set()
+    kept: set[str] = set()
     try:
         # A broker may send only some of many retained messages, so we ask until nothing new comes.
-        while found := [topic for topic in await _retained(config) - cleared if _is_left_over(topic, config, engine)]:
-            for topic in found:
-                publish(topic, b"", True)
-            cleared.update(found)
+        while found := _left_over(await _retained(config), cleared | kept, config, engine):
+            for topic, payload in found.items():
+                name, _, *view = topic.removeprefix(f"{config.prefix}/").split("/")
+                if name not in engine.stopped:
+                    cleared.add(topic)
+                    publish(topic, b"", True)
+                    continue
+                kept.add(topic)
+                if not view:
+                    with suppress(orjson.JSONDecodeError, TypeError):  # It is no estimate.
+                        publish(topic, as_stale(payload), True)
     except BrokerError as error:
         log.warning("cannot look for estimates that an earlier store left retained", cause=str(error))
         return False
     if cleared:
         log.warning("estimates that an earlier store left retained are cleared", topics=len(cleared))
-    return True
+    return not kept
+
+
+def _left_over(retained: dict[str, bytes], done: set[str], config: Config, engine: LiveEngine) -> dict[str, bytes]:
+    return {topic: retained[topic] for topic in retained.keys() - done if _is_left_over(topic, config, engine)}
 
 
 def _is_left_over(topic: str, config: Config, engine: LiveEngine) -> bool:
@@ -42,15 +59,15 @@ def _is_left_over(topic: str, config: Config, engine: LiveEngine) -> bool:
     return bool(levels) and estimator is not None and decode_level(levels[0]) not in estimator.entities
 
 
-async def _retained(config: Config) -> set[str]:
+async def _retained(config: Config) -> dict[str, bytes]:
     """On a connection of its own, since the service's session must not be subscribed to its own output."""
-    topics = set()
+    topics = {}
     async with connect(config.broker) as link:
         await link.request([f"{config.prefix}/{name}/#" for name in config.estimators])
         with suppress(TimeoutError):
             async with asyncio.timeout(_QUIET) as quiet:
                 while True:
-                    if retained := [each.topic for each in (await link.receive()).messages if each.retained]:
-                        topics.update(retained)
+                    if retained := [each for each in (await link.receive()).messages if each.retained]:
+                        topics |= {each.topic: each.payload for each in retained}
                         quiet.reschedule(asyncio.get_running_loop().time() + _QUIET)
     return topics

@@ -201,6 +201,7 @@ class LiveEngine:
         """Each chunk takes its turn among the outputs, so that none is older than what went before it."""
 
         async def publish(worker: Worker) -> None:
+            await worker.repeated()
             engine = worker.partition.engine
             chunks = engine.current()
 
@@ -217,6 +218,10 @@ class LiveEngine:
                 await pace()
 
         await asyncio.gather(*map(publish, workers))
+
+    async def repeated(self) -> None:
+        """Waits until each engine that was held back at a recovery knows all its entities again, or is stopped."""
+        await asyncio.gather(*(worker.repeated() for worker in self.workers.values()))
 
     async def settle(self) -> list[Worker]:
         """Gives the engines a moment to finish, commits, and returns the workers that have nothing left to do."""
@@ -245,7 +250,7 @@ class LiveEngine:
                 await asyncio.wait([saving], timeout=_PATIENCE_AT_EXIT)
 
     async def reload(self, config: Config, keeping: PackedConfig) -> None:
-        if keeping == self._durable.keeping and not self.stopped:
+        if keeping == self._durable.keeping and bool(config.history) == bool(self.config.history) and not self.stopped:
             self._durable.configure(config)
         else:
             await self._replace(config, keeping)

@@ -15,7 +15,7 @@ from stream.mqtt.link import Link
 from stream.service.logs import Sparingly
 from stream.service.stats import Stats
 from stream.store.durable_engine import DurableEngine
-from stream.store.outbox import must_arrive
+from stream.store.journal import must_arrive
 
 log = structlog.get_logger()
 

@@ -34,6 +34,7 @@ from stream.service.subscriber import Subscriber
 from stream.service.worker import Worker
 from stream.store.database import Store
 from stream.store.durable_engine import Change, DurableEngine
+from stream.store.history.writer import HistoryWriter
 from stream.store.journal import Entry
 
 log = structlog.get_logger()
@@ -68,7 +69,6 @@ class Service:
             self._swept = bool(store.fact("swept", bool))
             self._closing = stack.pop_all()
         self.engine = LiveEngine(durable, self._committer, self.stats, self._tasks, self._publish_afresh)
-        self.history = durable.history
         self.clock = Clock(self.engine.clock)
         self.observers: list[Callable[[Output], None]] = []
         """Called with each output once it is committed, and with the publications of each finished job."""
@@ -93,6 +93,10 @@ class Service:
         self.listen(refresh_topic(config.prefix), self._refresh)
         entities = sum(len(each.entities) for each in self.engine.estimators.values())
         log.info("store opened", store=str(config.store), new=not self.engine.clock, entities=entities)
+
+    @property
+    def history(self) -> HistoryWriter:
+        return self._durable.history
 
     @property
     def connected(self) -> bool:
@@ -288,6 +292,7 @@ class Service:
         await together(self._publish_current(self.engine.workers.values()), self._sweep())
 
     async def _sweep(self) -> None:
+        await self.engine.repeated()
         if self.connected and not self._swept and await clear_leftovers(self.config, self.engine, self.publish):
             self._swept = True
             await self._committer.commit(Change(write=partial(self._durable.store.set_fact, "swept", True)))

@@ -79,6 +79,11 @@ class Worker:
         while self._applying and _running(self._applying):
             await asyncio.wait([self._applying])
 
+    async def repeated(self) -> None:
+        """Waits for the entries that must be applied again, since they publish no estimates."""
+        if any(row.entry.repeated for row in self.partition.queue):
+            await self.caught_up()
+
     def cancel(self) -> None:
         """Its engine is given up. What it had not handed to the committer still waits in the journal."""
         self._cancelled = True
@@ -144,7 +149,9 @@ class Worker:
         """A stopped estimator's estimates must not pass for current ones."""
         if self.inline or not self.partition.stopped:
             return estimates
-        return [_stale(each) if each.kind == "estimate" else each for each in estimates]
+        return [
+            replace(each, payload=as_stale(each.payload)) if each.kind == "estimate" else each for each in estimates
+        ]
 
     async def save(self) -> None:
         """Takes a snapshot, after any that is under way."""
@@ -169,5 +176,5 @@ def _answer(waiter: asyncio.Future[Output], out: Output) -> None:
         waiter.set_result(out)
 
 
-def _stale(estimate: Publication) -> Publication:
-    return replace(estimate, payload=orjson.dumps(orjson.loads(estimate.payload) | {"stale": True}))
+def as_stale(estimate: bytes) -> bytes:
+    return orjson.dumps(orjson.loads(estimate) | {"stale": True})

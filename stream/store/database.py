@@ -47,6 +47,10 @@ class StoreError(BeliefstreamError):
     """The store cannot be read or written."""
 
 
+class StoreUnavailableError(StoreError):
+    """For a cause outside the file, such as a full disk, which may pass."""
+
+
 class Aside(msgspec.Struct):
     """State that did not fit the config, kept until it does."""
 
@@ -188,6 +192,9 @@ class Store:
     def set_fact(self, name: str, value: Any) -> None:
         self.database.execute("REPLACE INTO facts VALUES (?, ?)", (name, _pack(value)))
 
+    def remove_fact(self, name: str) -> None:
+        self.database.execute("DELETE FROM facts WHERE name = ?", (name,))
+
     def states(self) -> dict[Key, bytes]:
         rows = self.database.execute("SELECT estimator, entity, state FROM states ORDER BY rowid")
         return {(estimator, entity): self._unseal(state) for estimator, entity, state in rows}
@@ -288,6 +295,7 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.OperationalError, OSError) as error:
-        raise StoreError(f"cannot use the store {path}: {error}") from None
+        lacking = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR  # a table or a column
+        raise (StoreError if lacking else StoreUnavailableError)(f"cannot use the store {path}: {error}") from None
     except sqlite3.DatabaseError as error:
         raise _corrupt(path, str(error)) from None

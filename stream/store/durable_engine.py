@@ -14,21 +14,23 @@ from dataclasses import dataclass
 from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
 from stream.config.packed import PackedConfig
 from stream.config.root import Config
 from stream.engine.engine import TimerError
+from stream.engine.open_alerts import alert_changes, open_alerts
 from stream.estimators.base import Estimator, EstimatorContext
 from stream.estimators.kinds import views_of
 from stream.estimators.output import Output, Publication
 from stream.mqtt.redelivery import Redeliveries
 from stream.readings.messages import Message
-from stream.store.database import Aside, Key, Store
+from stream.store.database import Aside, Key, Store, StoreUnavailableError
 from stream.store.faults import Outcome
 from stream.store.history.changes import HistoryChanges
-from stream.store.history.writer import HistoryWriter
-from stream.store.journal import MAIN, Entry, JournalRow
-from stream.store.outbox import Outbox, must_arrive
+from stream.store.history.writer import HistoryWriter, temporary_database
+from stream.store.journal import MAIN, Entry, JournalRow, digests, must_arrive
+from stream.store.outbox import Outbox
 from stream.store.partition import Partition
 from stream.store.recovery import Recovered, rebuild, recover
 from stream.store.snapshots import Checkpoint, States, as_states, checkpoint_name, is_entity, restore, stored_keys
@@ -37,6 +39,7 @@ from stream.store.splitter import Splitter
 log = structlog.get_logger()
 
 _LIVE_STATES_AT_ONCE = 2048
+_STOPPED_AT = "history_stopped_at"
 
 
 @dataclass(slots=True)
@@ -59,22 +62,51 @@ class DurableEngine:
     """Opening it migrates the store and recovers from it, in one transaction."""
 
     def __init__(self, store: Store, config: Config) -> None:
-        self.store, self.redeliveries, self.outbox = store, Redeliveries(), Outbox(store)
+        self.store, self.config, self.outbox = store, config, Outbox(store)
         self.set_aside = 0
         """How many rows of state are."""
         self._reliable: list[Publication] = []
-        with store.transaction():
-            upgraded = store.upgrade()
-            self.history = HistoryWriter(store.database, config)
-            recovered = recover(store, config, keeping := PackedConfig.of(config), isolate=())
+        self.history_damaged = False
+        """If so, none is kept until the next start."""
+        self.history: HistoryWriter
+        self._history_reached = 0.0
+        """The main engine's clock at the last commit, while history is kept."""
+        self._history_ending = False
+        self._despite_history(partial(self._open, config))
+
+    def _open(self, config: Config) -> None:
+        with self.store.transaction():
+            upgraded = self.store.upgrade()
+            if not self.history_damaged:
+                self.history = HistoryWriter(self.store.database, config)
+            recovered = recover(self.store, config, keeping := PackedConfig.of(config), isolate=())
             recovered.rewritten |= upgraded
             self._recall(recovered)
             self._write([self.adoption(config, keeping, recovered)])
         self.written()
         self.install(config, keeping, recovered)
 
+    def _despite_history(self, work: Callable[[], None]) -> None:
+        """If it fails, and then succeeds without history's tables, they are given up, and the estimating goes on."""
+        try:
+            work()
+        except Exception as error:
+            if self.history_damaged or isinstance(error, StoreUnavailableError):
+                raise
+            sound = getattr(self, "history", None)
+            self.history = HistoryWriter(temporary_database(), _without_history(self.config))
+            self.history_damaged = self._history_ending = True
+            try:
+                work()
+            except Exception:
+                self.history, self.history_damaged, self._history_ending = sound or self.history, False, False
+                raise
+            hint = "estimating goes on, and the next start tries again; `sqlite3 .recover` can mend the store"
+            log.error("history is damaged, and no more is kept", cause=str(error.__context__ or error), hint=hint)
+
     def _recall(self, recovered: Recovered) -> None:
-        main = recovered.stored[MAIN]
+        main, self.redeliveries = recovered.stored[MAIN], Redeliveries()
+        self._history_reached = recovered.engine.clock
         self.redeliveries.add(main.checkpoint.receipts)
         for row in main.rows:
             if row.entry.receipts and row.id > main.checkpoint.last_id:
@@ -87,7 +119,12 @@ class DurableEngine:
         self._ids = recovered.ids
         returned = self._take_back(recovered) if recovered.rewritten else []
         gone = [key for key, *_ in recovered.unfit if is_entity(key)]
-        clearings = list(self._clearings(config, gone, recovered.engine.clock))
+        now, engines = recovered.engine.clock, [each.engine for each in recovered.partitions.values()]
+        out = Output(list(recovered.unposted.publications), segments=recovered.unposted.segments)
+        if recovered.alerts is not None:
+            alerts = {key: each for key, each in open_alerts(engines).items() if key[0] not in recovered.failing}
+            out.publications += alert_changes(recovered.alerts, alerts, now)
+        history = self.history.prepare(out) if out.publications or self.history.behind else None
         epochs = {each.key: found["epoch"] for each in returned if (found := recovered.engine.estimate(*each.key))}
 
         def write() -> None:
@@ -98,6 +135,7 @@ class DurableEngine:
             store.remove_aside(each.id for each in returned)
             store.set_aside(recovered.unfit)
             self.set_aside = store.count_aside()
+            self._adopt_history(config, recovered, gone, epochs)
             if not recovered.rewritten:
                 return
             store.set_states(recovered.changes | {each.key: each.state for each in returned})
@@ -110,10 +148,30 @@ class DurableEngine:
             for name, each in recovered.partitions.items():
                 self._write_checkpoint(name, Checkpoint(each.engine.clock, each.engine.catching_up))
             self._flush_history()
-            self.history.set_aside(gone, recovered.engine.clock)
-            self.history.take_back(epochs)
 
-        return Change(reliable=clearings, write=write)
+        return Change(reliable=[*out.publications, *self._clearings(config, gone, now)], history=history, write=write)
+
+    def _adopt_history(self, config: Config, recovered: Recovered, gone: list[Key], epochs: dict[Key, int]) -> None:
+        """Ends or resumes the history of the entities that go or return, or of all if it is switched off or on."""
+        history, engine, stopped_at = self.history, recovered.engine, self.store.fact(_STOPPED_AT, float)
+        if self.history_damaged or not config.history:
+            if stopped_at is None:
+                history.stop(engine.clock)
+                self.store.set_fact(_STOPPED_AT, engine.clock)
+            return
+        if stopped_at is not None:
+            history.stop(stopped_at)  # Damage may have prevented it at the time.
+            engines = [each.engine for each in recovered.partitions.values()]
+            estimators = [pair for each in engines for pair in each.estimators.items()]
+            stateful = [(name, each) for name, each in estimators if hasattr(config.estimators[name], "names")]
+            history.resume([(name, entity) for name, each in stateful for entity in each.entities], engine.clock)
+            self.store.remove_fact(_STOPPED_AT)
+        elif recovered.rewritten:
+            history.set_aside(gone, engine.clock)
+            history.take_back(epochs, engine.clock)
+        else:
+            return
+        history.reconfigured(engine.clock)
 
     def install(self, config: Config, keeping: PackedConfig, recovered: Recovered) -> None:
         self.keeping, self.jobs = keeping, recovered.jobs()
@@ -155,11 +213,10 @@ class DurableEngine:
         return returned
 
     def configure(self, config: Config) -> None:
-        """Goes over to a config whose estimators are the same."""
-        self.config = config
-        self.history.configure(config)
-        main = self.partitions[MAIN].engine
-        self.history.catch_up(main.estimators, main.clock)
+        """Goes over to a config whose estimators are the same, and which neither switches history on nor off."""
+        self.config, main = config, self.partitions[MAIN].engine
+        self.history.configure(_without_history(config) if self.history_damaged else config)
+        self._despite_history(lambda: self.history.catch_up(main.estimators, main.clock))
 
     def partition_of(self, estimator: str) -> Partition:
         return self.partitions.get(estimator) or self.partitions[MAIN]
@@ -203,8 +260,10 @@ class DurableEngine:
             self.history.shift(partition.engine.estimators, outcome.entry.shift)
         history = self.history.prepare(out, _LIVE_STATES_AT_ONCE)
         heard = out.publications or out.jobs or out.rejections or outcome.entry.messages or outcome.entry.shift
-        applied = JournalRow(row.id, outcome.entry, row.size, row.partition)
-        reliable = list(filter(must_arrive, out.publications))
+        entry, reliable = outcome.entry, list(filter(must_arrive, out.publications))
+        if reliable:
+            entry = replace(entry, posted=entry.posted + digests(reliable))
+        applied = JournalRow(row.id, entry, row.size, row.partition)
         return Change([applied], out, reliable, history, urgent=bool(heard or (history and history.urgent)))
 
     def more_history(self) -> Change:
@@ -213,8 +272,13 @@ class DurableEngine:
 
     def write(self, changes: Sequence[Change]) -> None:
         """Then comes `store.commit`, and then `written`. After a failure, write the same changes again."""
-        with self.store.writes():
-            self._write(changes)
+
+        def write() -> None:
+            with self.store.writes():
+                self._write(changes)
+
+        self._despite_history(write)
+        self._history_reached = self.partitions[MAIN].engine.clock
 
     def _write(self, changes: Sequence[Change]) -> None:
         for row in {row.id: row for change in changes for row in change.rows}.values():
@@ -228,13 +292,15 @@ class DurableEngine:
         for change in changes:
             if change.write:
                 change.write()
+        if self._history_ending and self.store.fact(_STOPPED_AT, float) is None:
+            self.store.set_fact(_STOPPED_AT, self._history_reached)
         if self.history.full:
             self._flush_history()
 
     def written(self) -> None:
         self.outbox.written(self._reliable)
         self.history.written()
-        self._reliable = []
+        self._reliable, self._history_ending = [], False
 
     def snapshot_steps(self, partition: Partition) -> Iterator[Change]:
         """Saves the entities that have changed, and drops the journal up to here.
@@ -302,6 +368,10 @@ class DurableEngine:
         for partition in self.partitions.values():
             for step in self.snapshot_steps(partition):
                 self.commit(step)
+
+
+def _without_history(config: Config) -> Config:
+    return config.model_copy(update={"history": False})
 
 
 def _report_unfit(recovered: Recovered) -> None:

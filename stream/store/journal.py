@@ -1,17 +1,38 @@
 """What the journal holds: every call of an engine since its last snapshot."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from stream.engine.engine import Engine
-from stream.estimators.output import Output
+from stream.estimators.output import DELIVERED, Output, Publication
 from stream.mqtt.redelivery import Receipts
 from stream.readings.messages import Message
 
 MAIN = ""
 """The partition of all the estimators that do not have one of their own, which is named after them."""
 _MESSAGE_OVERHEAD, _ROW_OVERHEAD = 48, 32
+
+
+def must_arrive(publication: Publication) -> bool:
+    return publication.kind in DELIVERED or not publication.payload
+
+
+def digests(publications: Iterable[Publication]) -> list[int]:
+    return [xxh3_64_intdigest(each.topic.encode() + each.payload) for each in publications]
+
+
+def unposted(out: Output, posted: Container[int]) -> Output:
+    """The part of a replay's output that must arrive, and that the version which wrote the journal did not give."""
+    reliable, segments, rest = list(filter(must_arrive, out.publications)), iter(out.segments), Output()
+    for publication, digest in zip(reliable, digests(reliable), strict=True):
+        segment = [next(segments)] if publication.kind == "segment" else []
+        if digest not in posted:
+            rest.publications.append(publication)
+            rest.segments += segment
+    return rest
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
@@ -27,6 +48,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
     receipts: Receipts | None = None
     repeated: bool = False
     """Its output was committed once, but it must be applied again, since it could not be replayed."""
+    posted: list[int] = []
+    """The digests of what it put in the outbox. Format 1 has none."""
 
     @property
     def idle(self) -> bool:
@@ -38,7 +61,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
 
     def apply(self, engine: Engine) -> Output:
         out = self._call(engine)
-        return Output() if self.repeated else out
+        return unposted(out, set(self.posted)) if self.repeated else out
 
     def _call(self, engine: Engine) -> Output:
         if self.shift:

@@ -7,14 +7,10 @@ Only the first few thousand are also in memory.
 from collections import Counter, deque
 from collections.abc import Iterator
 
-from stream.estimators.output import DELIVERED, Publication
+from stream.estimators.output import Publication
 from stream.store.database import Store
 
 _MOST_IN_MEMORY = 8192
-
-
-def must_arrive(publication: Publication) -> bool:
-    return publication.kind in DELIVERED or not publication.payload
 
 
 class Outbox:

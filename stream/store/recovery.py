@@ -5,6 +5,7 @@ service saves the outcome before it goes on.
 """
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -18,6 +19,7 @@ import structlog
 from stream.config.packed import PackedConfig
 from stream.config.root import Config
 from stream.engine.engine import Engine, Mismatch, TimerError
+from stream.engine.open_alerts import OpenAlerts, open_alerts
 from stream.errors import ConfigError
 from stream.estimators.kinds import kind_of
 from stream.estimators.output import Job, Output
@@ -25,7 +27,7 @@ from stream.store.database import Key, Store, StoreError
 from stream.store.faults import Outcome, apply_after_fault, apply_screened
 from stream.store.history.buffer import Piece
 from stream.store.history.changes import detail_of
-from stream.store.journal import MAIN, Entry, JournalRow
+from stream.store.journal import MAIN, Entry, JournalRow, unposted
 from stream.store.snapshots import (
     Checkpoint,
     States,
@@ -73,6 +75,12 @@ class Recovered:
     changes: States = field(default_factory=dict)
     """The journal's effect, which the engines no longer know to be unsaved."""
     unfit: list[Unfit] = field(default_factory=list)
+    unposted: Output = field(default_factory=Output)
+    """What this version settles on the journal, and the one that wrote it had not."""
+    alerts: OpenAlerts | None = None
+    """Those that were open under the kept config, if that has changed."""
+    failing: set[str] = field(default_factory=set)
+    """The estimators whose timers fail on the journal."""
 
     @property
     def engine(self) -> Engine:
@@ -140,18 +148,36 @@ def recover(
     recovered.rewritten = kept != keeping or {MAIN, *separate} != stored.keys()
     journaled = {name for name, each in stored.items() if any(row.applied and not row.entry.idle for row in each.rows)}
     writer = _kept_config(store, kept) if kept != keeping and journaled else config
-    failing: set[str] = set()
-    for name in journaled if recovered.rewritten else stored:
+    replaying, failing = journaled if recovered.rewritten else set(stored), recovered.failing
+    if kept and kept != keeping:
+        with suppress(ConfigError):  # After a clean stop, a config that is now refused stands in nobody's way.
+            writer = kept.config()
+            alerting = [name for name, each in writer.estimators.items() if getattr(each, "alerts", None)]
+            replaying |= {name for name in stored if members(alerting, name, stored)}
+            recovered.alerts = {}
+    for name in sorted(replaying):
         estimators = members(writer.estimators, name, stored)
         replayed = _replay_the_sound(partial(_replay_only, writer, stored[name]), estimators, failing)
         recovered.partitions[name] = replayed
         recovered.outputs += [(name, *each) for each in replayed.outputs]
-        recovered.rewritten |= bool(replayed.misfits or replayed.faulty or failing)
+        _note_unposted(replayed, stored[name], recovered.unposted)
+        recovered.rewritten |= bool(replayed.misfits or replayed.faulty or failing or recovered.unposted.publications)
+    if recovered.alerts is not None:
+        recovered.alerts = open_alerts(each.engine for each in recovered.partitions.values())
     if recovered.rewritten:
         _move(recovered, config, separate if isolate is None else separate | failing & set(config.estimators), failing)
     else:
         recovered.waiting = [row for each in stored.values() for row in each.rows if not row.applied]
     return recovered
+
+
+def _note_unposted(replayed: Replayed, stored: StoredPartition, into: Output) -> None:
+    posted, estimators = {digest for row in stored.rows for digest in row.entry.posted}, replayed.engine.estimators
+    for rest in (unposted(out, posted) for _, out in replayed.outputs):
+        into.segments += rest.segments
+        into.publications += [  # The topics of an entity that has come back since must not be cleared.
+            each for each in rest.publications if each.payload or each.entity not in estimators[each.estimator].entities
+        ]
 
 
 def _kept_config(store: Store, kept: PackedConfig | None) -> Config:

@@ -90,6 +90,21 @@ def test_an_estimator_whose_timers_fail_is_stopped_alone(tmp_path, mosquitto, cl
     wait_for(lambda: client.seen["beliefs/_status"] == [b"online", b"offline"])
 
 
+def test_timers_that_fail_on_the_journal_too_leave_its_entities_stale(mosquitto, client, start, monkeypatch):
+    client.watch("beliefs/pumps/a")
+    running = start(mosquitto, {"pumps": PUMPS | {"step": "100ms", "publish": "every"}})
+    client.send([("pumps/a", "3")])
+    wait_for(lambda: len(client.seen["beliefs/pumps/a"]) > 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(running.service.engine.estimators["pumps"]), "advance", lambda *_: 1 / 0)
+        wait_for(lambda: not (last := client.seen["beliefs/pumps/a"][-1]) or b'"stale":true' in last)
+        assert not running.service.engine.estimators["pumps"].entities
+        assert all(client.seen["beliefs/pumps/a"])
+    running.call(lambda service: service.reload(service.config))
+    client.send([("pumps/a", "3")])
+    assert not client.estimate("beliefs/pumps/a", 2).get("stale")
+
+
 @pytest.mark.parametrize("cause", ["freeze", "silent link", "dropped link"])
 def test_readings_that_waited_take_their_right_place(mosquitto, client, start, monkeypatch, gate, cause):
     for name, value in ("_STALL", 0.4), ("_PULSE", 0.05), ("_PING_LASTS", 0.05):

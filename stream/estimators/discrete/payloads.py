@@ -21,6 +21,7 @@ from stream.estimators.discrete.online.records import (
     UNHEARD,
     Records,
 )
+from stream.estimators.output import alert_event
 from stream.inference.arrays import Floats
 from stream.readings.times import as_moments, iso_times
 
@@ -147,6 +148,4 @@ class Payloads:
             return _encode(event | {"start": start})
         if kind == FINISHED:
             return _encode(event | {"event": "finished", "start": start, "end": end, "duration": duration})
-        return _encode(
-            event | {"event": "alert", "name": self._alerts[alert], "active": kind == RAISED, "since": start}
-        )
+        return _encode(alert_event(time, epoch, self._alerts[alert], kind == RAISED, start))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import compress, count, islice, repeat
 from operator import ne
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec.structs import astuple
 
@@ -14,9 +14,9 @@ from stream.estimators.base import Overview
 from stream.estimators.columns import EstimateColumns
 from stream.estimators.output import Output
 from stream.store.history.buffer import Piece
-from stream.store.history.schema import END, GAP, LABEL, RESET, SEGMENT, microseconds
+from stream.store.history.resumptions import Key, entity_from, read_resumptions, span_from
+from stream.store.history.schema import END, GAP, LABEL, RESET, SEGMENT, Row, microseconds
 
-Row = tuple[Any, ...]
 Model = Literal["posterior", "stepped", "unstepped"]
 _Shown = tuple[str, bool, int]
 """An estimate's state, whether it is stale, and its epoch."""
@@ -35,11 +35,12 @@ class HistoryChanges:
     spans: list[Row] = field(default_factory=list)
     events: list[Row] = field(default_factory=list)
     entities: dict[tuple[str, str], Row] = field(default_factory=dict)
+    resumptions: dict[Key, int | None] = field(default_factory=dict)
 
     @property
     def urgent(self) -> bool:
         """Whether it has more than detail, and so should be committed at once."""
-        return bool(self.spans or self.events or self.entities)
+        return bool(self.spans or self.events or self.entities or self.resumptions)
 
 
 def detail_of(out: Output) -> list[Piece]:
@@ -50,8 +51,9 @@ def detail_of(out: Output) -> list[Piece]:
 class ChangeFinder:
     """Follows each entity's live state, from which come its resets and, for a posterior, its segments."""
 
-    def __init__(self, database: sqlite3.Connection, reconfigured_at: int = 0) -> None:
-        self._reconfigured_at = reconfigured_at
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._reconfigured_at: int = database.execute("SELECT reconfigured_at FROM history_counts").fetchone()[0]
+        self._resumed = read_resumptions(database)
         self._shown: defaultdict[str, dict[str, _Shown]] = defaultdict(dict)
         self._since: defaultdict[str, dict[str, Row]] = defaultdict(dict)
         """When the state began and when the staleness did, and the state before with its beginning."""
@@ -113,28 +115,42 @@ class ChangeFinder:
                 if times:
                     self._remove(estimator, entity, times[-1], models.get(estimator), changes)
         self._note_moves(out, changes, most_moves)
+        if self._resumed:
+            self._cut_at_resumptions(changes)
         return changes
+
+    def _cut_at_resumptions(self, changes: HistoryChanges) -> None:
+        resumed = self._resumed
+        changes.spans = [cut for row in changes.spans if (cut := span_from(row, resumed.get(row[:2])))]
+        for key in changes.entities.keys() & resumed.keys():
+            changes.entities[key] = entity_from(changes.entities[key], resumed[key])
+            if key[1] not in self._shown[key[0]]:
+                del resumed[key]
+                changes.resumptions[key] = None
 
     def catch_up(self, estimator: str, overview: Overview, model: Model | None, now: int) -> None:
         """Takes in live states that the store lacks, after a crash or a time without history."""
         if overview.state is None or overview.since is None:
             return
+        self._reconfigured_at = min(self._reconfigured_at, now)  # The clock may have been set back since.
         shown, sinces = self._shown[estimator], self._since[estimator]
+        stales = set() if overview.stale is None else set(compress(overview.entities, overview.stale.tolist()))
         for entity in shown.keys() - set(overview.entities):
             self._remove(estimator, entity, now, model, self.pending)
         for entity, code, seconds in zip(
             overview.entities, overview.state.tolist(), overview.since.tolist(), strict=True
         ):
-            before, stale, epoch = shown.get(entity, ("", False, _UNKNOWN_EPOCH))
+            before, stale, epoch = shown.get(entity, ("", entity in stales, _UNKNOWN_EPOCH))
             if (state := overview.state_names[code]) == before:
                 continue
             since = microseconds(seconds)
             if model == "posterior" and before:
+                since = max(since, self._reconfigured_at)
                 self._end_stay(estimator, entity, since, model, self.pending)
             elif model == "posterior":
                 since = max(since, self._database.execute(_LAST_END, (estimator, entity)).fetchone()[0] or 0)
             shown[entity] = state, stale, epoch
-            sinces[entity] = since, sinces[entity][1] if before else None, None, None
+            sinces[entity] = since, sinces[entity][1] if before else now if stale else None, None, None
             self._note(estimator, entity, self.pending)
 
     def shift(self, estimator: str, by: int) -> None:
@@ -143,6 +159,8 @@ class ChangeFinder:
         for entity, row in sinces.items():
             sinces[entity] = tuple(each + by if type(each) is int else each for each in row)
             self._note(estimator, entity, self.pending)
+            if (key := (estimator, entity)) in self._resumed:
+                self.pending.resumptions[key] = self._resumed[key] = self._resumed[key] + by
 
     def _follow(
         self, piece: EstimateColumns, model: Model | None, gone: dict[str, list[int]], changes: HistoryChanges

@@ -16,6 +16,7 @@ from stream.estimators.base import Estimator
 from stream.estimators.stretches import Unsettled
 from stream.store.history.blocks import Block, joined, opened
 from stream.store.history.buffer import DetailKind
+from stream.store.history.resumptions import RESUMED_AT
 from stream.store.history.schema import ALWAYS, END, GAP, LABEL, NO_DATA, OWN, RESET, SEGMENT, microseconds
 from stream.store.history.timeline import Timeline
 from stream.store.history.writer import Recent
@@ -106,13 +107,17 @@ class HistoryReader:
         if (unsettled := self._present.unsettled.get((estimator, entity))) is None:
             return []
         if unsettled.runs:
-            starts = [microseconds(start) for _, start, _ in unsettled.runs]
+            resumed_at = self._resumed_at(estimator, entity)
+            starts = [max(microseconds(start), resumed_at) for _, start, _ in unsettled.runs]
             ends = [*starts[1:], max(self.now, starts[-1])]
             runs = zip(starts, ends, unsettled.runs, unsettled.firsts, strict=True)
             return [Span(start, end, run[0], first=first) for start, end, run, first in runs]
         query = f"SELECT since, state FROM history_entities WHERE {OWN} AND state IS NOT NULL"
         rows = self.database.execute(query, _key(estimator, entity))
         return [Span(since, max(since, self.now), state) for since, state in rows]
+
+    def _resumed_at(self, estimator: str, entity: str) -> int:
+        return int(self.database.execute(f"SELECT {RESUMED_AT}", _key(estimator, entity)).fetchone()[0])
 
     def count_segments(self, estimator: str, entity: str, start: int, end: int) -> int:
         query = f'SELECT count(*) {self._reaching(SEGMENT)} AND "end" >= :start'
@@ -138,7 +143,7 @@ class HistoryReader:
         starts, ends = self._columns('start "end"', self._reaching(GAP), _key(estimator, entity, start, end))
         unsettled = self._present.unsettled.get((estimator, entity))
         if unsettled and unsettled.stale_since is not None:
-            starts.append(microseconds(unsettled.stale_since))
+            starts.append(max(microseconds(unsettled.stale_since), self._resumed_at(estimator, entity)))
             ends.append(self.now)
         return Timeline.of(starts, ends, [NO_DATA] * len(starts))
 

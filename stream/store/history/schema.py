@@ -3,6 +3,10 @@
 Tables hold times as whole microseconds since the epoch, and views give seconds.
 """
 
+from typing import Any
+
+Row = tuple[Any, ...]
+
 SEGMENT, GAP, RESET, LABEL, END = KINDS = tuple(range(5))
 """The kinds of span. A label's `first` is when it was given, and its `epoch` orders those of one moment.
 
@@ -47,14 +51,18 @@ TABLES = [
     """CREATE TABLE history_entities (
         estimator TEXT, entity TEXT, state TEXT, since INTEGER NOT NULL, stale_since INTEGER, epoch INTEGER NOT NULL,
         earlier TEXT, earlier_since INTEGER, PRIMARY KEY (estimator, entity)) WITHOUT ROWID""",
+    """CREATE TABLE history_resumptions (
+        estimator TEXT, entity TEXT, time INTEGER NOT NULL, PRIMARY KEY (estimator, entity)) WITHOUT ROWID""",
     """CREATE TABLE history_chunks (
         id INTEGER PRIMARY KEY, estimator TEXT, kind TEXT, thinned INTEGER, first_entity TEXT, last_entity TEXT,
         start INTEGER, "end" INTEGER, bytes INTEGER, data BLOB NOT NULL)""",
     """CREATE INDEX history_chunks_by_time
         ON history_chunks (estimator, kind, "end", start, first_entity, last_entity, thinned, bytes)""",
     # One row, so that opening the store need not read all of history to learn its size.
-    "CREATE TABLE history_counts (flushes INTEGER NOT NULL, row_bytes INTEGER NOT NULL, detail_bytes INTEGER NOT NULL)",
-    "INSERT INTO history_counts VALUES (0, 0, 0)",
+    """CREATE TABLE history_counts (
+        flushes INTEGER NOT NULL, row_bytes INTEGER NOT NULL, detail_bytes INTEGER NOT NULL,
+        reconfigured_at INTEGER NOT NULL)""",
+    "INSERT INTO history_counts VALUES (0, 0, 0, 0)",
     """CREATE VIEW entities AS
         SELECT estimator, entity, state, since / 1e6 AS since, stale_since / 1e6 AS stale_since
         FROM history_entities WHERE state IS NOT NULL""",

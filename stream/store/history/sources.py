@@ -1,6 +1,5 @@
 """History for a program that is not the service: from its store, also while it runs, or from a replay."""
 
-import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -20,8 +19,8 @@ from stream.store.database import Store
 from stream.store.history.blocks import Words, joined
 from stream.store.history.buffer import DetailBuffer, Series
 from stream.store.history.reader import HistoryReader, Present, unsettled_of
-from stream.store.history.schema import ALWAYS, TABLES, microseconds
-from stream.store.history.writer import HistoryWriter, Recent
+from stream.store.history.schema import ALWAYS, microseconds
+from stream.store.history.writer import HistoryWriter, Recent, temporary_database
 from stream.store.locks import is_locked
 from stream.store.recovery import recover
 
@@ -49,20 +48,17 @@ def stored_history(config: Config) -> Iterator[HistoryReader]:
         buffer.add(recovered.detail)
         listening = is_locked(Path(f"{store.path.resolve()}.lock")) and not engine.catching_up
         now = max(engine.clock, time.time()) if listening else engine.clock
+        present = _present(engine, now)
+        if (stopped_at := store.fact("history_stopped_at", float)) is not None:
+            present = Present(stopped_at)
         series: list[Series] = [(name, kind) for name in engine.estimators for kind in ("estimates", "readings")]
-        yield HistoryReader(
-            store.database, _present(engine, now), Recent(series={key: buffer.copy(key) for key in series})
-        )
+        yield HistoryReader(store.database, present, Recent(series={key: buffer.copy(key) for key in series}))
 
 
 @contextmanager
 def replayed_history(engine: Engine, outputs: Iterable[Output]) -> Iterator[HistoryReader]:
     """What the service would have kept of the engine's outputs, but for estimates and readings."""
-    # A database with no name is a temporary file, which stays in memory while it is small.
-    with closing(sqlite3.connect("", isolation_level=None)) as database:
-        database.execute("BEGIN")
-        for statement in TABLES:
-            database.execute(statement)
+    with closing(temporary_database()) as database:
         writer = HistoryWriter(database, engine.config.model_copy(update={"history": _FOR_EVER}))
         for out in outputs:
             if changes := writer.prepare(out):

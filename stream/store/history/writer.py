@@ -19,9 +19,10 @@ from stream.config.root import Config
 from stream.estimators.base import Estimator
 from stream.estimators.output import Output
 from stream.store.history.buffer import DetailBuffer, Piece, Series, Unflushed
-from stream.store.history.changes import ChangeFinder, HistoryChanges, Model, Row
+from stream.store.history.changes import ChangeFinder, HistoryChanges, Model
+from stream.store.history.resumptions import RESUMED_AT, Key, write_resumptions
 from stream.store.history.retention import Retention
-from stream.store.history.schema import GAP, OWN, SEGMENT, microseconds
+from stream.store.history.schema import GAP, OWN, SEGMENT, TABLES, Row, microseconds
 
 # Intake waits for a flush, so it comes early. But each series costs a chunk, however few its rows.
 _FLUSHED_AT, _FLUSHED_AT_A_SERIES = 1 << 20, 16 << 10
@@ -121,6 +122,8 @@ class HistoryWriter:
         self._insert("history_spans", spans)
         self._insert("history_events", events)
         self._insert("history_entities", list(entities.values()))
+        for each in prepared:
+            write_resumptions(self._database, each.resumptions.items())
         self._retention.begin(len(spans), len(events))
         self._retention.enforce(self._settings)
 
@@ -145,8 +148,28 @@ class HistoryWriter:
             self._writing, self._flushing = (), False
             self._changed.notify_all()
 
-    def set_aside(self, keys: Iterable[tuple[str, str]], now: float) -> None:
-        """Inside the transaction that changes the config. These entities end, and their live state fills the rest."""
+    def reconfigured(self, now: float) -> None:
+        """Inside the transaction that changes the config, after whatever is set aside or taken back."""
+        self._database.execute("UPDATE history_counts SET reconfigured_at = ?", (microseconds(now),))
+        self._finder = ChangeFinder(self._database)
+
+    def stop(self, now: float) -> None:
+        """Inside a transaction. Nothing was kept after this time, so every entity ends there."""
+        living = "SELECT estimator, entity FROM history_entities WHERE state IS NOT NULL"
+        self.set_aside(self._database.execute(living).fetchall(), now)
+
+    def resume(self, keys: Iterable[Key], now: float) -> None:
+        """Inside a transaction. These entities go on from now, and the time since they ended has no data."""
+        at, keys = microseconds(now), list(keys)
+        self._database.executemany(
+            f"""INSERT OR IGNORE INTO history_spans SELECT estimator, entity, {GAP}, since, 0, 0, :now, NULL, 0, NULL,
+            NULL FROM history_entities WHERE {OWN} AND state IS NULL AND since < :now""",
+            [{"estimator": estimator, "entity": entity, "now": at} for estimator, entity in keys],
+        )
+        write_resumptions(self._database, [(key, at) for key in keys])
+
+    def set_aside(self, keys: Iterable[Key], now: float) -> None:
+        """Inside a transaction. These entities end, and their live state fills the rest."""
         ending = [{"estimator": estimator, "entity": entity, "now": microseconds(now)} for estimator, entity in keys]
         settled = f'SELECT coalesce(max("end"), 0) FROM history_spans WHERE {OWN} AND kind = {SEGMENT}'
         for statement in (
@@ -161,18 +184,24 @@ class HistoryWriter:
                 FROM history_entities WHERE {OWN} AND stale_since < :now""",
             f"""UPDATE history_entities
                 SET state = NULL, since = :now, stale_since = NULL, earlier = NULL, earlier_since = NULL
-                WHERE {OWN}""",
+                WHERE {OWN} AND state IS NOT NULL""",
         ):
             self._database.executemany(statement, ending)
-        self._finder = ChangeFinder(self._database, microseconds(now))
 
-    def take_back(self, epochs: Mapping[tuple[str, str], int]) -> None:
-        """Inside a transaction. These entities go on where they left off, so what `set_aside` made up for them goes."""
-        self._database.executemany(
-            f"""DELETE FROM history_spans WHERE {OWN} AND kind = {SEGMENT} AND first = 0 AND NOT exact
-            AND epoch = :epoch AND epoch = (SELECT epoch FROM history_entities WHERE {OWN})""",
-            [{"estimator": estimator, "entity": entity, "epoch": at} for (estimator, entity), at in epochs.items()],
-        )
+    def take_back(self, epochs: Mapping[Key, int], now: float) -> None:
+        """Inside a transaction. These entities go on, after any others that have had their names meanwhile."""
+        interrupted = []
+        for (estimator, entity), epoch in epochs.items():
+            key = {"estimator": estimator, "entity": entity, "epoch": epoch}
+            if self._database.execute(f"SELECT 1 FROM history_entities WHERE {OWN} AND epoch = :epoch", key).fetchone():
+                self._database.execute(  # Its own segments will take the place of what `set_aside` made up.
+                    f"""DELETE FROM history_spans WHERE {OWN} AND kind = {SEGMENT} AND first = 0 AND NOT exact
+                    AND epoch = :epoch AND start >= {RESUMED_AT}""",
+                    key,
+                )
+            else:
+                interrupted.append((estimator, entity))
+        self.resume(interrupted, now)
 
     def recent(self, estimator: str) -> Recent:
         """For a reader on any thread. It waits until the rows that have been prepared so far are in the store."""
@@ -192,6 +221,15 @@ class HistoryWriter:
             values = list(chain.from_iterable(rows[left - size : left]))
             self._database.execute(f"REPLACE INTO {table} VALUES {blanks}", values)
             left -= size
+
+
+def temporary_database() -> sqlite3.Connection:
+    """History's tables in a file with no name, which stays in memory while it is small. It is never committed."""
+    database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+    database.execute("BEGIN")
+    for statement in TABLES:
+        database.execute(statement)
+    return database
 
 
 def _detail(prepared: Iterable[HistoryChanges]) -> list[Piece]:
