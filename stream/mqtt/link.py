@@ -19,7 +19,8 @@ from stream.mqtt.refusals import RefusedTopics, Sent
 from stream.readings.commands import COMMAND_LEVEL
 from stream.readings.messages import Message
 
-_READ_AHEAD, _MESSAGES_AHEAD = 1024 * 1024, 16_384
+_MESSAGES_AHEAD, _BYTES_FOR_EACH = 16_384, 64
+_LARGE_READ = 32 * 1024
 _FILTERS_A_PACKET = 8
 """AWS IoT takes no more."""
 _MOST_UNPROVEN = 20_000
@@ -37,6 +38,8 @@ class Link(asyncio.Protocol):
         """Why the connection ended."""
         self.congested = False
         """Whether so much is unsent that no more should be queued."""
+        self.batch_size = 0
+        """How many messages the caller would like to take at once. The link reads at least so far ahead."""
         self.unacknowledged: set[int] = set()
         self.on_acknowledged: Callable[[int, int], object] = lambda packet_id, reason_code: None
         self.unproven: deque[list[Sent]] = deque([[]])
@@ -49,7 +52,7 @@ class Link(asyncio.Protocol):
         """To CONNECT under 0, and to each subscription under its packet id."""
         self._packet_ids = (number % 65_535 + 1 for number in count())
         self._pings_sent = self._pings_answered = self._silent_pings = 0
-        self._write_scheduled = self._logged_out = False
+        self._write_scheduled = self._logged_out = self._more_to_read = False
         self._woken = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self._keepalive: asyncio.TimerHandle | None = None
@@ -77,7 +80,8 @@ class Link(asyncio.Protocol):
     @property
     def full(self) -> bool:
         """Whether reading has stopped until the next `take`."""
-        return self._inbox_bytes >= _READ_AHEAD or self.waiting >= _MESSAGES_AHEAD
+        most = max(_MESSAGES_AHEAD, self.batch_size)
+        return self._inbox_bytes >= _BYTES_FOR_EACH * most or self.waiting >= most
 
     async def log_in(self, login: Login) -> None:
         """The answer, which may be a refusal, is then in `terms`."""
@@ -143,6 +147,15 @@ class Link(asyncio.Protocol):
         if not (self.lost or self.full):
             self._transport.resume_reading()
         return batch
+
+    async def read_on(self) -> bool:
+        """In a backlog, reads more of what has already come, up to `batch_size`. Returns whether it yielded."""
+        if not self._more_to_read or self.waiting >= self.batch_size or self.full:
+            return False
+        self._more_to_read = False
+        for _ in range(2):  # The loop reads the socket after the tasks that were ready before it looked.
+            await asyncio.sleep(0)
+        return True
 
     def acknowledge(self, packet_ids: Iterable[int]) -> None:
         self._outgoing += self._codec.acknowledgements(packet_ids)
@@ -238,7 +251,7 @@ class Link(asyncio.Protocol):
         self.wake()
 
     def data_received(self, data: bytes) -> None:
-        self._silent_pings = 0
+        self._silent_pings, self._more_to_read = 0, len(data) >= _LARGE_READ
         try:
             for kind, body in self._codec.read(data, self.clock(), self._inbox):
                 self._handle(kind, body)

@@ -31,8 +31,8 @@ from stream.store.journal import Entry
 
 log = structlog.get_logger()
 
-_LARGEST_BATCH, _LARGEST_SHARE = 2048, 32
-"""In messages. Each estimator's turn has a fixed cost, so with many of them a batch may have a share for each."""
+_USUAL_BATCH, _BATCH_FOR_EACH, _LARGEST_BATCH = 2048, 64, 60_000
+"""In messages. Each estimator's turn has a fixed cost, so with many of them a backlog is cut into larger batches."""
 _TICKS_APART = 0.02
 _LONGEST_OUTBOX = 4000
 _UNHEARD_AFTER = 60
@@ -80,7 +80,10 @@ class Consumer:
             await link.until(lambda: link.lost or self._may_take())
             if link.lost:
                 raise BrokerError(link.lost)
-            self._take_batch()
+            estimators = len(self._engine.config.estimators)
+            link.batch_size = min(max(_USUAL_BATCH, _BATCH_FOR_EACH * estimators), _LARGEST_BATCH)
+            if not await link.read_on():
+                self._take_batch()
 
     def _may_take(self) -> bool:
         link = self._link
@@ -107,8 +110,7 @@ class Consumer:
 
     def _take_batch(self) -> None:
         self._notice_stall()
-        most = max(_LARGEST_BATCH, _LARGEST_SHARE * len(self._engine.config.estimators))
-        batch, now = self._link.take(most), self._clock.now()
+        batch, now = self._link.take(self._link.batch_size), self._clock.now()
         if batch.messages[0].time > now + 1:  # It was stamped before the clock was set back.
             for message in batch.messages:
                 message.time = min(message.time, now)

@@ -10,6 +10,7 @@ from stream.store.faults import Outcome, apply_after_fault, apply_screened
 from stream.store.journal import JournalRow
 
 _LONGEST_REPLAY = 1.0  # A snapshot is taken when the journal would take this many seconds to replay.
+_REPLAY_FOR_EACH = 0.004  # And so many more for each estimator, since to save any part of one has a fixed cost.
 _LARGEST_JOURNAL = 16 * 2**20
 _LONGEST_QUEUE = 64 * 2**20
 _SCREENING = 600  # For so many seconds after a fault, messages are tried on a copy first.
@@ -37,7 +38,8 @@ class Partition:
 
     @property
     def snapshot_due(self) -> bool:
-        return self.replay_seconds > _LONGEST_REPLAY or self.journal_bytes > _LARGEST_JOURNAL
+        longest = _LONGEST_REPLAY + _REPLAY_FOR_EACH * (len(self.engine.estimators) - 1)
+        return self.replay_seconds > longest or self.journal_bytes > _LARGEST_JOURNAL
 
     def apply(self, row: JournalRow) -> Outcome:
         """If this raises, commit all that came before, and call `repair`."""
