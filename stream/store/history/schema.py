@@ -38,6 +38,12 @@ _FOLLOWED = (
     "WHERE first = s.last + 1) OR EXISTS (SELECT 1 FROM history_spans n WHERE n.estimator = s.estimator "
     f"AND n.entity = s.entity AND n.kind = {END} AND n.start > p.start AND n.epoch = s.epoch)"
 )
+_SINCE_SETTLED = (
+    "CASE WHEN s.epoch = e.epoch AND e.state IS NOT NULL AND NOT EXISTS (SELECT 1 FROM history_spans n "
+    f"WHERE n.estimator = s.estimator AND n.entity = s.entity AND n.kind = {SEGMENT} AND n.start > s.start) "
+    "THEN coalesce(nullif(e.earlier, s.state), e.state) END"
+)
+"""The state after the last segment `s`, where the live states that are kept do not reach back to it."""
 
 TABLES = [
     """CREATE TABLE history_spans (
@@ -96,7 +102,8 @@ TABLES = [
                     AND s."end" > p.start ORDER BY s.first DESC, s.epoch DESC LIMIT 1) AS label,
                 {_covering(GAP, 's."end" > p.start')} OR e.stale_since <= p.start AS stale,
                 {_covering(SEGMENT, f'CASE WHEN s."end" > p.start OR {_FOLLOWED} THEN state END')} AS settled,
-                CASE WHEN e.since <= p.start THEN e.state WHEN e.earlier_since <= p.start THEN e.earlier END AS live
+                CASE WHEN e.since <= p.start THEN e.state WHEN e.earlier_since <= p.start THEN e.earlier
+                    ELSE {_covering(SEGMENT, _SINCE_SETTLED)} END AS live
             FROM pieces p JOIN history_entities e USING (estimator, entity) WHERE p."end" > p.start)
         SELECT estimator, entity, coalesce(label, CASE WHEN stale THEN '{NO_DATA}' END, settled, live) AS state,
             start / 1e6 AS start, "end" / 1e6 AS "end", ("end" - start) / 1e6 AS seconds,

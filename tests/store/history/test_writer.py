@@ -288,3 +288,17 @@ def test_history_false_keeps_nothing():
     kept = Kept(history=False)
     kept.feed(steady(2000, down=[(0, 600)]), batch=1)
     assert [kept.sql(f"SELECT * FROM history_{name}") for name in ("spans", "entities", "chunks")] == [[]] * 3
+
+
+@pytest.mark.parametrize("earlier", [None, "down"])
+def test_sql_has_no_hole_between_the_last_segment_and_a_live_state_that_came_later(earlier):
+    kept, out = Kept(), Output()
+    out.segments.append(SettledSegment("m", "a", 1, "down", 1, 1, START - 10**8, START - 10**8 + 600, True, 0))
+    kept.keep(out)
+    since = (START - 10**8 + 2000) * 10**6
+    row = [since, earlier, earlier and since]
+    kept.database.execute("INSERT INTO history_entities VALUES ('m', 'a', 'up', ?, NULL, 1, ?, ?)", row)
+    assert kept.sql("SELECT state, seconds, open FROM timeline ORDER BY start LIMIT 2") == [
+        ("down", 600, 0),
+        ("up", 1400, 1),
+    ]
