@@ -39,7 +39,8 @@ def describe(config: DiscreteConfig) -> Iterator[str]:
     for name, alert in config.alerts.items():
         condition = "it is stale" if alert.stale else f"the state is {listed(alert.state or (), 'or')}"
         wait = f" for {format_duration(alert.wait)}" if alert.wait else ""
-        rate = f", by chance less than once in {format_duration(alert.false_alarm_every)}" if alert.abnormal else ""
+        bounded = alert.abnormal and not (isinstance(config, HmmConfig) and config.learn)
+        rate = f", by chance less than once in {format_duration(alert.false_alarm_every)}" if bounded else ""
         yield f"The alert {name} is raised when {'readings are abnormal' if alert.abnormal else condition}{wait}{rate}."
 
 
@@ -89,7 +90,7 @@ def _likelihood(source: Input, states: tuple[str, ...]) -> Iterator[str]:
         elif least == 0:
             yield f"{label} rules out {other}."
         else:
-            yield f"{label} favours {favoured} over {other}, {most / least:.3g} to 1."
+            yield f"{label} favours {favoured} over {other}, {float(f'{most / least:.3g}'):,g} to 1."
     if source.family and not (source.categorical or source.bins):
         for state, parameters in getattr(source, source.family).items():
             yield f"{state}: {source.family} {_parameters(parameters)}."
