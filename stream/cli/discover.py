@@ -3,9 +3,10 @@
 import argparse
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from stream.cli.file_options import add_file_options, open_feed
+from stream.cli.file_options import add_file_options, read_options
 from stream.cli.live_options import duration, run_until_stopped, topic_filters
 from stream.cli.progress import with_progress
 from stream.config.base import format_duration
@@ -17,6 +18,7 @@ from stream.learning.discovery.config import discovered
 from stream.learning.discovery.sample import Sample
 from stream.learning.editing import block
 from stream.readings.topics import TopicPattern
+from stream.recordings.feed import Feed
 from stream.service.logs import configure_logs
 from stream.service.recorder import listen
 
@@ -55,7 +57,8 @@ def run(args: argparse.Namespace) -> None:
     if not sample.heard:
         raise BeliefstreamError(f"there were no messages on {', '.join(filters)}")
     estimators = discovered(sample, config.timezone, args.all)
-    heading = f"# Found by `beliefstream discover` in {sample.heard:,} messages on {len(sample.topics):,} topics.\n"
+    topics = "one topic" if len(sample.topics) == 1 else f"{len(sample.topics):,} topics"
+    heading = f"# Found by `beliefstream discover` in {sample.heard:,} messages on {topics}.\n"
     text = heading + _broker_line(args) + block(zone) + estimators
     if args.output:
         args.output.write_text(text, encoding="utf-8")
@@ -65,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _read(args: argparse.Namespace, config: Config, filters: list[str], sample: Sample) -> None:
     patterns = [TopicPattern(one) for one in filters] if args.filter else []
-    for batch in with_progress(open_feed(args, config)):
+    for batch in with_progress(Feed(args.files, config, replace(read_options(args), every_column=True))):
         topics = {message.topic for message in batch}
         wanted = {topic for topic in topics if not patterns or any(one.match(topic) is not None for one in patterns)}
         sample.add([message for message in batch if message.topic in wanted])

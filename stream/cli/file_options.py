@@ -58,7 +58,8 @@ def add_file_options(parser: argparse.ArgumentParser, required: bool = True) -> 
 
 
 def read_options(args: argparse.Namespace, fields: Iterable[str] = ()) -> ReadOptions:
-    given = {option.name: getattr(args, option.name) for option in fields_of(ReadOptions) if option.name != "fields"}
+    names = {option.name for option in fields_of(ReadOptions)} - {"fields", "every_column"}
+    given = {name: getattr(args, name) for name in names}
     return ReadOptions(**given, fields=tuple(fields))
 
 

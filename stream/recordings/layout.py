@@ -48,7 +48,7 @@ def find_layout(lines: Sequence[str], file: File, options: ReadOptions, known: C
         if (matches := len(folded & {cell.casefold() for cell in row})) and (separator != " " or _even(rows, number))
     ]
     if not ranked:
-        raise file.error(_no_header(tables))
+        raise file.error(_no_header(tables, options))
     _, separator, number = max(ranked, key=lambda candidate: candidate[0])
     header = respelled(tables[separator][number], known)
     if len(header) == 1 and not options.separator:
@@ -100,9 +100,12 @@ def _likeliest_row(tables: dict[str, list[list[str]]]) -> list[str]:
     return [cell[:40] for cell in max(first_rows, key=len)[:20]]
 
 
-def _no_header(tables: dict[str, list[list[str]]]) -> str:
+def _no_header(tables: dict[str, list[list[str]]], options: ReadOptions) -> str:
     row = _likeliest_row(tables)
+    sought = (
+        "a column of times, which --time-column can give" if options.every_column else "a field that the config reads"
+    )
     return (
-        f"no row names a field that the config reads; the table starts {row}. "
+        f"no row names {sought}; the table starts {row}. "
         "If it has no header, name its columns in order, as in --columns time,power"
     )

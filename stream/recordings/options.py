@@ -33,6 +33,8 @@ class ReadOptions:
     """Whether tracks are credited as lines, whatever their times say."""
     fields: tuple[str, ...] = ()
     """Fields that the caller reads beside the config's own, such as a label."""
+    every_column: bool = False
+    """Whether the caller reads all of a table, whatever the config names. The header is then known by its time."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from stream.recordings.source import Content, File
 
 _HEAD_LINES = 200
 _SPARE_COLUMNS = 24
+_MOST_COLUMNS = 200
 _LONGEST_LINE = 2 << 20
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "400MB",
@@ -76,9 +77,10 @@ def open_sheet(content: Content, file: File, options: ReadOptions, known: Collec
             raise file.error(f"it cannot be read as a table: {cause[:400]}") from None
 
 
-def _kept(names: list[str], known: Collection[str]) -> list[str]:
+def _kept(names: list[str], known: Collection[str], options: ReadOptions) -> list[str]:
     """Blanks the names that nothing reads, if there are many. A few are kept, to suggest when a field is misspelt."""
-    return [name if name in known or index < _SPARE_COLUMNS else "" for index, name in enumerate(names)]
+    spare = _MOST_COLUMNS if options.every_column else _SPARE_COLUMNS
+    return [name if name in known or index < spare else "" for index, name in enumerate(names)]
 
 
 def _trimmed(cell: str) -> str:
@@ -98,7 +100,7 @@ def _load_parquet(
     with copy.open("wb") as plain:
         shutil.copyfileobj(content.stream, plain)
     table = database.read_parquet(str(copy))
-    names = _kept(respelled(table.columns, known), known)
+    names = _kept(respelled(table.columns, known), known, options)
     cells = [f"TRY(decode(#{n}))" if kind == "BLOB" else f"#{n}::VARCHAR" for n, kind in enumerate(table.types, 1)]
     table.project(", ".join(f"{cells[index]} AS c{index}" for index, name in enumerate(names) if name)).create("cells")
     return names, ""
@@ -117,7 +119,7 @@ def _load_text(
         layout = find_layout(head, file, options, known)
         plain.writelines(head[layout.skip :])
         shutil.copyfileobj(text, plain)
-    names = _kept(layout.columns, known)
+    names = _kept(layout.columns, known, options)
     in_file = [f"c{index}" for index in range(len(names))]
     cells = [cell for cell, name in zip(in_file, names, strict=True) if name]
     trimmed = ", ".join(f"{_trimmed(cell)} AS {cell}" for cell in [*cells, "extra"])

@@ -36,7 +36,9 @@ def read_table(content: Content, file: File, config: Config, options: ReadOption
             if name not in sheet.columns:
                 raise file.error(f"there is no column {name!r}; {suggestion(name, sheet.columns)}")
         topic, parameters, bare = _routing(sheet, options, wanted)
-        if not bare and not sheet.columns.keys() & wanted.values:
+        if options.every_column:
+            read += sheet.columns
+        elif not bare and not sheet.columns.keys() & wanted.values:
             field = wanted.values[0]
             hint = suggestion(field, sheet.columns)
             raise file.error(f"no column holds a field that the config reads, such as {field!r}; {hint}")
@@ -45,6 +47,8 @@ def read_table(content: Content, file: File, config: Config, options: ReadOption
         if time_name:
             keys = [sheet.columns[name] for name in [*names, "entity_id", "topic"] if name in sheet.columns]
             arrival, rest = _sorted_by_time(sheet, time_name, options, config, keys)
+            if not (keys or options.topic):
+                _refuse_to_merge(sheet, wanted, [*read, *times])
         else:
             arrival, rest = "'nan'::DOUBLE", "FROM cells ORDER BY rowid"
         shown = [bare] if bare else list(sheet.columns)
@@ -87,6 +91,22 @@ def _routing(sheet: Sheet, options: ReadOptions, wanted: Wanted) -> tuple[str, l
     parts = PLACEHOLDER.split(template)
     terms = [columns[part] if index % 2 else "?" for index, part in enumerate(parts)]
     return f"concat({', '.join(terms)})", parts[::2], bare
+
+
+def _refuse_to_merge(sheet: Sheet, wanted: Wanted, used: Sequence[str]) -> None:
+    """A table with a row for each machine at each time must not become one entity, named after the file."""
+    others = [name for name in sheet.columns if name not in used]
+    rows, moments = sheet.one("SELECT count(time), count(DISTINCT time) FROM times")
+    if not (others and captures_of(wanted.topics[0]) and rows >= 1.5 * moments > 3):
+        return
+    for name in others:
+        cell = sheet.columns[name]
+        kinds, apart = sheet.one(f"SELECT count(DISTINCT {cell}), count(DISTINCT (time, {cell})) FROM {TIMED_CELLS}")
+        if apart >= 0.95 * rows and kinds * moments <= 1.25 * rows:
+            parts = PLACEHOLDER.split(wanted.topics[0])[::2]
+            each, one = f"{{{name}}}".join(parts), "NAME".join(parts)
+            advice = f"give --topic {each!r} to keep them apart, or --topic {one!r} if they are all one"
+            raise sheet.file.error(f"each time has a row for each of {kinds} values of {name!r}; {advice}")
 
 
 def _drop_trimmings(sheet: Sheet, time_name: str | None) -> None:

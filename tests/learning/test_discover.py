@@ -140,3 +140,22 @@ def test_it_listens_to_a_broker_and_writes_no_password(mosquitto, client):
     command = [sys.executable, "-m", "stream", "discover", "--broker", mosquitto.url.replace("//", "//me:sesame@")]
     text = subprocess.run([*command, "--seconds", "2"], capture_output=True, text=True, check=True).stdout
     assert "tele/{entity}/LWT" in text and "me:${MQTT_PASSWORD}@" in text and "sesame" not in text
+
+
+@pytest.mark.parametrize("spare", [0, 40])
+def test_a_table_gets_a_config_for_its_columns(tmp_path, spare):
+    rows = [["Time", "machine", *(f"spare{n}" for n in range(spare)), "Amps"]]
+    for time in TIMES:
+        for machine, size in ("saw", 900), ("drill", 300):
+            rows.append([iso_time(START + time), machine, *["1"] * spare, str(watts(time, size)).replace(".", ",")])
+    (tmp_path / "line.csv").write_text("Line 1\n" + "".join(";".join(row) + "\n" for row in rows))
+    text = run_command("discover", "line.csv").stdout
+    (estimator,) = parse_config(text).estimators.values()
+    assert list(estimator.inputs) == ["Amps"]
+    assert estimator.sources()["Amps"].entity == "{machine}"
+
+
+def test_a_table_whose_times_are_not_found_names_the_option(tmp_path):
+    (tmp_path / "line.csv").write_text("when,amps\n" + "".join(f"{START + time},{watts(time)}\n" for time in TIMES))
+    assert "--time-column" in run_command("discover", "line.csv", status=2).stderr
+    assert "amps" in parse_config(run_command("discover", "line.csv", "--time-column", "when").stdout).estimators

@@ -211,3 +211,15 @@ def test_every_row_of_a_large_table_keeps_its_own_time(tmp_path):
     found = messages(feed_of(tmp_path, text))
     assert [message.time - T0 for message in found] == list(rows)
     assert sum(message.payload["power"] != row * 7919 % 1000 for row, message in enumerate(found)) == 0
+
+
+def test_several_machines_do_not_become_one_that_is_named_after_the_file(tmp_path):
+    rows = [(T0 + 10 * tick, unit) for unit in ("P1", "P2") for tick in range(6)]
+    text = "time,note,unit,power\n" + "".join(f"{time},{n},{unit},5\n" for n, (time, unit) in enumerate(rows))
+    config = plant(topic="press/{entity}")
+    with pytest.raises(BeliefstreamError, match=r"2 values of 'unit'; give --topic 'press/\{unit\}'"):
+        messages(feed_of(tmp_path, text, config=config))
+    apart = messages(feed_of(tmp_path, text, config=config, topic="press/{unit}"))
+    assert {message.topic for message in apart} == {"press/P1", "press/P2"}
+    one = messages(feed_of(tmp_path, text.replace("P2", "P1"), config=config))
+    assert {message.topic for message in one} == {"press/file0"}
