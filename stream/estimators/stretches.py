@@ -19,7 +19,10 @@ class SettledSegment(msgspec.Struct, gc=False):
 
 
 class StaleInterval(msgspec.Struct, gc=False):
-    """A time in which nothing informed an entity's estimate. Those of one entity come in order and never overlap."""
+    """A time in which nothing informed an entity's estimate. Those of one entity come in order and never overlap.
+
+    An empty one withdraws those that were given from its time on, since late readings may have filled them.
+    """
 
     estimator: str
     entity: str

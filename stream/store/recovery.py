@@ -18,7 +18,7 @@ import structlog
 
 from stream.config.packed import PackedConfig
 from stream.config.root import Config
-from stream.engine.engine import Engine, Mismatch, TimerError
+from stream.engine.engine import EDGE_NODES, Engine, Mismatch, TimerError
 from stream.engine.open_alerts import OpenAlerts, open_alerts
 from stream.errors import ConfigError
 from stream.estimators.kinds import kind_of
@@ -229,6 +229,7 @@ def _move(recovered: Recovered, config: Config, separate: set[str], failing: set
         if name in old:  # A misfit that the journal has begun afresh would otherwise be overwritten.
             replaced = [((of, entity), reason) for of, entity, reason in old[name].misfits if (of, entity) in changes]
             recovered.unfit += [(key, each.states[key], reason) for key, reason in replaced] + old[name].faulty
+        recovered.changes |= stored_keys(name, {key: None for key in states[name] if not is_entity(key)})
     entities = {key: state for each in states.values() for key, state in each.items() if is_entity(key)}
     recovered.partitions, splitter = {}, Splitter(config, separate)
     for name in [MAIN, *sorted(separate)]:
@@ -241,7 +242,9 @@ def _move(recovered: Recovered, config: Config, separate: set[str], failing: set
         estimators = config.with_only(members(config.estimators, name, separate))
         new = recovered.partitions[name] = replay(estimators, StoredPartition(checkpoint, decoders | own))
         recovered.unfit += [((of, entity), own[of, entity], reason) for of, entity, reason in new.misfits]
-        recovered.changes |= {(of, entity): None for of, entity, _ in new.misfits} | stored_keys(name, dict(decoders))
+        recovered.changes |= {(of, entity): None for of, entity, _ in new.misfits}
+        nodes = new.engine.router.sparkplug.save_all() if new.engine.router.sparkplug else {}
+        recovered.changes |= stored_keys(name, {(EDGE_NODES, node): state for node, state in nodes.items()})
         for row in stored[source].rows:
             if not row.applied or name in failing:
                 messages = row.entry.messages

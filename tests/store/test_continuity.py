@@ -9,15 +9,17 @@ from pathlib import Path
 import pytest
 
 from stream import Engine, parse_config
+from stream.engine.engine import EDGE_NODES
 from stream.estimators.output import Output
 from stream.store.database import Store
 from stream.store.durable_engine import DurableEngine
 from stream.store.history.schema import ALWAYS, NO_DATA
 from stream.store.history.sources import stored_history
 from stream.store.journal import Entry
+from tests.readings.formats import test_sparkplug
 from tests.service.examples import DICE
 from tests.store import format_1
-from tests.store.history.test_writer import LEVELS, MODELS
+from tests.store.history.test_writer import LEVELS, MODELS, Kept
 from tests.support import START, as_messages, replay
 
 UP, DOWN = 10, 0
@@ -175,3 +177,30 @@ def test_a_crash_after_a_reload_does_not_backdate_a_posteriors_change(run):
     run([("m/a", UP, 0), ("m/b", UP, 500)], m=held)
     run(m=swapped)
     assert timeline(run([("m/b", UP, 700)], m=swapped)) == [("up", 0, 500), ("down", 500, 700)]
+
+
+@pytest.mark.parametrize("batch", [1, 1000])
+def test_an_outage_is_taken_back_where_a_later_backlog_fills_it(batch):
+    def sent(times, at=None):
+        return [("m/a", {"amps": UP, "t": START + time}, at or time) for time in times]
+
+    kept = Kept(MODELS["stepped"] | {"time": "t", "hold": "1min"})
+    before = sent([*range(0, 210, 10), *range(400, 710, 10), *range(1500, 1610, 10)])
+    kept.feed(before + sent(range(1490, 990, -10), 1600) + sent(range(1610, 1810, 10)), batch)
+    assert [each[1:] for each in kept.timeline() if each[0] == NO_DATA] == [(260, 400), (760, 1000)]
+
+
+@pytest.mark.parametrize("end", ["death", "other nodes", "no sparkplug"])
+def test_an_edge_node_is_forgotten_once_it_is_dead_or_nobody_listens_to_it(opened, end):
+    plant = DICE | {"format": "sparkplug", "topic": "spBv1.0/plant/+/+/{entity}"}
+    feed, model = {
+        "death": ([test_sparkplug.sent("NDEATH", None, {"bdSeq": 1})], plant),
+        "other nodes": ([], plant | {"topic": "spBv1.0/mill/+/+/{entity}"}),
+        "no sparkplug": ([], DICE),
+    }[end]
+    with opened(test_sparkplug.born(), m=plant) as durable:
+        durable.snapshot()
+        assert (EDGE_NODES, "plant/edge") in durable.store.states()
+    with opened(feed, m=model) as durable:
+        durable.snapshot()
+        assert (EDGE_NODES, "plant/edge") not in durable.store.states()

@@ -109,6 +109,7 @@ class SparkplugHost:
                 node.devices = {}
             node.bd_seq, node.seq = bd_seq, None
             if kind == "NDEATH":
+                del self._nodes[f"{group}/{name}"]  # its next birth says everything afresh
                 return
             node.devices = {each: Birth() for each in node.devices}  # their aliases are void until they are born again
         lost = _follow_sequence(node, payload)
@@ -145,15 +146,19 @@ class SparkplugHost:
         self._changed.add(key)
         return self._nodes[key]
 
-    def take_changes(self) -> dict[str, bytes]:
+    def take_changes(self) -> dict[str, bytes | None]:
+        """None for a node that has died."""
         changed, self._changed = sorted(self._changed), set()
-        return {key: msgspec.msgpack.encode(self._nodes[key]) for key in changed}
+        return {key: msgspec.msgpack.encode(self._nodes[key]) if key in self._nodes else None for key in changed}
 
     def save_all(self) -> dict[str, bytes]:
         return {key: msgspec.msgpack.encode(node) for key, node in self._nodes.items()}
 
     def restore(self, saved: Mapping[str, bytes]) -> None:
+        """Passes over the nodes that no source listens to."""
         for key, state in saved.items():
+            if not any(self._listeners.overlapping(key.split("/"))):
+                continue
             try:
                 self._nodes[key] = msgspec.msgpack.decode(state, type=EdgeNode)
             except msgspec.DecodeError as error:

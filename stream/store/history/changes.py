@@ -15,7 +15,7 @@ from stream.estimators.columns import EstimateColumns
 from stream.estimators.output import Output
 from stream.store.history.buffer import Piece
 from stream.store.history.resumptions import Key, entity_from, read_resumptions, span_from
-from stream.store.history.schema import END, GAP, LABEL, RESET, SEGMENT, Row, microseconds
+from stream.store.history.schema import ALWAYS, END, GAP, LABEL, RESET, SEGMENT, Row, microseconds
 
 Model = Literal["posterior", "stepped", "unstepped"]
 _Shown = tuple[str, bool, int]
@@ -36,11 +36,13 @@ class HistoryChanges:
     events: list[Row] = field(default_factory=list)
     entities: dict[tuple[str, str], Row] = field(default_factory=dict)
     resumptions: dict[Key, int | None] = field(default_factory=dict)
+    withdrawn: dict[Key, int] = field(default_factory=dict)
+    """The time from which an entity's earlier gaps no longer hold."""
 
     @property
     def urgent(self) -> bool:
         """Whether it has more than detail, and so should be committed at once."""
-        return bool(self.spans or self.events or self.entities or self.resumptions)
+        return bool(self.spans or self.events or self.entities or self.resumptions or self.withdrawn)
 
 
 def detail_of(out: Output) -> list[Piece]:
@@ -87,8 +89,13 @@ class ChangeFinder:
             )
             for estimator, entity, epoch, state, first, last, start, end, exact, unseen in map(astuple, out.segments)
         ]
-        for gap in out.stale:
-            if (start := microseconds(gap.start)) < (end := microseconds(gap.end)):
+        for gap in reversed(out.stale):
+            start, end, whose = microseconds(gap.start), microseconds(gap.end), (gap.estimator, gap.entity)
+            if start >= changes.withdrawn.get(whose, ALWAYS):
+                continue
+            if gap.start == gap.end:
+                changes.withdrawn[whose] = start
+            elif start < end:
                 spans.append((gap.estimator, gap.entity, GAP, start, 0, 0, end, None, 0, None, None))
         for label in out.labels:
             self._labels += 1

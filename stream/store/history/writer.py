@@ -112,7 +112,13 @@ class HistoryWriter:
     def write(self, prepared: Sequence[HistoryChanges]) -> None:
         """Inside the batch's transaction. If that fails, it is called again with the same."""
         self._writing, self._flushing = prepared, False
-        spans = [row for each in prepared for row in each.spans]
+        spans: list[Row] = []
+        added = 0
+        for each in prepared:
+            if each.withdrawn:
+                self._insert("history_spans", spans)
+                added, spans = added + len(spans) - self._withdraw_gaps(each.withdrawn), []
+            spans += each.spans
         events = [
             (estimator, entity, microseconds(_decode_timed(text).time.timestamp()), next(self._event_numbers), text)
             for each in prepared
@@ -124,8 +130,14 @@ class HistoryWriter:
         self._insert("history_entities", list(entities.values()))
         for each in prepared:
             write_resumptions(self._database, each.resumptions.items())
-        self._retention.begin(len(spans), len(events))
+        self._retention.begin(added + len(spans), len(events))
         self._retention.enforce(self._settings)
+
+    def _withdraw_gaps(self, times: Mapping[Key, int]) -> int:
+        return self._database.executemany(
+            f"DELETE FROM history_spans WHERE {OWN} AND kind = {GAP} AND start >= max(:time, {RESUMED_AT})",
+            [{"estimator": estimator, "entity": entity, "time": time} for (estimator, entity), time in times.items()],
+        ).rowcount
 
     def flush(self) -> None:
         """When `full`, and whenever journal entries are dropped. It must follow a `write` in its transaction."""

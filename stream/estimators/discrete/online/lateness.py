@@ -10,6 +10,7 @@ from stream.estimators.discrete.online.delays import SKEW, overtakes
 from stream.estimators.discrete.online.learning import COPY, learn
 from stream.estimators.discrete.online.memory import Memory, copy, optional
 from stream.estimators.discrete.online.records import CHECKPOINT, CLOSED, HEAD, UNHEARD
+from stream.estimators.discrete.online.staleness import withdraw_stale_intervals
 from stream.estimators.discrete.online.stepping import follow, move_to, next_timer, place, step_index
 from stream.estimators.discrete.online.survivors import copy_paths, forget
 from stream.inference.jit.compiled import inlined, internal
@@ -162,7 +163,11 @@ def _drop_front(m: Memory, slot: int) -> None:
 
 @inlined
 def _rewind(m: Memory, slot: int) -> None:
-    entity = m.entities[slot]
+    entity, checkpoint = m.entities[slot], m.tracks[3 * slot + CHECKPOINT]
+    if checkpoint.started:
+        withdraw_stale_intervals(m, slot, min(checkpoint.stale_from, checkpoint.cursor))
+    elif entity.front:
+        withdraw_stale_intervals(m, slot, m.entries[entity.front].time)
     _copy_track(m, 3 * slot + CHECKPOINT, 3 * slot + CLOSED)
     entity.waiting, entity.passed = entity.front, 0
 

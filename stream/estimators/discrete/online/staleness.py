@@ -114,6 +114,14 @@ def end_stale_interval(m: Memory, track: int, time: float) -> None:
 
 
 @inlined
+def withdraw_stale_intervals(m: Memory, slot: int, time: float) -> None:
+    """Those from this time on. The closed track is to go through it again, and will report what is left of them."""
+    if time < m.entities[slot].reported_stale:
+        add_event(m, slot, WAS_STALE, time, time, time, 0)
+        m.entities[slot].reported_stale = time
+
+
+@inlined
 def unobserved_by(m: Memory, track: int, time: float) -> float:
     """How long the track has been stale in all, at a time no earlier than its last reading."""
     return float(m.tracks[track].unobserved + max(0.0, time - m.tracks[track].stale_from))
