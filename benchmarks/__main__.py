@@ -7,11 +7,15 @@ from benchmarks.harness import options
 
 TIMINGS = [
     "mqtt",
+    "estimators",
+    "latency",
+    "formats",
     "replay",
     "kernels",
     "entities",
     "learning",
     "growth",
+    "footprint",
     "startup",
     "pauses",
     "disk",

@@ -1,4 +1,4 @@
-"""What the service writes to disk in a day, for ten of the README's washing machines.
+"""What the service writes to disk in a day, for ten washing machines under the README's config.
 
 The service's own committer and store are driven through simulated hours, with no broker. The bytes are those that
 Linux sends to the device, so they count whole pages, but not the file system's own journal.
@@ -7,17 +7,15 @@ Linux sends to the device, so they count whole pages, but not the file system's 
 import asyncio
 import math
 import os
-import re
 import tempfile
 from itertools import count
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import orjson
 import psutil
 
-from benchmarks.harness import options, print_table
+from benchmarks.harness import options, print_table, readme_config
 from stream import Message, parse_config
 from stream.mqtt.codec import Batch
 from stream.service.logs import configure_logs
@@ -25,15 +23,13 @@ from stream.service.service import Service
 from stream.store.journal import Entry
 
 START, HOUR, DAY, ENTITIES = 1_800_000_000, 3600, 86_400, 10
-README = (Path(__file__).parents[1] / "README.md").read_text()
-CONFIG = re.search(r"^```yaml\n(.*?)^```", README, re.MULTILINE | re.DOTALL)[1]
 
 
 class Simulation:
     """Does what the consumer and the publisher would."""
 
     def __init__(self, folder):
-        self.service = Service(parse_config(CONFIG, folder))
+        self.service = Service(parse_config(readme_config(), folder))
         self.engine, self.durable = self.service.engine, self.service._durable
         self.now, self.packet_ids, self.rng = START, count(), np.random.default_rng(0)
 
@@ -56,8 +52,8 @@ class Simulation:
         """Each machine washes for an hour and a half in every twelve."""
         washing = (self.now + entity * 1.2 * HOUR) % (12 * HOUR) < 1.5 * HOUR
         power = round(self.rng.lognormal(5, 1) % 3000 if washing else self.rng.uniform(0, 2), 1)
-        payload = orjson.dumps({"ENERGY": {"Total": 412.7, "Today": 0.8, "Power": power, "Voltage": 231}})
-        message, record = Message(f"tele/plug{entity}/SENSOR", payload, self.now), self.durable.redeliveries
+        payload = orjson.dumps({"power": power, "energy": 412.7, "current": 0.8, "voltage": 231, "state": "ON"})
+        message, record = Message(f"plug/washer{entity}", payload, self.now), self.durable.redeliveries
         batch = Batch([message], [next(self.packet_ids) % 65_535 + 1], [False])
         self.engine.feed(Entry([message], receipts=record.sift(batch).receipts))
         await self.settle()
@@ -79,6 +75,7 @@ async def bytes_a_day(hours, apart):
                 await run.wait(began + number * apart / ENTITIES)
                 await run.send(number % ENTITIES)
             await run.wait(began + hours * HOUR)
+            assert len(run.engine.estimators["appliance"].entities) == ENTITIES
             await run.engine.save()
             run.service.close()
         return (psutil.Process().io_counters().write_bytes - before) * DAY / (hours * HOUR)

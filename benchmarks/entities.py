@@ -109,7 +109,7 @@ def gaps(rng, many):
     lengths = STEPPED | {"dwell": STEPPED["dwell"] | {"run": {"mean": "1h", "sd": "10min"}}}
     cases = {
         "a held value": (STEPPED, b"0"),
-        "no evidence": (STEPPED, b""),
+        "no evidence": (STEPPED | {"hold": "10s"}, b"0"),
         "a held value and a typical length": (lengths, b"0"),
     }
     for name, (model, payload) in cases.items():

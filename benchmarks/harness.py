@@ -1,7 +1,9 @@
 """What the benchmarks share: options, timing and tables."""
 
 import argparse
+import re
 import time
+from pathlib import Path
 
 
 def options(description):
@@ -18,6 +20,11 @@ def best_time(function, repeats=5):
         function()
         seconds.append(time.perf_counter() - began)
     return min(seconds)
+
+
+def readme_config():
+    readme = (Path(__file__).parents[1] / "README.md").read_text()
+    return re.search(r"^```yaml\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)[1]
 
 
 def print_table(headers, rows):
