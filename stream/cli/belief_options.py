@@ -15,6 +15,7 @@ from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, suggestion
 from stream.estimators.search.estimator import SearchEstimator
 from stream.estimators.search.maps.snapshot import Snapshot
+from stream.estimators.search.maps.wording import forecast_warnings
 from stream.recordings.replay_output import Summary
 
 
@@ -46,13 +47,17 @@ def read_belief(args: argparse.Namespace, config: Config) -> Snapshot:
     else:
         engine, origin = Engine(config), "the prior"
     search = cast(SearchEstimator, engine.estimators[name])
-    if not search.entities:
-        if args.files:
-            raise BeliefstreamError(f"nothing in the files is a reading for {name!r}")
-        origin = "the prior"
     entity = _chosen(args.entity, search.entities, "entity") if search.entities else args.entity or "main"
+    if not search.entities:
+        engine.suppose(name, entity)
+        if args.files and not search.entities:
+            raise BeliefstreamError(f"nothing in the files is a reading for {name!r}")
+        origin = "the prior, with the current and wind so far" if search.entities else "the prior"
     print(f"{name}/{entity}: using {origin}", file=sys.stderr)
-    return search.snapshot(entity, engine.clock if args.files else time.time())
+    snapshot = search.snapshot(entity, engine.clock if args.files else time.time())
+    for warning in forecast_warnings(snapshot):
+        print(f"warning: {warning}", file=sys.stderr)
+    return snapshot
 
 
 def _chosen(name: str | None, known: Collection[str], what: str) -> str:

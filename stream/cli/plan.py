@@ -27,6 +27,7 @@ from stream.estimators.search.maps.picture import map_png
 from stream.estimators.search.maps.planning import Plan, make_plan
 from stream.estimators.search.maps.request import MOST_SEARCHERS, choose_sweeper, read_request
 from stream.estimators.search.maps.snapshot import Snapshot
+from stream.estimators.search.maps.wording import pattern_in_words
 from stream.inference.grids.curves import Curve
 from stream.inference.planning.patterns import PatternName
 
@@ -202,9 +203,7 @@ def _describe(plan: Plan, snapshot: Snapshot) -> None:
 def _in_words(pattern: dict[str, Any], unit: str) -> str:
     x, y = pattern["commence"]
     place = f"{y:.5f}, {x:.5f}" if unit else f"{x:.6g}, {y:.6g}"
-    sizes = ", ".join(f"{key} {pattern[key]:,.5g}{unit}" for key in ("spacing", "radius", "leg") if key in pattern)
-    course = f"heading {pattern['heading']:03.0f}, first turn {pattern['first_turn']}"
-    return f"{pattern['name'].replace('_', ' ')} from {place}, {course}, {sizes}"
+    return pattern_in_words(pattern, place, lambda length: f"{length:,.5g}{unit}")
 
 
 def _allocate(args: argparse.Namespace, snapshot: Snapshot) -> None:

@@ -160,6 +160,10 @@ class Engine:
         estimates = [each for each in found.current([entity], self.clock) if each.kind == "estimate"]
         return orjson.loads(estimates[0].payload) if estimates else None
 
+    def suppose(self, estimator: str, entity: str) -> None:
+        """Begins an entity from what the shared inputs have said, if anything. It is for an engine that is not kept."""
+        self._registries[estimator].begin(entity, self.clock)
+
     def current(self) -> Iterator[list[Publication]]:
         """Every estimate as it stands, in chunks, between which the engine may be used."""
         for estimator in self.estimators.values():

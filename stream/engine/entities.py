@@ -265,8 +265,8 @@ class EntityRegistry:
             if len(estimator.entities) >= self._capacity:
                 raise UnreadableError("too_many_entities", self._why_full())
         self.keep_for_snapshot([entity])
-        if new and (standing := self._standing.hand_over(entity, now)):
-            self._weigh(Readings.of(standing), Output(), [False] * len(standing))
+        if new:
+            self.begin(entity, now)
         try:
             estimator.command(entity, verb, body, now, out)
         except UnreadableError:
@@ -276,6 +276,11 @@ class EntityRegistry:
         self._changed.add(entity)
         if new and self.expire:
             self._heard_at[entity] = now
+
+    def begin(self, entity: str, now: float) -> None:
+        """Makes a new entity of its standing readings, if there are any. Their faults have been reported before."""
+        if standing := self._standing.hand_over(entity, now):
+            self._weigh(Readings.of(standing), Output(), [False] * len(standing))
 
     def next_expiry(self) -> float:
         return self._expiry(next(iter(self._heard_at))) if self._heard_at else math.inf

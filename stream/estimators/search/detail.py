@@ -38,7 +38,7 @@ def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Sn
             each.max_speed,
             terrain if each.terrain else None,
             belief.working(each.sensor),
-            tuple(barrier.shape for barrier in barriers.values() if each.sensor in (barrier.sensors or [each.sensor])),
+            search.keep_out(each.sensor),
         )
         for each in detectors
         if each.sweeps
@@ -58,6 +58,8 @@ def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Sn
         pod_maps=belief.pod_maps(),
         leads=leads,
         success=belief.success,
+        land=moving.model.coast.wkb if moving and moving.model.coast else None,
+        drift_summary=moving.summary() if moving else {},
     )
 
 

@@ -101,8 +101,7 @@ class SearchEstimator(Estimator):
         if not (reports or flows):
             return False
         # Neither an old weather report nor a position that the broker has kept since last week dates the prior.
-        retained = readings.messages[row].retained
-        began = min(time, clock) if reports and not retained else clock
+        began = min(time, clock) if reports and not readings.messages[row].retained else clock
         entity = self._up_to_date(name, clock, out) or self._newcomer(name, clock, began)
         search = entity.search
         for report in reports:
@@ -118,7 +117,7 @@ class SearchEstimator(Estimator):
         timers.pause = max(timers.pause, min(_PAUSES_A_REPLAY * ledger.replay_seconds(time), _LONGEST_PAUSE))
         urgent = clock > timers.published and any(report.detected for report in reports)
         # A new search is handed a whole series of winds at once, and a part of it would give the wrong map.
-        self._note_change(name, entity, clock, urgent, out, more_to_come=retained and not reports)
+        self._note_change(name, entity, clock, urgent, out, more_to_come=not reports and timers.unannounced)
         return True
 
     def advance(self, now: float, out: Output) -> None:
@@ -151,7 +150,7 @@ class SearchEstimator(Estimator):
 
     def command(self, entity: str, verb: str, body: Any, now: float, out: Output) -> None:
         known = self._up_to_date(entity, now, out)
-        if not known or known.timers.published == -math.inf:
+        if not known or known.timers.unannounced:
             self._check_possible(entity)
         found = known or self._newcomer(entity, now, now)
         if verb == "keep_routes":
@@ -202,7 +201,7 @@ class SearchEstimator(Estimator):
 
     def remove(self, entity: str, now: float, out: Output) -> None:
         if found := self._up_to_date(entity, now, out):
-            if found.timers.publish < math.inf:
+            if found.timers.publish < math.inf and not found.timers.unannounced:
                 self._publish(entity, found, now, out)
             out.publications.append(self.context.publication("estimate", entity, b"", now))
             views = [*VIEWS, *["areas"] * found.search.uses_areas] if self.config.views else []

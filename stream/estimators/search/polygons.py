@@ -12,7 +12,9 @@ from stream.estimators.search.features import Document, MapFeature, polygons_of,
 from stream.estimators.search.geometry import Geometry
 from stream.inference.arrays import Floats
 from stream.inference.grids.grid import Box, Grid
-from stream.inference.grids.outlines import enclosed_shares, lengths_in_cells
+from stream.inference.grids.outlines import lengths_in_cells
+from stream.inference.planning.shares import edges_of, shares_of
+from stream.inference.planning.swaths import Raster
 
 _OFF_CENTRE = 1e-6, 1.618e-6
 """In cells. It puts a centre that lies on the border of two areas into one of them."""
@@ -20,22 +22,13 @@ _MOST_ROUNDING = 0.1
 _SIGMAS = 4
 
 
-def _edges(lines: Any, west: float, south: float, cell: float) -> tuple[Floats, Any]:
-    """Every edge of some lines or rings, in cells from a corner, and the position of its line."""
-    points, line = shapely.get_coordinates(lines, return_index=True)
-    points = (points - (west, south)) / cell
-    joined = line[1:] == line[:-1]
-    return np.hstack([points[:-1], points[1:]])[joined], line[1:][joined]
-
-
 def coverage(shape: Any, grid: Grid) -> tuple[Box, Floats]:
     """The cells around a shape, and the exact share of each that it covers."""
     west, south, east, north = shape.bounds
     box = grid.box(west, south, east, north, 0)
-    rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(polygons_of(shape))))
     west, south = grid.bounds[0] + box.column * grid.cell, grid.bounds[1] + box.row * grid.cell
     size = box.row_end - box.row, box.column_end - box.column
-    return box, enclosed_shares(_edges(rings, west, south, grid.cell)[0], size)
+    return box, shares_of(polygons_of(shape), Raster(np.array([west, south]), grid.cell, size))
 
 
 def shape_cells(packed: bytes, grid: Grid) -> tuple[Box, Floats]:
@@ -104,9 +97,9 @@ def line_prior(document: Path, sigma: float, geometry: Geometry) -> Floats:
     west, south, east, north = np.add(geometry.bounds, np.array([-1, -1, 1, 1]) * margin * cell)
     near = shapely.clip_by_rect([feature.lines for feature in features], west, south, east, north)
     lines, owners = shapely.get_parts(near, return_index=True)
-    edges, line = _edges(lines, west, south, cell)
+    edges, line = edges_of(lines)
     size = geometry.rows + 2 * margin, geometry.columns + 2 * margin
-    cells = lengths_in_cells(edges, densities[owners[line]] * cell, size)
+    cells = lengths_in_cells((edges - (west, south) * 2) / cell, densities[owners[line]] * cell, size)
     if not cells.any():
         raise ConfigError(f"{document}: it does not overlap the grid; are its coordinates in the right order?")
     spread: Floats = gaussian_filter(cells, min(sigma / cell, max(size)), mode="constant", truncate=_SIGMAS)

@@ -112,6 +112,11 @@ class Timers(msgspec.Struct):
     heard: float = -math.inf
 
     @property
+    def unannounced(self) -> bool:
+        """Whether no estimate has been published yet."""
+        return self.published == -math.inf
+
+    @property
     def due(self) -> float:
         return min(self.publish, self.draw, self.move)
 

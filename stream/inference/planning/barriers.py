@@ -6,15 +6,15 @@ other. The corners are those of a simpler outline, a little outside the real one
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 from scipy.sparse.csgraph import shortest_path
 
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.grids.outlines import enclosed_shares
 from stream.inference.planning import polylines
+from stream.inference.planning.shares import shares_of
 from stream.inference.planning.swaths import Raster
 
 _MOST_CORNERS = 800
@@ -55,7 +55,7 @@ class Barriers:
         """The shortest line between two points, or None if there is none."""
         if not self.crosses(np.array([start, end])):
             return np.array([start, end])
-        corners, (lengths, previous) = self._corners[0], self._graph
+        corners, (lengths, previous) = self._outline.corners, self._graph
         totals = self._sight(start)[:, None] + lengths + self._sight(end)
         if not np.isfinite(totals).any():
             return None
@@ -96,28 +96,30 @@ class Barriers:
         return shares_of(self.shape, raster, offset=0.5) > 0
 
     @cached_property
-    def _corners(self) -> tuple[Floats, Floats, Floats]:
-        """The outer corners, and the steps from each to the vertices before and after it."""
+    def _outline(self) -> "_Outline":
         # As lines, since simplifying drops a polygon that is narrower than the tolerance, such as a fence.
         points, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(self.shape)), return_index=True)
         edges, tolerance = shapely.linestrings(points, indices=ring), self._clearance
         while True:
             simple = shapely.simplify(edges, tolerance, preserve_topology=False)
-            if shapely.get_num_coordinates(simple).sum() <= 10 * _MOST_CORNERS + 5 * len(edges):
-                bands = shapely.buffer(simple, 2 * tolerance, cap_style="square", join_style="mitre", mitre_limit=2)
-                rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(shapely.union_all(bands))))
+            if shapely.get_num_coordinates(simple).sum() <= 4 * _MOST_CORNERS + 5 * len(edges):
+                rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(_band(simple, 2 * tolerance))))
                 outlines = [shapely.get_coordinates(ring)[:-1] for ring in rings]
                 at = np.vstack(outlines)
                 before, after = (np.vstack([np.roll(each, way, 0) for each in outlines]) - at for way in (1, -1))
                 outer = (_cross(after, before) > 0) & ~shapely.intersects_xy(self.shape, *at.T)
                 if outer.sum() <= _MOST_CORNERS:
-                    return at[outer], before[outer], after[outer]
+                    shore = _band(simple, 1.1 * tolerance)
+                    parts = shapely.get_parts(shore.envelope - shore)
+                    core = shapely.multipolygons(parts[shapely.intersects(self.shape, shapely.point_on_surface(parts))])
+                    shapely.prepare([shore, core])
+                    return _Outline(at[outer], before[outer], after[outer], shore, core)
             tolerance *= 2
 
     @cached_property
     def _graph(self) -> tuple[Floats, Ints]:
         """Between each two corners, the length of the shortest way and the last corner on it."""
-        corners, before, after = self._corners
+        corners, before, after, _, _ = self._outline
         steps = corners[None] - corners[:, None]
         # A shortest way only grazes a corner: it never heads into the barrier behind it.
         grazes = _cross(steps, before[:, None]) * _cross(steps, after[:, None]) >= 0
@@ -130,22 +132,34 @@ class Barriers:
 
     def _sight(self, point: Floats) -> Floats:
         """The distance to each corner, which is infinite if it is hidden."""
-        corners = self._corners[0]
+        corners = self._outline.corners
         free = self._free(np.broadcast_to(point, corners.shape), corners)
         return np.where(free, np.hypot(*(corners - point).T), np.inf)
 
     def _free(self, starts: Floats, ends: Floats) -> Bools:
-        crossing: Bools = shapely.intersects(self.shape, shapely.linestrings(np.stack([starts, ends], axis=1)))
-        return ~crossing
+        """The real outline may be slow to test against, so it decides only the legs that come near it."""
+        legs = shapely.linestrings(np.stack([starts, ends], axis=1))
+        free: Bools = ~shapely.intersects(self._outline.core, legs)
+        near = np.flatnonzero(free)[shapely.intersects(self._outline.shore, legs[free])]
+        free[near] = ~shapely.intersects(self.shape, legs[near])
+        return free
 
 
-def shares_of(shape: Any, raster: Raster, offset: float = 0.0) -> Floats:
-    """The share of each pixel that a shape covers. With an offset of a half, the pixels are centred on the corners."""
-    rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(shape)))
-    points, ring = shapely.get_coordinates(rings, return_index=True)
-    points = raster.to_pixels(points) + offset
-    edges = np.hstack([points[:-1], points[1:]])[ring[1:] == ring[:-1]]
-    return enclosed_shares(edges, (raster.shape[0] + bool(offset), raster.shape[1] + bool(offset)))
+class _Outline(NamedTuple):
+    """The barriers, simplified."""
+
+    corners: Floats
+    before: Floats
+    after: Floats
+    """The outer corners, and the steps from each to the vertices before and after it."""
+    shore: Any
+    """A band that holds the real outline."""
+    core: Any
+    """The barriers without that band."""
+
+
+def _band(lines: Any, reach: float) -> Any:
+    return shapely.union_all(shapely.buffer(lines, reach, cap_style="square", join_style="mitre", mitre_limit=2))
 
 
 def _cross(one: Floats, other: Floats) -> Floats:

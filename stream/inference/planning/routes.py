@@ -19,8 +19,9 @@ from stream.inference.arrays import Floats
 from stream.inference.planning import polylines
 from stream.inference.planning.allocation import allocate
 from stream.inference.planning.annealing import Schedule, anneal, margin
-from stream.inference.planning.barriers import Barriers, shares_of
+from stream.inference.planning.barriers import Barriers
 from stream.inference.planning.prospect import Prospect, SweepModel
+from stream.inference.planning.shares import shares_of
 from stream.inference.planning.swaths import Raster, Swath, block_sums
 from stream.inference.planning.tours import tour
 

@@ -12,6 +12,7 @@ from stream.estimators.search.features import read_polygons
 from stream.estimators.search.geometry import Geometry
 from stream.inference.arrays import Bools, Floats
 from stream.inference.particles.shore import Shoreline
+from stream.inference.planning.shares import outline_of
 
 
 class Coast:
@@ -19,10 +20,11 @@ class Coast:
 
     def __init__(self, land: Any, exact: bool) -> None:
         self.land = shapely.orient_polygons(land)
+        self.wkb: bytes = self.land.wkb
+        """For other threads."""
         self.exact = exact
         """Whether the target cannot have begun on it. A forecast's own coast is too coarse to say so."""
-        points, rings = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(self.land)), return_index=True)
-        edges = np.hstack([points[:-1], points[1:]])[rings[:-1] == rings[1:]]
+        edges = outline_of(self.land)
         self.shoreline = Shoreline(edges)
         self.digest = xxh3_64_hexdigest(edges.tobytes())
         shapely.prepare(self.land)

@@ -15,7 +15,8 @@ from stream.estimators.search.maps.snapshot import Snapshot
 from stream.inference.arrays import Bools, Floats
 from stream.inference.planning import polylines
 from stream.inference.planning.assignment import Capacity, assign
-from stream.inference.planning.barriers import Barriers, shares_of
+from stream.inference.planning.barriers import Barriers
+from stream.inference.planning.shares import shares_of
 
 _MOST_CONSIDERED = 300
 

@@ -17,10 +17,12 @@ from stream.estimators.search.maps.coordinates import written
 from stream.estimators.search.maps.geojson import Json
 from stream.estimators.search.maps.printed_map import BARRIER_HATCH, Mark, PrintedMap, length_text
 from stream.estimators.search.maps.snapshot import Snapshot
+from stream.estimators.search.maps.wording import forecast_warnings, pattern_in_words, percent
 from stream.inference.arrays import Floats
 
 _COLOURS = ("#084594", "#007a5e", "#6a3d9a", "#222222", "#0087b8", "#a3166f", "#5c6b00", "#7a4a12")
 _MOST_CORNERS, _MOST_WAYPOINTS = 10, 60
+_NAUTICAL_MILE = 1852.0
 _MOST_TRACED = 3000
 """The corners of an area with more vertices are those of its convex hull."""
 _MAP_HEIGHT, _LEAST_MAP_HEIGHT, _ROW_HEIGHT = 600, 300, 21
@@ -29,6 +31,7 @@ _DEBRIEF = ("Began", "Ended", "People", "Ground not covered", "Estimated POD", "
 _SYMBOLS = {
     "less likely": '<rect width="26" height="14" fill="#fdeec8"/>',
     "likelier": '<rect width="26" height="14" fill="#e7764a"/>',
+    "land": '<rect x="1" y="1" width="24" height="12" class="land"/>',
     "area": '<rect x="1" y="1" width="24" height="12" class="area"/>',
     "assigned": '<rect x="2" y="2" width="22" height="10" class="given" stroke="#084594" fill="#084594"/>',
     "route": '<path d="M0 7H26" class="route" stroke="#084594"/>',
@@ -59,13 +62,13 @@ def briefing_html(snapshot: Snapshot, plan: Json | None = None, title: str = "Se
     ).encode()
 
 
-def _percent(share: float) -> str:
-    return "under 0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
-
-
 def _duration(seconds: float) -> str:
     hours, minutes = divmod(round(seconds / 60), 60)
     return f"{hours} h {minutes:02} min" if hours else f"{minutes} min"
+
+
+def _route_kind(route: Json) -> str:
+    return str(route["pattern"]["name"]).replace("_", " ") if "pattern" in route else "route"
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[Any]], kind: str = "") -> str:
@@ -80,28 +83,31 @@ class _Briefing:
         self._snapshot, self._title, self._given = snapshot, escape(title), given
         self._areas = areas_of(snapshot)
         self._marks = [self._mark(number, features) for number, features in enumerate(given)]
-        self._time = datetime.fromtimestamp(snapshot.time, zone).strftime("%Y-%m-%d %H:%M %Z")
+        self._zone = zone
+        self._time = self._local(datetime.fromtimestamp(snapshot.time, UTC))
 
     def overview(self) -> str:
         snapshot, features = self._snapshot, [feature["properties"] for each in self._given for feature in each]
         summary = f"The map as of {self._time}."
         if snapshot.success:
-            summary += f" The search so far had a {_percent(snapshot.success)} chance of a find."
+            summary += f" The search so far had a {percent(snapshot.success)} chance of a find."
         if features:
-            summary += f" This plan has a {_percent(sum(each['success'] for each in features))} chance of a find."
+            summary += f" This plan has a {percent(sum(each['success'] for each in features))} chance of a find."
         if any(lead.kind == "confirmed" for lead in snapshot.leads):
             summary += " <b>A find is confirmed.</b>"
-        height = max(_MAP_HEIGHT + 100 - _ROW_HEIGHT * len(features), _MAP_HEIGHT - 100)
+        summary += self._drift()
+        rows_of_text = len(features) + 3 * bool(snapshot.drift_summary)
+        height = max(_MAP_HEIGHT + 100 - _ROW_HEIGHT * rows_of_text, _MAP_HEIGHT - 100)
         page = f"<h1>{self._title}: briefing</h1><p>{summary}</p>{self._map(self._whole(), height, self._marks)}"
         rows = [
             (
                 each["searcher"],
                 each["sensor"] or "",
-                f"area {each['area']}" if "area" in each else "route",
+                f"area {each['area']}" if "area" in each else _route_kind(each),
                 length_text(snapshot, each["length"]),
                 _duration(each["duration"]) if "duration" in each else "",
                 f"{each['pod']:.0%}" if "pod" in each else "",
-                _percent(each["success"]),
+                percent(each["success"]),
             )
             for each in features
         ]
@@ -116,7 +122,7 @@ class _Briefing:
             page += (
                 f"<h2>Areas</h2><p class=note>POA is the chance that the subject is in the area. POD is the chance that"
                 f" the search so far would have found somebody there. The likeliest for its size is first. The chance"
-                f" of being in none of them is {_percent(rest_of(snapshot, self._areas))}.</p>"
+                f" of being in none of them is {percent(rest_of(snapshot, self._areas))}.</p>"
             ) + _table(heads, map(self._area_row, self._areas))
         if snapshot.leads:
             rows = [
@@ -136,7 +142,7 @@ class _Briefing:
             orders = "".join(map(self._area_orders, features))
             table = "<h3>Corners</h3>" + self._positions(points, legs=False)
         else:
-            points, task, shown = mark.route, "route", [shapely.LineString(mark.route)]
+            points, task, shown = mark.route, _route_kind(features[0]), [shapely.LineString(mark.route)]
             orders, table = self._route_orders(features[0], len(points)), "<h3>Waypoints</h3>"
             if len(points) > _MOST_WAYPOINTS:
                 points = points[[0, -1]]
@@ -144,13 +150,15 @@ class _Briefing:
             table += self._positions(points, legs=points is mark.route)
         shown += [] if mark.approach is None else [shapely.LineString(mark.approach)]
         sensor = features[0]["sensor"]
-        barred = [name for name, each in self._snapshot.barriers.items() if sensor in (each.sensors or [sensor])]
+        barred = [name for name, each in self._snapshot.barriers.items() if each.bars(sensor)]
         if barred:
             orders += (
                 f"<p><b>Keep out of:</b> {escape(', '.join(barred[:12]))}{' and others' * (len(barred) > 12)}.</p>"
             )
         form = f"<h3>Debrief</h3><div class=form>{''.join(f'<span>{field}</span>' for field in _DEBRIEF)}</div>"
-        height = _MAP_HEIGHT - _ROW_HEIGHT * (len(points) + 2 * len(features))
+        height = _MAP_HEIGHT - _ROW_HEIGHT * (
+            len(points) + 2 * len(features) + len({"at", "pattern"} & features[0].keys()) * 2
+        )
         if height < _LEAST_MAP_HEIGHT and mark.route is not None:  # The waypoints go overleaf.
             height, table, form = _MAP_HEIGHT, form, f"<div class=overleaf>{table}</div>"
         return (
@@ -163,23 +171,50 @@ class _Briefing:
         return (
             f"<p>Search <b>{escape(task['area'])}</b> in lanes <b>{spacing} apart</b>: {length} of track in"
             f" {_duration(task['duration'])}. That should give a <b>POD of {task['pod']:.0%}</b>. Its POA is"
-            f" {_percent(task['poa'])}, and the chance of a find {_percent(task['success'])}.</p>"
+            f" {percent(task['poa'])}, and the chance of a find {percent(task['success'])}.</p>"
         )
 
     def _route_orders(self, route: Json, waypoints: int) -> str:
         length, width = (length_text(self._snapshot, route[key]) for key in ("length", "width"))
         time = f" in {_duration(route['duration'])}" if "duration" in route else ""
-        return (
+        orders = (
             f"<p>Follow <b>{waypoints} waypoints</b> for <b>{length}</b>{time}, with a sweep width of {width}."
-            f" The chance of a find is {_percent(route['success'])}.</p>"
+            f" The chance of a find is {percent(route['success'])}.</p>"
         )
+        if "at" in route:
+            orders += f"<p>Be at waypoint 1 at <b>{self._local(datetime.fromisoformat(route['at']))}</b>."
+            if self._snapshot.moves:
+                orders += " The route is for where the target will be then: plan again if the time or speed changes."
+            orders += "</p>"
+        if pattern := route.get("pattern"):
+            place = self._position(*self._snapshot.from_world(pattern["commence"])[0])[:2][-1]
+            orders += f"<p><b>Pattern:</b> {escape(pattern_in_words(pattern, place, self._for_a_navigator))}.</p>"
+        return orders
+
+    def _for_a_navigator(self, length: float) -> str:
+        if not self._snapshot.crs:
+            return length_text(self._snapshot, length)
+        return f"{length:,.0f} m ({length / _NAUTICAL_MILE:.2f} nmi)"
+
+    def _local(self, time: datetime) -> str:
+        return time.astimezone(self._zone).strftime("%Y-%m-%d %H:%M %Z")
+
+    def _drift(self) -> str:
+        drift, text = self._snapshot.drift_summary, ""
+        if self._snapshot.moves and self._given:
+            text += " The target moves, and the routes are for where it will be."
+        if "stranded" in drift:
+            text += f" The chance that it is ashore is {percent(drift['stranded'])}."
+        if scenarios := ", ".join(f"{name} {percent(share)}" for name, share in drift.get("scenarios", {}).items()):
+            text += f" Scenarios: {escape(scenarios)}."
+        return text + "".join(f" <b>Warning: {escape(each)}.</b>" for each in forecast_warnings(self._snapshot))
 
     def _area_row(self, area: Area) -> Sequence[str]:
         tasks = (feature["properties"] for features in self._given for feature in features)
         teams = ", ".join(task["searcher"] for task in tasks if task.get("area") == area.name)
         middle = self._position(*area.shape.representative_point().coords[0])[-1]
-        density = _percent(area.density) if self._snapshot.crs else f"{area.density:.2g}"
-        return area.name, _percent(area.poa), f"{area.pod:.0%}", f"{area.size:.3g}", density, middle, teams
+        density = percent(area.density) if self._snapshot.crs else f"{area.density:.2g}"
+        return area.name, percent(area.poa), f"{area.pod:.0%}", f"{area.size:.3g}", density, middle, teams
 
     def _mark(self, number: int, features: list[Json]) -> Mark:
         on_plane, first = self._snapshot.from_world, features[0]["properties"]
@@ -206,12 +241,13 @@ class _Briefing:
         self, bounds: Sequence[float], height: int, marks: list[Mark], points: Floats | None = None, sensor: Any = None
     ) -> str:
         printed, snapshot = PrintedMap(self._snapshot, bounds, height), self._snapshot
-        barriers = [each for each in snapshot.barriers.values() if not sensor or sensor in (each.sensors or [sensor])]
+        barriers = [each for each in snapshot.barriers.values() if each.bars(sensor)]
         svg = printed.svg(self._areas, barriers, marks, points)
         routes, ways = any(mark.route is not None for mark in marks), any(mark.approach is not None for mark in marks)
         kinds = {lead.kind for lead in snapshot.leads}
         shown = {"area": self._areas, "assigned": any(mark.areas for mark in marks), "route": routes, "way there": ways}
         shown |= {"start": routes or ways, "keep out": barriers, "clue": "clue" in kinds, "contact": kinds - {"clue"}}
+        shown["land"] = 'class="land"' in svg
         legend = "".join(
             f'<span><svg viewBox="0 0 26 14">{symbol}</svg>{name}</span>'
             for name, symbol in _SYMBOLS.items()

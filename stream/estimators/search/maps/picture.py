@@ -8,13 +8,17 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from stream.estimators.search.maps.snapshot import Snapshot
-from stream.inference.arrays import Floats
-from stream.inference.planning.swaths import block_sums
+from stream.inference.arrays import Bools, Floats
+from stream.inference.planning.swaths import Raster, block_sums
 
 _LEAST_SIDE, _MOST_SIDE = 512, 1024
 _RAMP = np.array([(252, 251, 246), (253, 226, 160), (247, 158, 84), (214, 74, 62), (110, 22, 66)])
 _ROUTE_COLOURS = [(8, 69, 148), (0, 122, 94), (20, 20, 20), (0, 150, 214), (106, 61, 154)]
-_SHADES = 256 - len(_ROUTE_COLOURS)
+_LAND_COLOURS = [(214, 219, 200), (84, 96, 70)]
+_LAND, _SHORE = 254, 255
+_SHADES = _LAND - len(_ROUTE_COLOURS)
+_FAINT = 0.2
+"""Land hides shades below this. Darker ones are what has stranded, and show through."""
 
 
 def shading(probability: Floats) -> tuple[Floats, int]:
@@ -34,13 +38,27 @@ def shade_colours(shades: Floats) -> NDArray[np.uint8]:
     return np.stack(channels, axis=-1).astype(np.uint8)
 
 
+def _land_on(land: bytes, raster: Raster) -> Bools:
+    import shapely
+
+    from stream.inference.planning.shares import shares_of
+
+    return shares_of(shapely.from_wkb(land), raster) > 0.5
+
+
 def map_png(snapshot: Snapshot, routes: Sequence[Floats] = ()) -> bytes:
     """Darker is likelier. Routes, in grid coordinates, go on a paler map."""
     values, factor = shading(snapshot.probability)
     shades = np.rint(values * (_SHADES // 2 if routes else _SHADES - 1)).astype(np.uint8)
     zoom = -(-_LEAST_SIDE // max(shades.shape))
-    image = Image.fromarray(shades[::-1].repeat(zoom, 0).repeat(zoom, 1))
-    image.putpalette(np.vstack([shade_colours(np.linspace(0, 1, _SHADES)), _ROUTE_COLOURS]).astype(np.uint8).tobytes())
+    shades = shades.repeat(zoom, 0).repeat(zoom, 1)
+    if snapshot.land:
+        dry = _land_on(snapshot.land, Raster(snapshot.corner, snapshot.cell * factor / zoom, shades.shape))
+        shades[dry & (values < _FAINT).repeat(zoom, 0).repeat(zoom, 1)] = _LAND
+        shades[np.diff(dry, axis=0, prepend=dry[:1]) | np.diff(dry, axis=1, prepend=dry[:, :1])] = _SHORE
+    image = Image.fromarray(shades[::-1])
+    palette = np.vstack([shade_colours(np.linspace(0, 1, _SHADES)), _ROUTE_COLOURS, _LAND_COLOURS])
+    image.putpalette(palette.astype(np.uint8).tobytes())
 
     pen = ImageDraw.Draw(image)
     for number, route in enumerate(routes):

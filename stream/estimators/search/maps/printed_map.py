@@ -71,6 +71,7 @@ class PrintedMap:
         lines, ticks = self._grid()
         inside = [
             self._probability(),
+            self._path(shapely.from_wkb(self._snapshot.land), 'class="land"') if self._snapshot.land else "",
             lines,
             *(self._path(area.shape, 'class="area"') for area in areas),
             *(self._path(shapely.from_wkb(each.shape), 'class="barrier"') for each in barriers),

@@ -106,6 +106,10 @@ class Snapshot:
     """The probability in each cell had nobody looked, and the part of it that the looks would have missed."""
     leads: tuple[Lead, ...] = ()
     success: float = 0.0
+    land: bytes | None = None
+    """What a drifting target strands on, as WKB."""
+    drift_summary: Mapping[str, Any] = field(default_factory=dict)
+    """The estimate's `drift`."""
 
     @property
     def corner(self) -> Floats:

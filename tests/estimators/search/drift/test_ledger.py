@@ -206,7 +206,8 @@ def test_a_plan_that_begins_a_search_knows_the_shared_wind_and_a_refused_one_beg
     assert orjson.loads(routes.payload)["features"][0]["geometry"]["coordinates"][0] == approx([0, 30], abs=3)
 
 
-def test_a_long_series_is_thinned_and_still_gives_the_course():
-    winds = [("wind", {"north": 1 if time < 2000 else -0.2}, time) for time in range(6000)]
+def test_a_long_series_is_thinned_and_still_gives_the_course(monkeypatch):
+    monkeypatch.setattr("stream.engine.standing._LONGEST_SERIES", 150)
+    winds = [("wind", {"north": 1 if time < 2000 else -0.2}, time) for time in range(0, 6000, 20)]
     result = replay(config(prior=TIGHT, motion=SHARED_WIND), [*winds, ("sonar/a/boat", {"x": 25, "y": 25}, 6000)])
-    assert result.last("s/a")["peak"]["y"] == approx(12, abs=1) and result.last("s/a")["readings"] <= 2049
+    assert result.last("s/a")["peak"]["y"] == approx(12, abs=1) and result.last("s/a")["readings"] <= 151

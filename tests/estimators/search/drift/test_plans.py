@@ -1,20 +1,28 @@
 """Routes, patterns and effort for a target that moves."""
 
+import io
+import json
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import pytest
 import shapely
+from PIL import Image
 from pytest import approx
 
 from benchmarks import drift_calibration
 from stream.errors import UnreadableError
 from stream.estimators.search.maps.effort import allocate_effort
+from stream.estimators.search.maps.exports import plan_exports
 from stream.estimators.search.maps.geojson import regions_geojson, routes_geojson
 from stream.estimators.search.maps.planning import plan_routes
 from stream.estimators.search.maps.request import read_request
 from stream.inference.planning import polylines
 from stream.inference.planning.patterns import Pattern
-from tests.estimators.search.drift.seas import adrift, at_sea
-from tests.estimators.search.grids import follow
+from tests.estimators.search.drift.seas import adrift, at_sea, currents
+from tests.estimators.search.grids import config, follow
+from tests.estimators.search.sites import collection
+from tests.support import run_command
 
 EYE = {"eye": {"sweep": {"width": 40, "curve": "inverse_cube", "jitter": 1}, "never_worked": 0.1}}
 GALE = {"wind": {"east": 15}, "leeway": {"downwind": 0.035, "crosswind": 0.01}}
@@ -129,3 +137,27 @@ def test_a_region_is_labelled_by_what_it_holds():
 def test_regions_promise_and_success_hold_for_targets_that_drift_by_the_stated_errors():
     for name, (said, true, about) in drift_calibration.run_case(1, 3000, particles=6000).items():
         assert true[about].mean() == approx(said, abs=0.04), name
+
+
+def test_the_picture_and_the_briefing_show_the_coast_the_pattern_the_time_and_a_lapsed_forecast(tmp_path):
+    (tmp_path / "land.json").write_text(collection({"land": shapely.box(0.1, 57, 2, 58.1)}))
+    motion = {"current": {"file": currents(tmp_path / "a.nc", 0.2, hours=(0, 1))}, "coast": str(tmp_path / "land.json")}
+    search = at_sea(motion, 7200)
+    snapshot, plan = search.snapshot(), planned(search, at="30min", pattern="ss", distance="20km")
+    files = plan_exports(snapshot, routes_geojson(snapshot, plan), "Raft", ZoneInfo("Europe/Helsinki"))
+    page = files[".html"]().decode()
+    assert "waypoint 1 at <b>1970-01-01 04:30 EET" in page and page.count('class="land"') >= 2
+    assert f"spacing {plan.routes[0].pattern.size:,.0f} m" in page and "expanding square from 5" in page
+    assert "100.0% of the drift has run beyond" in page
+    picture = Image.open(io.BytesIO(files[".png"]())).convert("RGB")
+    corners = [picture.getpixel((x, y)) for y in (0, -1) for x in (0, -1)]
+    assert corners[0] == corners[1] == corners[2] != corners[3]  # Only the south-east is land.
+
+
+def test_a_map_before_the_first_fix_has_drifted_on_the_shared_wind(tmp_path):
+    motion = {"wind": {"topic": "wind"}, "leeway": {"downwind": 0.01}, "since": 1_800_000_000, "particles": 200}
+    (tmp_path / "s.yaml").write_text(json.dumps(config(prior={"gaussian": {"sigma": 0.5}}, motion=motion)))
+    winds = [{"topic": "wind", "payload": {"north": 2}, "tst": 1_800_000_000 + time} for time in (0, 600)]
+    (tmp_path / "feed.jsonl").write_text("\n".join(map(json.dumps, winds)))
+    regions = json.loads(run_command("map", tmp_path / "s.yaml", tmp_path / "feed.jsonl").stdout)
+    assert shapely.geometry.shape(regions["features"][0]["geometry"]).centroid.y == approx(12, abs=1)
