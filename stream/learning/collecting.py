@@ -99,10 +99,12 @@ class Collector:
         self._read_waiting(inputs, out)
         if not self._entities:
             return None
-        columns = [np.concatenate(column) for column in zip(*self._columns, strict=True)]
+        time, clock, retained, own_labels, status, values = [
+            np.concatenate(column) for column in zip(*self._columns, strict=True)
+        ]
         symbolic = frozenset(name for name, one in self._sources.items() if one.is_symbolic)
         known = self.name, self.config, inputs, symbolic, frozenset(self._bare), self.labels, self._entities
-        return Collected(*known, *columns)
+        return Collected(*known, time, clock, retained, own_labels, status, values)
 
     def _shared_out(self, readings: Readings) -> Iterator[Row]:
         """As the engine does, gives a shared input's readings to every entity, and its latest to each new one."""

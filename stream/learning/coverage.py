@@ -21,11 +21,12 @@ def refused(likelihood: Likelihood, values: Floats) -> Bools:
     lows, highs = likelihood.plausible()
     margin = _MARGIN / 2 * np.where(np.isfinite(highs - lows), highs - lows, 0)
     columns = values.reshape(len(values), -1, 1)
-    outside = ((columns < lows + margin) | (columns > highs - margin)).all(axis=2).any(axis=1)
+    beyond = ((columns < lows + margin) | (columns > highs - margin)).all(axis=2)
+    outside: Bools = np.count_nonzero(beyond, axis=1) > 0
     known = ~np.isnan(columns).all(axis=(1, 2))
     with np.errstate(all="ignore"):
         outside[known] |= likelihood.log_likelihoods(values[known]).max(axis=1) == -np.inf
-    return np.asarray(outside)
+    return outside
 
 
 def covering(learned: LearnedFeature, values: Floats, states: int) -> LearnedFeature:

@@ -32,7 +32,13 @@ def fit_cycles(
     if series.values[known].min() < 0:
         return None, []
     source = config.sources()[feature.name].model_dump(include=_TIMING, exclude_unset=True, exclude_none=True)
-    outline = {"kind": "hmm", "topic": "values", "entity": "{entity}", "states": [*config.names], "step": config.step}
+    outline: dict[str, object] = {
+        "kind": "hmm",
+        "topic": "values",
+        "entity": "{entity}",
+        "states": [*config.names],
+        "step": config.step,
+    }
     outline |= {"learn": True, "inputs": {feature.name: source | {"field": "value"}}}
     limits = {"entities": len(history.entities), "entity_name": max(map(len, history.entities))}
     engine = Engine(parse_config({"limits": limits, "estimators": {"learner": outline}}))

@@ -98,7 +98,9 @@ class _EntityLearner:
         self._history, self._features, self._shared, self._seed = history, features, shared, seed
         weights = shared.weights or {}
         unweighted = 0 if history.collected.labels else 1
-        self._evidence = sum(weights.get(one.feature.name, unweighted) * one.evidence() for one in shared.inputs)
+        self._evidence: Floats = np.sum(
+            [weights.get(one.feature.name, unweighted) * one.evidence() for one in shared.inputs], axis=0
+        )
         self._families: list[Family] = []
 
     def alone(self, chosen: Ints) -> _Own | None:
@@ -122,7 +124,7 @@ class _EntityLearner:
             return None
         evidence = np.array([one.evidence() for one in model.inputs])
         pairs = zip(shared.inputs, features, strict=True)
-        before = sum(one.evidence(feature.series) for one, feature in pairs)
+        before = np.sum([one.evidence(feature.series) for one, feature in pairs], axis=0)
         gain = np.mean(
             evidence.sum(axis=0)[np.arange(len(steps)), model.path] - before[np.arange(len(steps)), by_shared]
         )

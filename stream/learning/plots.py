@@ -77,7 +77,9 @@ def _timeline(evaluation: Evaluation, entity: int, zone: tzinfo) -> Iterator[str
     marked = np.bincount(((moments[wrong] - start) / span * _WIDTH).astype(int), minlength=_WIDTH)[:_WIDTH] > 0
     marked |= (bands["label"] >= 0) & (bands["label"] != bands["live"])
     yield _text(_LEFT - 8, top - _BAND + 6, "live mistakes")
-    yield from (_box(first, end, top - _BAND, 12, _WRONG, "wrong") for first, end in _runs(marked) if marked[first])
+    yield from (
+        _box(first, end, top - _BAND, 12, _WRONG, "wrong") for first, end in _runs(marked.astype(int)) if marked[first]
+    )
     yield from _stacked(live.probabilities[shown], top)
     for moment, words in _ticks(start, span, zone if evaluation.unit == "seconds" else None):
         x = _LEFT + (moment - start) / span * _WIDTH
@@ -114,11 +116,11 @@ def _ticks(start: float, span: float, zone: tzinfo | None) -> Iterator[tuple[flo
         size = 10 ** max(np.ceil(np.log10(span / 10)), 0)
         yield from ((step, f"{step:,.0f}") for step in np.arange(np.ceil(start / size) * size, start + span, size))
         return
-    size = next((size for size in _TICKS if span / size <= 9), _TICKS[-1])
+    apart = next((apart for apart in _TICKS if span / apart <= 9), _TICKS[-1])
     offset = datetime.fromtimestamp(start, zone).utcoffset()
     ahead = offset.total_seconds() if offset else 0
-    form = "%H:%M:%S" if size < 60 else "%d %b %H:%M" if size < 86_400 else "%d %b %Y"
-    for moment in np.arange(np.ceil((start + ahead) / size) * size - ahead, start + span, size).tolist():
+    form = "%H:%M:%S" if apart < 60 else "%d %b %H:%M" if apart < 86_400 else "%d %b %Y"
+    for moment in np.arange(np.ceil((start + ahead) / apart) * apart - ahead, start + span, apart).tolist():
         yield moment, datetime.fromtimestamp(moment, zone).strftime(form)
 
 

@@ -48,8 +48,8 @@ def test_readings_at_qos_0_are_noticed_once(mosquitto, client, start, logs):
 def test_an_acl_that_denies_our_writes_fails_readiness(start_mosquitto, start, logs, tmp_path):
     (tmp_path / "acl").write_text("topic read #\n")
     service = start(start_mosquitto(acl_file=tmp_path / "acl"), {"dice": DICE}, wait=False).service
-    wait_for(lambda: logs("ready"))
-    assert (service.ready, service.denied) == (False, ["beliefs/_status"])
+    wait_for(lambda: logs("ready") and service.denied == ["beliefs/_status"])
+    assert not service.ready
 
 
 def test_simulate_reconnects_and_loses_nothing(mosquitto, client):

@@ -330,6 +330,7 @@ def test_a_slow_broker_stops_the_reading_and_no_buffer_grows(mosquitto, client, 
         link = running.service._publisher.link
         flood = [("pumps/" + "p" * 250, "[" + "0," * 19 + "0]" + " " * 200)] * 500
         wait_for(lambda: client.send(flood, qos=0) or (link.full and running.call(lambda _: link.congested)))
+        running.call(lambda service: service._committer.commit())  # What was taken before is then counted.
         held = running.call(lambda _: (running.stats.messages, link.waiting))
         client.send(flood * 4, qos=0)
         assert running.call(lambda _: (running.stats.messages, link.waiting)) == held and held[1] < 3000

@@ -124,7 +124,10 @@ def test_a_backlog_after_downtime_is_taken_as_the_service_takes_it(tmp_path, siz
     assert fleet.published(spread) == fleet.published(alone)
     assert counted(spread) == counted(alone)
     assert fleet.published(spread)["beliefs/timed/a"][-1]["readings"] == 100
-    assert counted([Engine(config).process(before + backlog)])["timed", "late"] > 200 > counted(spread)["timed", "late"]
+    assert counted(spread)["timed", "late"] == 0
+    unmarked = Engine(config)  # The control: without the marks, the downtime is taken for silence.
+    unaware = [unmarked.process(before), unmarked.process(backlog, now + 2), unmarked.process([], now + 30)]
+    assert fleet.published(unaware) != fleet.published(alone)
 
 
 def test_a_late_message_counts_at_the_clock_of_the_whole_feed():
