@@ -114,3 +114,9 @@ def test_a_backlog_that_drains_slowly_does_not_hold_up_the_end_of_its_cycle():
     result = replay(press(time="t", cycle={"rest": "down"}), feed, finish=False)
     result.add(result.engine.process([], tick=START + 9060))
     assert spans(result.on("e/a/segments")) == [(0, 1990)] and result.last("e/a/events")["event"] == "finished"
+
+
+@pytest.mark.parametrize("case", ARRIVALS)
+def test_a_state_that_waits_for_a_late_event_is_dated_by_it(case):
+    result = replay(press(time="t", cycle={"rest": "down"}), feed_of(ARRIVALS[case]))
+    assert result.last("e/a")["since"] == result.last("e/a/events")["time"]

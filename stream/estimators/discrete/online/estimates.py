@@ -5,7 +5,7 @@ import math
 from stream.estimators.discrete.online.abnormality import score_reading
 from stream.estimators.discrete.online.alerts import update_alerts
 from stream.estimators.discrete.online.learning import SHOW, learn
-from stream.estimators.discrete.online.memory import Memory, copy, optional
+from stream.estimators.discrete.online.memory import Memory, closed_track, copy, optional
 from stream.estimators.discrete.online.records import HELD, MISSING, QUIET, REJECTING, UNKNOWN, VALUE
 from stream.estimators.discrete.online.recursion import is_moving, step_scores, weigh_open_step
 from stream.estimators.discrete.online.remaining import forecast_remaining
@@ -84,11 +84,21 @@ def _decide(m: Memory, slot: int, time: float) -> bool:
     state = _choose_state(m, estimate.state if estimate.state >= 0 else rules.first_state, m.entities[slot].phase)
     likeliest, changed = best_of(m.probabilities), state != estimate.state
     if changed:
-        estimate.state, estimate.since = state, time
+        estimate.state, estimate.since = state, _changed_at(m, slot, state, time)
     if likeliest != estimate.decision and m.probabilities[likeliest] >= rules.decide_at - _ROUNDING:
         estimate.decision, estimate.decided_at, estimate.decided_readings = likeliest, time, estimate.readings
         changed = True
     return bool(changed)
+
+
+@inlined
+def _changed_at(m: Memory, slot: int, state: int, time: float) -> float:
+    """A state that follows a cycle's event is dated by that event, which in a backlog is long before this time."""
+    estimate, entity = m.estimates[slot], m.entities[slot]
+    follows = m.rules[0].cycling and m.rules[0].tracks > 1 and estimate.state >= 0
+    if follows and m.phases[state] == entity.phase and m.phases[estimate.state] != entity.phase:
+        return float(min(time, max(m.tracks[closed_track(m, slot)].ended, entity.cycle_decided, estimate.since)))
+    return time
 
 
 @inlined
