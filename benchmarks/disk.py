@@ -17,8 +17,8 @@ import psutil
 
 from benchmarks.harness import options, print_table, readme_config
 from stream import Message, parse_config
+from stream.logs import configure_logs
 from stream.mqtt.codec import Batch
-from stream.service.logs import configure_logs
 from stream.service.service import Service
 from stream.store.journal import Entry
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    ["errors"],
+    ["errors", "logs"],
     ["inference"],
     ["config"],
     ["readings"],
@@ -14,7 +14,7 @@ LAYERS = [
     ["recordings"],
     ["mqtt"],
     ["store"],
-    ["service"],
+    ["service", "recorder"],
     ["learning", "check", "integrations"],
     ["api"],
     ["dashboard"],

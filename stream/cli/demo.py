@@ -29,8 +29,8 @@ from stream.config.loading import parse_config
 from stream.errors import BeliefstreamError, suggestion
 from stream.estimators.output import Output
 from stream.inference.jit.compiled import on_first_compile
+from stream.logs import configure_logs
 from stream.service.embedded import embedded_broker
-from stream.service.logs import configure_logs
 from stream.service.service import Service
 from stream.service.signals import on_stop_signal
 

@@ -17,10 +17,10 @@ from stream.errors import BeliefstreamError
 from stream.learning.discovery.config import discovered
 from stream.learning.discovery.sample import Sample
 from stream.learning.editing import block
+from stream.logs import configure_logs
 from stream.readings.topics import TopicPattern
+from stream.recorder.record import listen
 from stream.recordings.feed import Feed
-from stream.service.logs import configure_logs
-from stream.service.recorder import listen
 
 _ANY_FILE = {"kind": "hmm", "topic": "{entity}", "states": ["off", "on"], "inputs": {"value": {}}}
 """Files are read for a config. Under this one, a table's rows have the file's name as their topic."""

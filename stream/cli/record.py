@@ -11,12 +11,12 @@ import structlog
 
 from stream.cli.live_options import add_live_options, config_and_broker, duration, run_until_stopped, topic_filters
 from stream.config.root import Config
+from stream.logs import configure_logs
 from stream.readings.commands import command_filter
 from stream.readings.router import Router
 from stream.readings.topics import disjoint_filters
-from stream.service.logs import configure_logs
-from stream.service.recorder import record_to_file, record_to_folder
-from stream.service.recorder_folder import Folder
+from stream.recorder.folder import Folder
+from stream.recorder.record import record_to_file, record_to_folder
 
 log = structlog.get_logger()
 
@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> None:
     announce = partial(log.info, "recording", filters=filters)
     if args.folder:
         with Folder.writing(args.folder) as folder:
-            run_until_stopped(record_to_folder(broker, filters, folder, args.roll, announce), args.seconds)
+            prefix = config.prefix if config else Config.model_fields["prefix"].default
+            run_until_stopped(record_to_folder(broker, prefix, filters, folder, args.roll, announce), args.seconds)
     else:
         with args.output.open("ab") if args.output else nullcontext(sys.stdout.buffer) as file:
             run_until_stopped(record_to_file(broker, filters, file, announce), args.seconds)

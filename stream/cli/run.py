@@ -17,7 +17,7 @@ from stream.cli.spark_options import add_spark_options, on_spark
 from stream.config.loading import load_config
 from stream.errors import BeliefstreamError
 from stream.inference.jit.compiled import on_first_compile
-from stream.service.logs import configure_logs
+from stream.logs import configure_logs
 from stream.service.service import Service
 from stream.service.signals import RELOAD, on_signal, on_stop_signal
 

@@ -18,12 +18,12 @@ from stream.config.root import Config
 from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, ConfigError, suggestion
 from stream.estimators.output import Publication
+from stream.logs import configure_logs
 from stream.mqtt.connection import connect
 from stream.readings.commands import command_topic
 from stream.readings.messages import Message
 from stream.readings.times import iso_time
 from stream.readings.topics import encode_level
-from stream.service.logs import configure_logs
 from stream.store.database import Aside, Store
 from stream.store.durable_engine import DurableEngine
 from stream.store.journal import Entry

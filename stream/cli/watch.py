@@ -12,13 +12,13 @@ from stream.cli.estimate_table import EstimateTable, gist, printable
 from stream.cli.live_options import add_live_options, config_and_broker, run_until_stopped
 from stream.config.broker import Broker
 from stream.errors import BrokerError
+from stream.logs import configure_logs
 from stream.mqtt.connection import connect, stay_connected
 from stream.mqtt.link import Link
 from stream.mqtt.session import refresh_topic
 from stream.mqtt.tasks import together
 from stream.readings.messages import Message
 from stream.readings.topics import decode_level
-from stream.service.logs import configure_logs
 
 _REFRESH = 0.25
 _RETAINED_WITHIN = 0.5

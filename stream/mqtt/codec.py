@@ -5,6 +5,7 @@ Only what a client at QoS 0 and 1 needs is here. paho's classes read and write M
 
 import struct
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from paho.mqtt import MQTTException
 from paho.mqtt.properties import MalformedPacket, Properties  # type: ignore[attr-defined]
 from paho.mqtt.reasoncodes import ReasonCode
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from stream.readings.messages import Message
 
@@ -29,6 +31,7 @@ _PUBACK = struct.Struct("!BBH")
 _CONNACK_CODES = {0: 0, 1: 0x84, 2: 0x85, 3: 0x88, 4: 0x86, 5: NOT_AUTHORIZED}
 """MQTT 3.1.1's return codes, as MQTT 5's reason codes."""
 _RECEIVE_MAXIMUM = 16_384
+_ROOM_FOR_HEADERS = 256 * 1024
 _properties: Any = Properties
 _reason_code: Any = ReasonCode
 
@@ -42,12 +45,48 @@ class Batch:
     """0 for a message that needs no acknowledgement."""
     resent: list[bool] = field(default_factory=list)
     """The DUP flags."""
+    cut: list[tuple[Message, int]] = field(default_factory=list)
+    """The messages that have only the start of their payload, each with the fingerprint of the whole."""
 
     def __len__(self) -> int:
         return len(self.messages)
 
     def __getitem__(self, part: slice) -> "Batch":
-        return Batch(self.messages[part], self.packet_ids[part], self.resent[part])
+        messages = self.messages[part]
+        cut = [each for each in self.cut if id(each[0]) in map(id, messages)]
+        return Batch(messages, self.packet_ids[part], self.resent[part], cut)
+
+    def fingerprints(self, messages: list[Message]) -> list[int]:
+        """Of some of its messages: a hash of each one's topic and payload."""
+        found = [xxh3_64_intdigest(message.payload, xxh3_64_intdigest(message.topic.encode())) for message in messages]
+        if self.cut:
+            whole = {id(message): fingerprint for message, fingerprint in self.cut}
+            return list(map(whole.get, map(id, messages), found))
+        return found
+
+
+class _Oversized:
+    """A publication of which only the start is kept, while the rest goes by."""
+
+    def __init__(self, start: Batch, kept: int, left: int) -> None:
+        (message,), self._start, self.left = start.messages, start, left
+        self._hash = xxh3_64(message.payload, xxh3_64_intdigest(message.topic.encode()))
+        message.payload = message.payload[:kept]
+
+    def read(self, received: bytes) -> bytes:
+        """Returns what comes after it."""
+        own, rest = received[: self.left], received[self.left :]
+        self._hash.update(own)
+        self.left -= len(own)
+        return rest
+
+    def add_to(self, inbox: Batch, now: float) -> None:
+        (message,) = self._start.messages
+        message.time = now
+        inbox.messages.append(message)
+        inbox.packet_ids += self._start.packet_ids
+        inbox.resent += self._start.resent
+        inbox.cut.append((message, self._hash.intdigest()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +169,12 @@ class Codec:
         self.v5 = v5
         self._no_properties = b"\0" * v5
         self._partial, self._needed = bytearray(), 0
+        self._largest_payload = LARGEST_PACKET
+        self._oversized: _Oversized | None = None
+
+    def limit_payloads(self, largest: int) -> None:
+        """Of one that is far larger, only a byte more than this is kept, which is enough to reject it."""
+        self._largest_payload, self._needed = largest, 0
 
     def connect(self, login: Login) -> bytes:
         flags, parts = (login.session_expiry == 0) << 1, [_sized(login.client_id)]
@@ -194,6 +239,12 @@ class Codec:
 
     def read(self, received: bytes, now: float, inbox: Batch) -> list[tuple[int, bytes]]:
         """Adds the messages to `inbox`, and returns the kind and the body of every other packet."""
+        if self._oversized:
+            received = self._oversized.read(received)
+            if self._oversized.left:
+                return []
+            self._oversized.add_to(inbox, now)
+            self._oversized = None
         if len(self._partial) + len(received) < self._needed:
             self._partial += received
             return []
@@ -210,7 +261,10 @@ class Codec:
                     break
             end = start + length
             if end > size:
-                self._needed = end - at
+                self._needed = min(end, start + self._largest_payload + _ROOM_FOR_HEADERS) - at
+                if size - at >= self._needed:
+                    self._oversized = self._cut_short(first, data[start:], end - size)
+                    self._needed, at = (0, size) if self._oversized else (end - at, at)
                 break
             at = end
             if first & 0xF4 != 0x30:  # Anything but a PUBLISH at QoS 0 or 1.
@@ -230,3 +284,12 @@ class Codec:
             resent.append(first & 8 == 8)
         self._partial = bytearray(data[at:])
         return others
+
+    def _cut_short(self, first: int, start: bytes, left: int) -> _Oversized | None:
+        """None unless it is the payload that makes the packet so large."""
+        batch = Batch()
+        with suppress(*MALFORMED):
+            Codec(self.v5).read(_packet(first, start), 0.0, batch)
+        if batch and len(batch.messages[0].payload) > self._largest_payload:
+            return _Oversized(batch, self._largest_payload + 1, left)
+        return None

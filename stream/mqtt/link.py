@@ -135,6 +135,9 @@ class Link(asyncio.Protocol):
         for packet_id, _ in groups:
             await self._answer(packet_id)
 
+    def limit_payloads(self, largest: int) -> None:
+        self._codec.limit_payloads(largest)
+
     def peek(self) -> Sequence[Message]:
         return self._inbox.messages
 

@@ -23,10 +23,8 @@ from itertools import pairwise
 
 import msgspec
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from stream.mqtt.codec import Batch
-from stream.readings.messages import Message
 
 _IDS = 65_535
 KEPT = 60_000  # Less than a round of ids, so that the next new id is never in the record.
@@ -66,10 +64,6 @@ class Sifted:
     """Whether its ids went back while we were away."""
     uncertain: int = 0
     """How many were dropped as resends, and may have been real repeats."""
-
-
-def _fingerprints(messages: list[Message]) -> list[int]:
-    return [xxh3_64_intdigest(message.payload, xxh3_64_intdigest(message.topic.encode())) for message in messages]
 
 
 class Redeliveries:
@@ -123,7 +117,7 @@ class Redeliveries:
             reliable = [message for message, packet_id in zip(reliable, ids, strict=True) if packet_id]
             ids = [packet_id for packet_id in ids if packet_id]
         habits = self._reuses_ids, False, self._renumbers, self._skips_ids
-        receipts = Receipts(ids, _fingerprints(reliable), self.unconfirmed + len(ids), *habits)
+        receipts = Receipts(ids, batch.fingerprints(reliable), self.unconfirmed + len(ids), *habits)
         sifted = Sifted(batch, receipts, uncertain=uncertain)
         if ids and leading:
             receipts.renumbers = self._first_id == 1 and self._session_present
@@ -161,7 +155,7 @@ class Redeliveries:
         """The rest, and how many of those dropped are uncertain."""
         rows = [row for row, packet_id in enumerate(batch.packet_ids) if packet_id]
         ids, flags = [batch.packet_ids[row] for row in rows], [batch.resent[row] for row in rows]
-        hashes = _fingerprints([batch.messages[row] for row in rows])
+        hashes = batch.fingerprints([batch.messages[row] for row in rows])
         if rows and self._leading and self._first_id is None:
             self._first_id = ids[0]
             self._places = self._first_resent(ids, hashes, flags)
@@ -176,7 +170,7 @@ class Redeliveries:
         repeats = Counter(self._hashes[-self.unconfirmed - _SAMPLE :]) if doubtful else Counter()
         dropped = {rows[each] for each in known}
         fresh = [row for row in range(len(batch)) if row not in dropped]
-        rest = Batch([batch.messages[row] for row in fresh], [batch.packet_ids[row] for row in fresh])
+        rest = Batch([batch.messages[row] for row in fresh], [batch.packet_ids[row] for row in fresh], cut=batch.cut)
         return rest, sum(repeats[hashes[each]] > 1 for each in doubtful)
 
     def _first_resent(self, ids: list[int], hashes: list[int], flags: list[bool]) -> list[int]:

@@ -12,7 +12,9 @@ from functools import partial
 
 import structlog
 
+from stream.config.source import Source
 from stream.errors import BrokerError
+from stream.logs import Sparingly
 from stream.mqtt.codec import Batch
 from stream.mqtt.link import Link
 from stream.mqtt.redelivery import Sifted
@@ -24,7 +26,6 @@ from stream.readings.times import CLOCK_AHEAD
 from stream.service.clock import Clock, elapsed
 from stream.service.committer import Committer
 from stream.service.live_engine import LiveEngine
-from stream.service.logs import Sparingly
 from stream.service.reports import Reports
 from stream.store.durable_engine import DurableEngine
 from stream.store.journal import Entry
@@ -231,13 +232,20 @@ class Consumer:
         self._link.wake()
 
     async def _keep_house(self) -> None:
-        unheard_at = time.monotonic() + _UNHEARD_AFTER
+        config, unheard_at = self._engine.config, time.monotonic() + _UNHEARD_AFTER
+        checked: dict[tuple[str, str], Source] = {}
         while True:
             await time_to_confirm(self._link, self._record)
             self._stats.undelivered, self._stats.waiting = self._outbox.waiting, self._link.waiting
+            if config is not self._engine.config:
+                config, unheard_at = self._engine.config, time.monotonic() + _UNHEARD_AFTER
             if time.monotonic() > unheard_at:
-                self._reports.unheard(self._engine.unheard())
-                unheard_at = math.inf
+                inputs = {
+                    (name, key): each for name, of in config.estimators.items() for key, each in of.sources().items()
+                }
+                new = {key for key, source in inputs.items() if checked.get(key) != source}
+                self._reports.unheard([each for each in self._engine.unheard() if (each.estimator, each.input) in new])
+                checked, unheard_at = inputs, math.inf
             if self._record.confirmable or self._outbox.untidy:
                 await self.confirm()
 

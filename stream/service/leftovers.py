@@ -61,7 +61,7 @@ def _is_left_over(topic: str, config: Config, engine: LiveEngine) -> bool:
 
 async def _retained(config: Config) -> dict[str, bytes]:
     """On a connection of its own, since the service's session must not be subscribed to its own output."""
-    topics = {}
+    topics: dict[str, bytes] = {}
     async with connect(config.broker) as link:
         await link.request([f"{config.prefix}/{name}/#" for name in config.estimators])
         with suppress(TimeoutError):

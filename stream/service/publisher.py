@@ -10,9 +10,9 @@ import orjson
 import structlog
 
 from stream.estimators.output import Output, Publication, Rejection
+from stream.logs import Sparingly
 from stream.mqtt.codec import FAILURE, NOT_AUTHORIZED, QUOTA_EXCEEDED, TOO_LARGE, refusal_of
 from stream.mqtt.link import Link
-from stream.service.logs import Sparingly
 from stream.service.stats import Stats
 from stream.store.durable_engine import DurableEngine
 from stream.store.journal import must_arrive

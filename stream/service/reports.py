@@ -10,13 +10,14 @@ import structlog
 from stream.config.root import Config
 from stream.estimators.base import Estimator
 from stream.estimators.output import Output
+from stream.logs import Sparingly
 from stream.mqtt.codec import Batch
+from stream.mqtt.losses import log_forgotten_session, log_loss
 from stream.mqtt.redelivery import Sifted
 from stream.readings.commands import command_root
 from stream.readings.messages import Message
 from stream.readings.topics import FilterTree, TopicPattern
 from stream.readings.unheard import Unheard
-from stream.service.logs import Sparingly
 from stream.service.stats import Stats
 
 log = structlog.get_logger()
@@ -64,16 +65,9 @@ class Reports:
 
     def loss(self, sifted: Sifted) -> None:
         self.stats.lost += sifted.dropped
-        if sifted.dropped and (count := self._sparingly.count("dropped", sifted.dropped)):
-            hint = "raise its queue limit, max_queued_messages; or, if this store is a backup, they came after it"
-            log.error("the broker dropped messages", lost=count, hint=hint)
         self.stats.uncertain += sifted.uncertain
-        if sifted.uncertain and (count := self._sparingly.count("uncertain", sifted.uncertain)):
-            hint = "on this broker only a difference in the payload, such as a time or a counter, tells them apart"
-            log.warning("identical messages were taken for resends, and may have been real", count=count, hint=hint)
-        if sifted.rolled_back:
-            self.stats.sessions_lost += 1
-            log.error("the broker rolled our session back", hint="it crashed: messages may be lost or counted twice")
+        self.stats.sessions_lost += sifted.rolled_back
+        log_loss(sifted, self._sparingly)
 
     def unqueued(self, config: Config, batch: Batch) -> None:
         """Says once for each input that it comes at QoS 0. It looks at a sample, since this may be every batch."""
@@ -96,10 +90,7 @@ class Reports:
 
     def forgotten(self) -> None:
         self.stats.sessions_lost += 1
-        log.error(
-            "the broker forgot our session",
-            hint="messages sent while we were away are lost; turn on its persistence, and see session_expiry",
-        )
+        log_forgotten_session()
 
     def moved(self, before: str) -> None:
         self.stats.sessions_lost += 1

@@ -171,6 +171,8 @@ class Service:
             await self.engine.reload(config, keeping)
             self.config, self.stats.reloads = config, self.stats.reloads + 1
             self.stats.set_aside = self._durable.set_aside
+            if self._publisher:
+                self._publisher.link.limit_payloads(config.limits.payload_bytes)
             self.views = {topic: each for topic, each in self.views.items() if exists(self._durable, each)}
             self._filters_changed.set()
             for callback in self.on_reload[:]:
@@ -227,6 +229,7 @@ class Service:
 
     async def _serve(self, link: Link) -> None:
         link.clock, subscriber = self.clock.now, self._subscriber
+        link.limit_payloads(self.config.limits.payload_bytes)
         await subscriber.begin(link)
         await self.engine.open.wait()
         self.stats.connections += 1

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from stream.engine.engine import TimerError
 from stream.estimators.kinds import kind_of
 from stream.estimators.output import Output, Publication
+from stream.logs import Sparingly
 from stream.service.background import SerialThread, Tasks
 from stream.service.committer import Committer
-from stream.service.logs import Sparingly
 from stream.service.stats import Stats
 from stream.store.durable_engine import DurableEngine
 from stream.store.faults import Outcome

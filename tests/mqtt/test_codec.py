@@ -1,6 +1,7 @@
 """The codec against paho, over a real socket and through paho's public calls."""
 
 import socket
+import tracemalloc
 
 import paho.mqtt.client as paho
 import pytest
@@ -98,3 +99,22 @@ def test_nonsense_is_read_or_known_as_malformed(body, first, v5):
         assert not batch.messages
     else:
         assert len(batch) + len(others) == 1
+
+
+@pytest.mark.parametrize("v5", [True, False])
+@pytest.mark.parametrize("piece", [4099, 2**18])
+def test_of_an_oversized_payload_only_the_start_and_the_fingerprint_are_kept(v5, piece):
+    codec, whole, batch = Codec(v5), Batch(), Batch()
+    payloads = b"before", bytes(20_000_000) + b"1", bytes(20_000_000) + b"2", b"after"
+    data = b"".join(codec.publish_reliably(number, "t", each, False) for number, each in enumerate(payloads, 1))
+    Codec(v5).read(data, 0, whole)
+    codec.limit_payloads(1000)
+    tracemalloc.start()
+    for start in range(0, len(data), piece):
+        codec.read(data[start : start + piece], 0, batch)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4_000_000
+    assert [each.payload for each in batch.messages] == [each[:1001] for each in payloads]
+    assert batch.packet_ids == [1, 2, 3, 4]
+    assert batch[2:].fingerprints(batch.messages[2:]) == whole.fingerprints(whole.messages)[2:]

@@ -7,8 +7,10 @@ from itertools import count
 
 import pytest
 
+from stream.config.broker import Broker
 from tests.brokers import Client, Mosquitto, ServiceProcess, wait_for
 from tests.partners.servers import ActiveMq, Aedes, Ejabberd, Nats, RabbitMq
+from tests.recorder.test_record import record_briefly
 from tests.service.examples import DICE
 from tests.service.proxy import Proxy
 
@@ -101,3 +103,10 @@ def test_no_entitys_name_ends_every_connection(site):
     wait_for(lambda: site.send([1], "Pump 1.2") or time.sleep(0.2) or any(site.client.seen[each] for each in topics))
     site.send(range(3))
     assert site.settles_at(3)
+
+
+async def test_a_recorder_that_comes_back_raises_no_alarm(broker, tmp_path, logs):
+    login = dict(zip(["username", "password"], getattr(broker, "login", None) or (), strict=False))
+    for _ in range(3):
+        assert await record_briefly(Broker(url=f"mqtt://127.0.0.1:{broker.port}", **login), tmp_path / "feed") == []
+    assert not logs("the broker forgot our session")

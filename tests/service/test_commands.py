@@ -13,7 +13,7 @@ from rich.console import Console
 from stream import Message
 from stream.cli.estimate_table import EstimateTable
 from stream.mqtt.codec import Batch
-from stream.service.recorder_folder import Folder
+from stream.recorder.folder import Folder
 from stream.store.recovery import read_engine
 from tests.brokers import free_port, wait_for
 from tests.service.examples import BUOY, DICE, odds_loaded

@@ -10,6 +10,8 @@ from pytest import approx
 from stream import parse_config
 from stream.errors import ConfigError
 from stream.store.durable_engine import DurableEngine
+from stream.store.history.schema import ALWAYS, NO_DATA
+from stream.store.history.sources import stored_history
 from tests.brokers import ServiceProcess, free_port, wait_for
 from tests.service.examples import BUOY, DICE, PUMPS
 
@@ -99,3 +101,38 @@ def test_a_new_store_clears_what_an_earlier_one_left_retained(tmp_path, mosquitt
     start(mosquitto, estimators)
     wait_for(lambda: all(client.seen[topic][-1] == b"" for topic in gone))
     assert client.seen["beliefs/dice/kept"][-1] and client.seen["beliefs/other/a"] == [b"{}"]
+
+
+def test_an_input_that_a_reload_adds_is_logged_if_nothing_matches_it(mosquitto, start, reload, logs, monkeypatch):
+    monkeypatch.setattr("stream.service.consumer._UNHEARD_AFTER", 0)
+    running = start(mosquitto, {"dice": DICE})
+    wait_for(lambda: logs("nothing has matched this input"))
+    reload(running, {"dice": DICE, "pumps": PUMPS})
+    wait_for(lambda: len(logs("nothing has matched this input")) > 1)
+    assert [each["estimator"] for each in logs("nothing has matched this input")] == ["dice", "pumps"]
+
+
+def test_history_is_switched_off_and_on(mosquitto, client, start, reload):
+    client.watch("beliefs/dice/a")
+    running = start(mosquitto, {"dice": DICE})
+    for readings, history in enumerate([False, True], 1):
+        client.send([SIX])
+        client.estimate("beliefs/dice/a", readings)
+        reload(running, {"dice": DICE}, history=history)
+    client.send([SIX])
+    client.estimate("beliefs/dice/a", 3)
+    running.stop()
+    with stored_history(running.service.config) as reader:
+        timeline = reader.timeline("dice", "a", 0, ALWAYS)
+    assert [timeline.states[code] for code in timeline.state][-2:] == [NO_DATA, "loaded"]
+
+
+def test_the_limit_on_payloads_follows(mosquitto, client, start, reload):
+    client.watch("beliefs/dice/a")
+    running, padded = start(mosquitto, {"dice": DICE}), ("dice/a", {"roll": "six", "padding": "x" * 3_000_000})
+    client.send([padded, SIX])
+    client.estimate("beliefs/dice/a")
+    reload(running, {"dice": DICE}, limits={"payload_bytes": 4_000_000})
+    client.send([padded])
+    client.estimate("beliefs/dice/a", 2)
+    assert [code for _, code in running.stats.rejections.elements()] == ["too_large"]

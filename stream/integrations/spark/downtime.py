@@ -7,7 +7,7 @@ from stream.mqtt.codec import Batch
 from stream.mqtt.link import Link
 from stream.mqtt.session import Backlog
 from stream.readings.messages import Message
-from stream.service.recorder_folder import Folder
+from stream.recorder.folder import Folder
 
 
 class Downtime:

@@ -26,8 +26,8 @@ from stream.integrations.spark.session import set_default, spark_session
 from stream.integrations.spark.sink import Sink, SinkRow
 from stream.mqtt.connection import Session, stay_connected
 from stream.mqtt.tasks import together
-from stream.service.recorder import record_to_folder
-from stream.service.recorder_folder import Folder
+from stream.recorder.folder import Folder
+from stream.recorder.record import record_to_folder
 from stream.service.signals import on_stop_signal
 
 log = structlog.get_logger()
@@ -75,7 +75,7 @@ async def run_live(config: Config, plan: LiveJob) -> None:
         if plan.log is None:
             folder = stack.enter_context(Folder.writing(home / "log"))
             record = partial(record_to_folder, patient=True, observer=Downtime(config.prefix, folder))
-            work.append(record(config.broker, filters, folder, _ROLL, recording.set))
+            work.append(record(config.broker, config.prefix, filters, folder, _ROLL, recording.set))
         connections = asyncio.create_task(together(publish(), *work))
         connections.add_done_callback(lambda _: stopping.set())
         deliver = partial(_deliver, sink, asyncio.get_running_loop(), stopping)

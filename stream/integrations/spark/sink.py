@@ -16,10 +16,10 @@ import orjson
 import structlog
 
 from stream.estimators.output import DELIVERED, RETAINED
+from stream.logs import Sparingly
 from stream.mqtt.codec import refusal_of
 from stream.mqtt.link import Link
 from stream.mqtt.tasks import together
-from stream.service.logs import Sparingly
 
 log = structlog.get_logger()
 

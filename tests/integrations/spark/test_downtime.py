@@ -5,8 +5,8 @@ from stream.config.broker import Broker
 from stream.integrations.spark.downtime import Downtime
 from stream.integrations.spark.log import LogReader
 from stream.integrations.spark.partitioner import CAUGHT_UP, DOWNTIME
-from stream.service.recorder import record_to_folder
-from stream.service.recorder_folder import Folder
+from stream.recorder.folder import Folder
+from stream.recorder.record import record_to_folder
 from tests.brokers import wait_for
 from tests.integrations.spark.test_log import rows
 
@@ -15,7 +15,9 @@ from tests.integrations.spark.test_log import rows
 async def recording(broker, path):
     with Folder.writing(path) as folder:
         observer = Downtime("beliefs", folder)
-        work = record_to_folder(Broker.parse(broker.url), ["lot/+"], folder, 60, lambda: None, observer=observer)
+        work = record_to_folder(
+            Broker.parse(broker.url), "beliefs", ["lot/+"], folder, 60, lambda: None, observer=observer
+        )
         task = asyncio.create_task(work)
         yield
         task.cancel()

@@ -10,7 +10,7 @@ from stream.errors import BeliefstreamError
 from stream.integrations.spark import log
 from stream.integrations.spark.log import LogReader
 from stream.mqtt.codec import Batch
-from stream.service.recorder_folder import Folder
+from stream.recorder.folder import Folder
 from tests.support import START
 
 

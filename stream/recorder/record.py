@@ -3,18 +3,19 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import groupby
 from typing import BinaryIO, Protocol
 
 from stream.config.broker import Broker
+from stream.logs import Sparingly
 from stream.mqtt.codec import Batch
 from stream.mqtt.connection import Session, stay_connected
 from stream.mqtt.link import Link
-from stream.mqtt.session import time_to_confirm
+from stream.mqtt.losses import log_forgotten_session, log_loss
+from stream.mqtt.session import Backlog, time_to_confirm
 from stream.mqtt.tasks import together
+from stream.recorder.folder import Folder
 from stream.recordings.line import as_line
-from stream.service.recorder_folder import Folder
-from stream.service.reports import Reports
-from stream.service.stats import Stats
 
 
 class RecorderObserver(Protocol):
@@ -64,6 +65,7 @@ async def listen(
 
 async def record_to_folder(
     broker: Broker,
+    prefix: str,
     filters: list[str],
     folder: Folder,
     span: float,
@@ -72,21 +74,34 @@ async def record_to_folder(
     patient: bool = False,
     observer: RecorderObserver | None = None,
 ) -> None:
-    """In a persistent session, with a new file every `span` seconds."""
-    reports = Reports(Stats())
+    """In a persistent session, with a new file every `span` seconds. Its notes to itself go under `prefix`."""
+    sparingly, backlog, batches = Sparingly(), Backlog(prefix, folder.progress.client_id), 0
 
     async def subscribe(link: Link) -> None:
+        if not backlog.over:
+            await backlog.test_session(link)
         if stale := set(folder.progress.filters) - set(filters):
             await link.forget(sorted(stale))
         folder.progress.filters = filters
         folder.save_progress()
         await link.listen(filters)
+        await link.request([backlog.topic])
         on_subscribed()
+        if not backlog.over:
+            backlog.mark(link)
+            await backlog.wait(link, lambda: batches)
+            if not backlog.session_found:
+                log_forgotten_session()
         if observer:
             await observer.subscribed(link)
 
     def write(batch: Batch) -> None:
-        reports.loss(folder.write(batch))
+        nonlocal batches
+        batches, end = batches + 1, 0
+        for own, run in groupby(message.topic == backlog.topic for message in batch.messages):
+            part = batch[end : (end := end + len(list(run)))]
+            log_loss(folder.pass_over(part) if own else folder.write(part), sparingly)
+        backlog.over |= backlog.end_in(batch) is not None
         if observer:
             observer.written(batch)
 
@@ -99,8 +114,8 @@ async def record_to_folder(
                 folder.confirm(recorded)
 
     async def record(link: Link) -> None:
-        if folder.resume(link.session_present):
-            reports.forgotten()
+        backlog.begin()
+        backlog.over = not folder.resume(link.session_present)  # Its end matters only while the session is in doubt.
         with ExitStack() as stack:
             if observer:
                 observer.connected()

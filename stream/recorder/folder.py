@@ -85,7 +85,7 @@ class Folder:
         self.redeliveries.add(self.redeliveries.sift(Batch(messages, [line.mid for line in lines])).receipts)
 
     def resume(self, session_present: bool) -> bool:
-        """A connection begins. Returns whether the broker has forgotten a session."""
+        """A connection begins. Returns whether the broker denies having a session that it had."""
         forgotten = not session_present and self.progress.had_session
         if not session_present:
             self.progress.had_session = True
@@ -106,6 +106,13 @@ class Folder:
             self.save_progress()
         if self._file and self._file.tell() > _LARGEST_FILE:
             self.roll()
+        return sifted
+
+    def pass_over(self, batch: Batch) -> Sifted:
+        """For messages that get no line. Their redeliveries must be known all the same, or later ones would not be."""
+        sifted = self.redeliveries.sift(batch)
+        self.redeliveries.add(sifted.receipts)
+        self.save_progress()
         return sifted
 
     def confirm(self, recorded: int) -> None:
