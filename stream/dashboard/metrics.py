@@ -75,6 +75,7 @@ class _ServiceCollector(Collector):
         yield _histogram("commit", "Writing a batch to the store", stats.commit)
 
         yield GaugeMetricFamily("beliefstream_history_bytes", "History's part of the store", self._service.history.size)
+        yield GaugeMetricFamily("beliefstream_history_damaged", "1 if its tables fail", self._service.history_damaged)
 
         # A scrape does not wait for an estimator that has a thread of its own, so that is only counted.
         engine = self._service.engine

@@ -99,6 +99,10 @@ class Service:
         return self._durable.history
 
     @property
+    def history_damaged(self) -> bool:
+        return self._durable.history_damaged
+
+    @property
     def connected(self) -> bool:
         return self._publisher is not None and not self._publisher.link.lost
 
