@@ -80,7 +80,7 @@ async def compare(entities, backlog, rounds):
 
 
 async def main(quick):
-    sizes, backlog, rounds = ((100, 2000), 2000, 2) if quick else ((1000, 100_000), 40_000, 20)
+    sizes, backlog, rounds = ((100, 2000), 10_000, 2) if quick else ((1000, 100_000), 25_000, 8)
     results = [await compare(entities, backlog, rounds) for entities in sizes]
     headers = ["entities", "messages/s, no dashboard", "messages/s, one open", "cost by the clock", "cost by CPU"]
     print_table(headers, [row for row, _ in results])

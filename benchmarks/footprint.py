@@ -36,8 +36,8 @@ async def memory(setup):
     return f"{used.rss / 1e6:.0f} MB, of which {(used.rss - getattr(used, 'shared', 0)) / 1e6:.0f} MB is not files"
 
 
-def installed_bytes():
-    """Of beliefstream and all that it needs with no extras, with the bytecode that there is."""
+def installed_size():
+    """Of beliefstream and all that it needs with no extras: without bytecode, and with what there is of it."""
     files, seen, waiting = set(Path(stream.__file__).parent.rglob("*.py")), set(), [("beliefstream", "")]
     while waiting:
         name, extra = wanted = waiting.pop()
@@ -48,8 +48,10 @@ def installed_bytes():
             for each in map(Requirement, package.requires or ()):
                 if not each.marker or each.marker.evaluate({"extra": extra}):
                     waiting += [(each.name, extra) for extra in ("", *each.extras)]
-    files |= {Path(cache_from_source(file)) for file in files if file.suffix == ".py"}
-    return sum(file.stat().st_size for file in files if file.is_file())
+    files = {file for file in files if file.suffix != ".pyc"}
+    bytecode = {Path(cache_from_source(file)) for file in files if file.suffix == ".py"}
+    bare, more = (sum(file.stat().st_size for file in each if file.is_file()) / 1e6 for each in (files, bytecode))
+    return f"{bare:.0f} MB, and {bare + more:.0f} MB with bytecode"
 
 
 async def main(quick):
@@ -60,7 +62,7 @@ async def main(quick):
             setup.kill()
             rows.append(["first estimate, at any later start", f"{await first_estimate(setup, 'b'):.1f} s"])
             rows.append(["idle", await memory(setup)])
-    print_table(["the README's config", "takes"], [*rows, ["installed", f"{installed_bytes() / 1e6:.0f} MB"]])
+    print_table(["the README's config", "takes"], [*rows, ["installed", installed_size()]])
 
 
 if __name__ == "__main__":

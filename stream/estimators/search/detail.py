@@ -26,7 +26,8 @@ _MOST_LOOKS = 5000
 _LEAD_ORDER = ("confirmed", "open", "clue", "dismissed", "ruled_out")
 
 
-def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Snapshot:
+def snapshot_of(search: Search, detectors: Iterable[Detector], now: float, with_pod: bool = True) -> Snapshot:
+    """Without `with_pod` it is quicker to take, and every area's POD reads 0."""
     moving = search.drift.belief_at(now) if search.drift else None
     belief = moving or search.ledger.belief
     grid, terrain = belief.grid, search.scene.terrain_on(belief.grid)
@@ -55,7 +56,7 @@ def snapshot_of(search: Search, detectors: Iterable[Detector], now: float) -> Sn
         paths=moving.outlook(now) if moving and not moving.model.calm_from(now) else None,
         areas=partial(search.site.areas, msgspec.structs.replace(drawings, areas=dict(drawings.areas)), search.scene),
         barriers=barriers,
-        pod_maps=belief.pod_maps(),
+        pod_maps=belief.pod_maps() if with_pod else None,
         leads=leads,
         success=belief.success,
         land=moving.model.coast.wkb if moving and moving.model.coast else None,

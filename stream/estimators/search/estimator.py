@@ -349,6 +349,7 @@ class SearchEstimator(Estimator):
         self._changed.add(name)
 
     def _draw(self, name: str, entity: _Entity, now: float, out: Output) -> None:
-        entity.views.draw(snapshot_of(entity.search, self._detectors, now), entity.search.uses_areas, out)
+        with_areas = entity.search.uses_areas
+        entity.views.draw(snapshot_of(entity.search, self._detectors, now, with_pod=with_areas), with_areas, out)
         entity.timers.drawn, entity.timers.draw = now, math.inf
         self._changed.add(name)

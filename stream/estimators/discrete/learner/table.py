@@ -9,6 +9,7 @@ from stream.config.discrete import HmmConfig, Length
 from stream.estimators.discrete.learner.kernel import install_learned, learn
 from stream.estimators.discrete.learner.memory import LAYOUT, LEARNED_BYTES, SIZES, TIMES, Learned, Records
 from stream.estimators.discrete.online import learning
+from stream.estimators.discrete.online.table import lengthened
 from stream.inference.chains.transitions import logs_of
 from stream.inference.jit.linking import load, provide
 from stream.inference.jit.pinning import Bytes
@@ -79,12 +80,9 @@ class LearnerTable:
         return sum(int(getattr(self.own, name)[:1].nbytes) for name in _BY_SLOT)
 
     def reserve(self, slots: int) -> None:
-        if slots > (old := self._sizes["slots"]):
+        if slots > self._sizes["slots"]:
             self._sizes["slots"] = slots
-            grown = {name: self._zeros(name) for name in _BY_SLOT}
-            for name, array in grown.items():
-                array[:old] = getattr(self.own, name)
-            self.own = self.own._replace(**grown)
+            self.own = self.own._replace(**{name: lengthened(getattr(self.own, name), slots) for name in _BY_SLOT})
             install_learned(self._room, self.own)
 
     def clear(self, slot: int, entity: str) -> None:

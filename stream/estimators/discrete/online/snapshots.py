@@ -36,11 +36,11 @@ class EntityRows:
 
 def take_snapshot(store: EntityTable, slots: Ints) -> EntityRows:
     memory = store.memory
-    snapshot = EntityRows({name: store.by_slot(name)[slots] for name in BY_SLOT})
+    snapshot = EntityRows({name: store.by_slot(name).take(slots, axis=0) for name in BY_SLOT})
     arrays, entities = snapshot.arrays, snapshot.arrays["entities"]
 
     owners, numbers = runs_of(store, (slots[:, None] * store.tracks + np.arange(store.tracks)).ravel())
-    runs = arrays["runs"] = memory.runs[numbers]
+    runs = arrays["runs"] = memory.runs.take(numbers)
     # Only the rows that are written are read, so this costs nothing for the rest of the pool.
     local = np.empty(len(memory.runs), np.int32)
     local[0], local[numbers] = 0, np.arange(1, len(numbers) + 1) - _starts(snapshot.run_counts).ravel()[owners]

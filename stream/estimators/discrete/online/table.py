@@ -43,6 +43,16 @@ class OnlineModel(NamedTuple):
     zone: Ints
 
 
+def lengthened(array: Records, length: int) -> Records:
+    """A copy with blank rows added. It is made as bytes, since numpy copies records twenty times as slowly."""
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    content, default = longer.reshape(-1).view(np.uint8), blank(1, array.dtype).view(np.uint8)
+    content[: array.nbytes] = array.reshape(-1).view(np.uint8)
+    if default.any():
+        content[array.nbytes :].reshape(-1, len(default))[:] = default
+    return longer
+
+
 class EntityTable:
     """The arrays of one model's entities.
 
@@ -97,9 +107,8 @@ class EntityTable:
         if size > (old := self.sizes[dimension]):
             # Tracks are viewed by slot, so there must be none to spare.
             self.sizes[dimension] = size if dimension == "tracks" else max(size, old + old // 2)
-            grown = {name: self._blank(name) for name, (_, shape) in LAYOUT.items() if shape[0] == dimension}
-            for name, array in grown.items():
-                array[:old] = getattr(self.memory, name)
+            along = [name for name, (_, shape) in LAYOUT.items() if shape[0] == dimension]
+            grown = {name: lengthened(getattr(self.memory, name), self.sizes[dimension]) for name in along}
             self.memory, self._installed = self.memory._replace(**grown), False  # type: ignore[arg-type]
             if dimension == "slots":
                 self.memory.due[old:] = math.inf
