@@ -5,9 +5,12 @@ from typing import Any
 
 from stream.config.base import format_duration
 from stream.config.search import SearchConfig
+from stream.config.search.ground import Scenario
 from stream.config.search.motion import Motion
 from stream.config.shared_inputs import shared_inputs
 from stream.estimators.wording import describe_source, listed, percent
+
+_SHAPES = ("uniform", "gaussian", "rings", "raster", "polygons", "geojson", "lines")
 
 
 def describe_point(point: Mapping[str, Any]) -> str:
@@ -19,26 +22,30 @@ def describe(config: SearchConfig) -> Iterator[str]:
     unit, place = (" m", f" around {grid.lat:g}, {grid.lon:g}") if grid.on_earth else ("", " on a plane")
     yield f"searches {columns:,} by {rows:,} cells of {grid.cell:g}{unit}{place}."
     total = sum(scenario.weight for scenario in config.prior)
-    shapes = [
-        (next(key for key in ("uniform", "gaussian", "rings", "raster", "polygons", "geojson") if getattr(s, key)), s)
-        for s in config.prior
-    ]
-    yield f"The prior is {listed(f'{shape} ({percent(each.weight / total)})' for shape, each in shapes)}."
+    yield f"The prior is {listed(f'{_shape(each)} ({percent(each.weight / total)})' for each in config.prior)}."
+    if config.areas:
+        yield f"Its areas are those of {config.areas.name}."
     sources = config.sources()
     for name, sensor in config.sensors.items():
         yield f"Sensor {name} reports {describe_source(name, sources[name], name in shared_inputs(config))}."
         if sweep := sensor.sweep:
             yield f"  It sweeps {sweep.width:g}{unit} wide along its track, with the {sweep.curve} curve."
-            limits = f"gaps over {format_duration(sweep.max_gap)} or travel over {sweep.max_speed:g}{unit}/s"
-            yield f"  Nothing is earned by {limits}."
+            gaps = f"long steps between fixes over {format_duration(sweep.max_gap)} apart"
+            yield f"  Nothing is earned by {gaps}, or by travel over {sweep.max_speed:g}{unit}/s."
         if radial := sensor.radial:
             falls = f"times {radial.decay:g} for each {radial.per:g}{unit} away"
             yield f"  A look finds the target with {percent(radial.p0)} right there, {falls}."
         contacts = f"weighed against a false alarm rate of {sensor.false_alarm:g}" if sensor.false_alarm else None
         yield f"  Contacts are {contacts or 'rejected, since it has no false_alarm rate'}."
+        if sensor.keep_out:
+            yield f"  It keeps out of {listed(path.name for path in sensor.keep_out)}."
         if sensor.never_worked:
             yield f"  There is a {percent(sensor.never_worked)} chance that it never worked."
     yield from _describe_motion(config.motion, grid.on_earth) if config.motion else ["The target does not move."]
+
+
+def _shape(scenario: Scenario) -> str:
+    return " along ".join(key for key in _SHAPES if getattr(scenario, key))
 
 
 def _describe_motion(motion: Motion, on_earth: bool) -> Iterator[str]:
@@ -47,6 +54,8 @@ def _describe_motion(motion: Motion, on_earth: bool) -> Iterator[str]:
     if error := motion.drift_error(on_earth):
         unit = " m/s" if on_earth else " a second"
         yield f"  Its drift may be wrong by {error:.2g}{unit}, for some {format_duration(motion.persistence)} on end."
+    if motion.coast:
+        yield f"  It strands on the land of {motion.coast.name}."
     total = sum(scenario.weight for scenario in motion.scenarios.values())
     for name, scenario in motion.filled_scenarios().items() if motion.scenarios else ():
         kind = f", drifts as a {scenario.leeway.replace('_', ' ')}" if isinstance(scenario.leeway, str) else ""

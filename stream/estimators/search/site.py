@@ -79,7 +79,8 @@ def barred_cells(shapes: tuple[bytes, ...], grid: Grid) -> Bools | None:
 
     barred = np.zeros(grid.shape, np.bool_)
     for shape in shapely.from_wkb(shapes):
-        rows, columns = grid.box(*shape.bounds, 0).slices
+        west, south, east, north = shape.bounds
+        rows, columns = grid.box(west, south, east, north, 0).slices
         barred[rows, columns] |= shapely.intersects_xy(shape, grid.xs[columns], grid.ys[rows, None])
     return barred
 

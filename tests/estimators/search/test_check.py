@@ -1,5 +1,7 @@
 """What `check` says of a search."""
 
+import json
+
 import pytest
 
 from stream.cli.main import main
@@ -38,3 +40,11 @@ def test_a_likely_slip_is_warned_of(tmp_path, capsys, settings, warning):
 
 def test_a_sample_with_no_position_says_so(tmp_path, capsys):
     assert "nothing changes" in checked(tmp_path, capsys, "--topic", "team", "--payload", '{"latitude": 46}')
+
+
+def test_it_describes_a_prior_along_lines(tmp_path, capsys):
+    line = [[FIELD["lon"], FIELD["lat"]], [FIELD["lon"] + 0.01, FIELD["lat"]]]
+    (tmp_path / "trail.json").write_text(json.dumps({"type": "LineString", "coordinates": line}))
+    lines = {"lines": {"file": "trail.json", "sigma": 50}}
+    said = checked(tmp_path, capsys, prior=[lines, lines | {"gaussian": {"sigma": 500}}])
+    assert "lines (50%) and gaussian along lines (50%)" in said

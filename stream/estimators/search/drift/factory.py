@@ -143,7 +143,8 @@ class DriftFactory:
             saved.losses, [self._scene_of(loss.prior) if loss.prior else scene for loss in saved.losses], saved.count
         )
         forecasts = _by_precedence([*self._forecasts, *retired])
-        return DriftModel(scene, saved.losses, draws, saved.history, forecasts, self._coast, saved.step)
+        live = tuple(self._motion.live_flows())
+        return DriftModel(scene, saved.losses, draws, saved.history, forecasts, self._coast, saved.step, live)
 
 
 def _by_precedence(forecasts: list[Forecast]) -> list[Forecast]:

@@ -6,7 +6,7 @@ that a year costs little more than a month.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,6 +56,8 @@ class DriftModel:
     """In order of precedence."""
     coast: Coast | None
     step: float
+    live: Collection[str] = ()
+    """The causes that messages are to give."""
 
     @property
     def ticks_a_step(self) -> int:
@@ -118,6 +120,7 @@ class DriftModel:
             if not (left := left & ~reached).any():
                 return flow, left
         if given is not None or not forecasts:
+            left |= given is None and cause in self.live
             steady = turned_to_plane(given or (0.0, 0.0), places, self.scene.geometry.lat)
             return (steady if flow is None else np.where(left, steady, flow)), left
         nearest = min(forecasts, key=lambda each: max(each.period[0] - time, time - each.period[1]))

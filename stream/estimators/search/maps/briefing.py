@@ -156,11 +156,10 @@ class _Briefing:
                 f"<p><b>Keep out of:</b> {escape(', '.join(barred[:12]))}{' and others' * (len(barred) > 12)}.</p>"
             )
         form = f"<h3>Debrief</h3><div class=form>{''.join(f'<span>{field}</span>' for field in _DEBRIEF)}</div>"
-        height = _MAP_HEIGHT - _ROW_HEIGHT * (
-            len(points) + 2 * len(features) + len({"at", "pattern"} & features[0].keys()) * 2
-        )
+        tallest = _MAP_HEIGHT - 2 * _ROW_HEIGHT * len(features[0].keys() & {"at", "pattern"})
+        height = tallest - _ROW_HEIGHT * (len(points) + 2 * len(features))
         if height < _LEAST_MAP_HEIGHT and mark.route is not None:  # The waypoints go overleaf.
-            height, table, form = _MAP_HEIGHT, form, f"<div class=overleaf>{table}</div>"
+            height, table, form = tallest, form, f"<div class=overleaf>{table}</div>"
         return (
             f"<h2>{escape(mark.name)}: {escape(task)}</h2><p class=note>{self._title}, as of {self._time}</p>{orders}"
             f"{self._map(shapely.total_bounds(shown), height, [mark], points, sensor)}{table}{form}"
@@ -177,6 +176,8 @@ class _Briefing:
     def _route_orders(self, route: Json, waypoints: int) -> str:
         length, width = (length_text(self._snapshot, route[key]) for key in ("length", "width"))
         time = f" in {_duration(route['duration'])}" if "duration" in route else ""
+        if "speed" in route and self._snapshot.crs:
+            time += f", at {route['speed'] * 3.6:.3g} km/h ({route['speed'] * 3600 / _NAUTICAL_MILE:.3g} kn)"
         orders = (
             f"<p>Follow <b>{waypoints} waypoints</b> for <b>{length}</b>{time}, with a sweep width of {width}."
             f" The chance of a find is {percent(route['success'])}.</p>"

@@ -12,7 +12,7 @@ def percent(share: float) -> str:
 
 def forecast_warnings(snapshot: Snapshot) -> list[str]:
     return [
-        f"{percent(share)} of the drift has run beyond the area or times of the {cause}'s forecast"
+        f"{percent(share)} of the drift has run beyond the area or times for which the {cause} was given"
         for cause, share in snapshot.drift_summary.get("beyond_forecast", {}).items()
     ]
 

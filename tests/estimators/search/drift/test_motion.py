@@ -166,3 +166,12 @@ def test_a_flood_of_contacts_does_not_multiply_the_particles():
 def test_mistakes_in_the_config_are_named(motion, cause):
     with pytest.raises(ConfigError, match=cause):
         adrift(motion)
+
+
+def test_a_wind_that_nobody_has_sent_yet_is_not_passed_off_as_a_calm():
+    search = at_sea({"wind": {"topic": "wind"}, "leeway": "life_raft", "error": 0.1}, 7200, sigma=10)
+    unsure = search.estimate()
+    assert unsure["drift"]["beyond_forecast"] == {"wind": approx(1)}
+    search.advance(0, wind={"east": 0})
+    assert "beyond_forecast" not in search.estimate()["drift"]
+    assert search.estimate()["peak"]["probability"] > 2 * unsure["peak"]["probability"]
