@@ -1,4 +1,4 @@
-"""The service's memory and the size of its store over five million messages."""
+"""The service's memory and the size of its store over one and a half million messages."""
 
 import asyncio
 
@@ -14,7 +14,7 @@ BURST = 20
 
 
 async def main(quick):
-    rounds, rows = 40 if quick else 1000, []
+    rounds, rows = 40 if quick else 300, []
     values = sample(STAGES * rounds)
     async with rig("m0") as setup:
         await setup.start_service({"machine": estimator(window=256, id="n")})

@@ -1,15 +1,13 @@
 """Says in words why a part of a track earned nothing."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from stream.config.base import format_duration
 from stream.estimators.search.looks import Detector
-from stream.estimators.search.tracks import Track
+from stream.estimators.search.tracks import FAULTS, Track
 
-_FAULTS = ("gap", "too_fast", "wild", "inaccurate", "off_grid")
-"""The reasons that lose real searching. Standing, resting and withdrawn fixes lose none."""
 _LEAST_LOST, _MOST_NAMED = 3, 20
 
 
@@ -39,16 +37,18 @@ def reason_for(status: str, detector: Detector) -> str | None:
     return None
 
 
-def uncredited(tracks: Iterable[Track]) -> list[dict[str, Any]]:
+def uncredited(tracks: Collection[Track]) -> list[dict[str, Any]]:
     """The searchers most of whose fixes on the move earned nothing, each with the commonest reason."""
     tallies: dict[tuple[Detector, str], Counter[str]] = {}
-    for track in tracks:
-        tallies.setdefault((track.detector, track.key[1]), Counter()).update(track.tally)
+    suspects = {track.key[:2] for track in tracks if track.mostly_lost}
+    for track in tracks if suspects else ():
+        if track.key[:2] in suspects:
+            tallies.setdefault((track.detector, track.key[1]), Counter()).update(track.tally)
     named = []
     for (detector, searcher), tally in tallies.items():
-        lost = sum(tally[fault] for fault in _FAULTS)
+        lost = sum(tally[fault] for fault in FAULTS)
         if lost >= _LEAST_LOST and lost > tally["swept"]:
-            status = max(_FAULTS, key=tally.__getitem__)
+            status = max(FAULTS, key=tally.__getitem__)
             why = {"share": lost / (lost + tally["swept"]), "status": status, "reason": reason_for(status, detector)}
             named.append({"sensor": detector.sensor, "searcher": searcher} | why)
     return named[:_MOST_NAMED]

@@ -26,6 +26,8 @@ from stream.inference.grids.fixes import (
 from stream.inference.grids.strides import END_TIME, FIXES, START_TIME, STATUS, STATUSES
 
 MOST_FIXES_A_LEG = 6000
+FAULTS = ("gap", "too_fast", "wild", "inaccurate", "off_grid")
+"""The statuses that lose real searching. Standing, resting and withdrawn fixes lose none."""
 _FIX_COLUMNS, _STRETCH_COLUMNS = FLAGS + 1, FIXES + 1
 
 Key = tuple[int, str, str]
@@ -68,6 +70,7 @@ class Track:
         self._ledger = ledger
         self._skipped = skipped
         self._dropped = Counter(saved.dropped)
+        self._mostly_lost: bool | None = None
         self._count_stretches()
 
     @property
@@ -75,13 +78,23 @@ class Track:
         """What became of its fixes, by status."""
         return self._tally + self._dropped - Counter(swept=self._dropped["off_grid"])
 
+    @property
+    def mostly_lost(self) -> bool:
+        """Whether faults took more fixes than were swept. Each estimate asks this of every track, so it is kept."""
+        if self._mostly_lost is None:
+            tally = self.tally
+            self._mostly_lost = sum(tally[fault] for fault in FAULTS) > tally["swept"]
+        return self._mostly_lost
+
     def count_dropped(self, status: str) -> None:
         self._dropped[status] += 1
+        self._mostly_lost = None
 
     def _count_stretches(self) -> None:
         table = self.stretches
         counts = np.bincount(table[:, STATUS].astype(np.int64), table[:, FIXES], len(STATUSES))
         self._tally = Counter(dict(zip(STATUSES, map(int, counts), strict=True)))
+        self._mostly_lost = None
 
     def shift(self, seconds: float) -> None:
         """Moves all its times. Legs lie on fixed times, so its stretches are made again."""
@@ -190,7 +203,7 @@ class Track:
             self._replace(number, found.tobytes())
 
     def _replace(self, number: int, stretches: bytes) -> None:
-        old = self._legs.pop(number, None) or Leg(b"", [])
+        old, self._mostly_lost = self._legs.pop(number, None) or Leg(b"", []), None
         self.stretch_count -= len(old.looks)
         if stretches.startswith(old.stretches):
             looks = old.looks + [self._enter(row) for row in _table(stretches[len(old.stretches) :]).tolist()]
