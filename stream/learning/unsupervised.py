@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _MOST_ITERATIONS = 500
 _FINALISTS = 3
 _ENOUGH_OF_THE_GAIN = 0.98
 _BRIEF_STAY = 600.0
+_NO_EVIDENCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -245,6 +247,7 @@ def fit_unlabelled(
     notes = [f"log likelihood: {run.result.log_likelihood / len(whole.steps):.4f} a step"]
     if not in_order:
         notes.append("the allowed moves do not let the states be named in rising order; check which is which")
+    notes += _alike(config.names, whole.evidence(run.inputs))
     weights = dict(zip(config.inputs, whole.weights, strict=True))
     # The cautious default is kept, unless some state would be over before it was noticed.
     is_brief = history.step and history.step < _BRIEF_STAY * (1 - run.result.matrix.diagonal().min())
@@ -252,6 +255,15 @@ def fit_unlabelled(
     return FittedModel(
         prior, run.result.matrix, path, run.inputs, weights if is_brief else None, config.confidence, notes
     )
+
+
+def _alike(states: Sequence[str], evidence: Floats) -> list[str]:
+    sample = evidence[:: len(evidence) // 10_000 + 1]
+    for first, second in combinations(range(len(states)), 2):
+        if np.allclose(sample[:, first], sample[:, second], rtol=0, atol=_NO_EVIDENCE):
+            advice = "give it more data in which each of them occurs, or labels"
+            return [f"{states[first]} and {states[second]} came out alike, so it cannot tell them apart; {advice}"]
+    return []
 
 
 def compare_state_counts(

@@ -334,3 +334,12 @@ def test_hindsight_weighs_each_entity_by_its_own_numbers():
     messages = [("t/big", {"v": [10, 30][n // 20], "truth": "ab"[n // 20]}, n) for n in range(40)]
     write(STICKY | {"topic": "t/{entity}", "states": ["a", "b"]} | own, messages)
     assert evaluate("config.yaml", "--label", "truth")["hindsight"]["log_loss"] < 0.01
+
+
+@pytest.mark.parametrize(("high", "alike"), [(0, True), (12, False)])
+def test_states_that_come_out_alike_are_named(tmp_path, high, alike):
+    outline = "estimators: {saw: {kind: hmm, topic: saw, states: [down, running], inputs: {amps: {}}}}"
+    (tmp_path / "saw.yaml").write_text(outline)
+    (tmp_path / "saw.csv").write_text("amps\n" + "".join(f"{high * (n // 10 % 2)}\n" for n in range(60)))
+    done = run_command("fit", tmp_path / "saw.yaml", tmp_path / "saw.csv", "--starts", "2")
+    assert ("down and running came out alike" in done.stderr) == alike
