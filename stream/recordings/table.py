@@ -21,6 +21,7 @@ from stream.recordings.source import Content, File
 _BATCH = 4096
 _TIME_NAMES = ("timestamp", "datetime", "date_time", "time", "last_changed", "tst", "ts", "_time", "date")
 _HISTORY_EXPORT = ("entity_id", "state", "last_changed")
+_USUAL_BASE = "ha"
 _RECORDING = ("topic", "payload")
 _SUMMARY = "(grand )?(totals?|sum|average|mean):?"
 
@@ -82,6 +83,8 @@ def _routing(sheet: Sheet, options: ReadOptions, wanted: Wanted) -> tuple[str, l
     """A row's topic as SQL, its parameters, and the column that is the whole payload, if one is."""
     columns, bare = sheet.columns, options.payload_column
     bases = {"/".join(topic.split("/")[:-3]) for topic in wanted.topics if topic.endswith("/state")} - {""}
+    if options.every_column:
+        bases = {_USUAL_BASE}
     if not options.topic and len(bases) == 1 and columns.keys() >= set(_HISTORY_EXPORT):
         # Home Assistant's history, sent as mqtt_statestream would have sent it.
         return f"concat(?, '/', replace({columns['entity_id']}, '.', '/'), '/state')", [*bases], "state"

@@ -142,9 +142,9 @@ def test_it_listens_to_a_broker_and_writes_no_password(mosquitto, client):
     assert "tele/{entity}/LWT" in text and "me:${MQTT_PASSWORD}@" in text and "sesame" not in text
 
 
-@pytest.mark.parametrize("spare", [0, 40])
-def test_a_table_gets_a_config_for_its_columns(tmp_path, spare):
-    rows = [["Time", "machine", *(f"spare{n}" for n in range(spare)), "Amps"]]
+@pytest.mark.parametrize(("spare", "column"), [(0, "machine"), (40, "Kone")])
+def test_a_table_gets_a_config_for_its_columns(tmp_path, spare, column):
+    rows = [["Time", column, *(f"spare{n}" for n in range(spare)), "Amps"]]
     for time in TIMES:
         for machine, size in ("saw", 900), ("drill", 300):
             rows.append([iso_time(START + time), machine, *["1"] * spare, str(watts(time, size)).replace(".", ",")])
@@ -152,10 +152,17 @@ def test_a_table_gets_a_config_for_its_columns(tmp_path, spare):
     text = run_command("discover", "line.csv").stdout
     (estimator,) = parse_config(text).estimators.values()
     assert list(estimator.inputs) == ["Amps"]
-    assert estimator.sources()["Amps"].entity == "{machine}"
+    assert estimator.sources()["Amps"].entity == f"{{{column}}}"
 
 
 def test_a_table_whose_times_are_not_found_names_the_option(tmp_path):
     (tmp_path / "line.csv").write_text("when,amps\n" + "".join(f"{START + time},{watts(time)}\n" for time in TIMES))
     assert "--time-column" in run_command("discover", "line.csv", status=2).stderr
     assert "amps" in parse_config(run_command("discover", "line.csv", "--time-column", "when").stdout).estimators
+
+
+def test_home_assistants_history_is_read_as_statestream_would_send_it(tmp_path):
+    rows = (f"sensor.{name}_power,{watts(t)},{iso_time(START + t)}\n" for name in ("washer", "dryer") for t in TIMES)
+    (tmp_path / "history.csv").write_text("entity_id,state,last_changed\n" + "".join(rows))
+    (estimator,) = parse_config(run_command("discover", "history.csv").stdout).estimators.values()
+    assert [source.topic for source in estimator.sources().values()] == ["ha/sensor/{entity}_power/state"]

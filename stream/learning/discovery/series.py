@@ -24,6 +24,7 @@ _LOOKED_AT = 20
 _MOST_FIELDS = 200
 _MOST_DEVICES = 5000
 _DEEPEST = 6
+_LEAST_MOMENTS = 8
 _CLOCK_ERROR = 300.0
 _LINE = re.compile(r"(?:\\.|[^\\ ,{\[\"])+((?:,(?:\\.|[^\\ ,])+)*) (?:\\.|[^\\ =])+=")
 """How a line of InfluxDB's protocol begins. The group is its tags."""
@@ -164,8 +165,20 @@ def _reading(
             seen[path]
         ) > 1:
             chosen, told = [*chosen, path], apart
+    chosen = chosen or _once_at_each_time(rows, paths)
     entity = tuple(path if counts[path] == len(rows) else f"{path}{DEFAULT}none" for path in chosen)
     return Reading(format, records, None, entity, good)
+
+
+def _once_at_each_time(rows: Sequence[tuple[int, float, Flat]], paths: Sequence[str]) -> list[str]:
+    """A field of any name whose every value comes once at each time names the device, as in a table of a fleet."""
+    moments = len({moment for _, moment, _ in rows})
+    for path in paths if len(rows) >= 1.5 * moments and moments >= _LEAST_MOMENTS else ():
+        pairs = {(moment, text(row[path])) for _, moment, row in rows if path in row}
+        is_few = len({value for _, value in pairs}) * moments <= 1.25 * len(rows)
+        if is_few and len(pairs) >= 0.95 * len(rows) and path and not set(path) & set("{}" + DEFAULT):
+            return [path]
+    return []
 
 
 def _time_field(rows: Sequence[tuple[int, float, Flat]], zone: tzinfo) -> str | None:

@@ -14,7 +14,7 @@ TIMES = ["time", "timestamp", "ts", "t", "tst", "datetime", "date", "received_at
 TAGS = ["tag", "tagname", "id", "name", "n", "key", "nodeid", "address", "metric", "sensor", "device", "channel"]
 """The fields that may say what an item of a list is."""
 DEVICES = ["model", "machine", "device", "device_id", "deviceid", "devicename", "sensor", "sensor_id", "serial"]
-DEVICES += ["mac", "node", "host", "name", "id", "channel"]
+DEVICES += ["mac", "node", "host", "name", "id", "channel", "entity_id"]
 """The fields that may tell apart the devices on one topic."""
 QUALITY = ["q", "quality"]
 AVAILABILITY = {"lwt", "availability", "available", "status", "online", "connected", "$state"}
