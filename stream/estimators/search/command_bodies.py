@@ -1,6 +1,7 @@
 """What the bodies of a search's commands share: checking, places, times and names."""
 
 import reprlib
+import unicodedata
 from collections.abc import Collection
 from datetime import UTC
 from typing import Annotated, Any, TypeVar
@@ -79,9 +80,13 @@ def place_of(place: Placed, geometry: Geometry) -> tuple[float, float]:
     return geometry.to_plane(lat, lon)
 
 
+def _as_seen(name: str) -> list[str]:
+    return unicodedata.normalize("NFKC", name).casefold().split()
+
+
 def known_name(name: str, names: Collection[str], what: str) -> str:
-    """The name as it is spelled there. Letter case counts only where it tells two apart."""
-    alike = [each for each in names if each.casefold() == name.strip().casefold()]
+    """The name as it is spelled there. Letter case and spacing count only where they tell two apart."""
+    alike = [each for each in names if _as_seen(each) == _as_seen(name)]
     if name not in names and len(alike) != 1:
         raise refusal(f"there is no {what} {name!r}; {suggestion(name, names)}")
     return name if name in names else alike[0]

@@ -55,6 +55,7 @@ def snapshot_of(search: Search, detectors: Iterable[Detector], now: float, with_
         drift=moving.velocity if moving else (0.0, 0.0),
         paths=moving.outlook(now) if moving and not moving.model.calm_from(now) else None,
         areas=partial(search.site.areas, msgspec.structs.replace(drawings, areas=dict(drawings.areas)), search.scene),
+        uses_areas=search.uses_areas,
         barriers=barriers,
         pod_maps=belief.pod_maps() if with_pod else None,
         leads=leads,

@@ -208,7 +208,7 @@ SLIPS = st.one_of(
 )
 
 
-@pytest.mark.parametrize("motion", [None, {"current": {"east": 0.1}}])
+@pytest.mark.parametrize("motion", [None, {"current": {"east": 0.1}, "particles": 1000}])
 @given(st.lists(st.tuples(st.sampled_from(list(SOUND)), st.integers(0, 9), SLIPS), max_size=6))
 def test_no_command_raises_or_spoils_the_belief(motion, slips):
     grid, team = {"x": [-450, 450], "y": [-450, 450], "cell": 100}, TEAM | {"topic": "team/{entity}"}
@@ -256,10 +256,17 @@ def test_a_polygon_of_many_vertices_is_laid_exactly():
     assert search.probabilities[50, 50] == approx(400 / (np.pi * 800**2), rel=1e-3)
 
 
-@pytest.mark.parametrize("vertices, noise, cause", [(500_001, 0, "500,000 vertices"), (50_000, 700, "times as long")])
-def test_a_polygon_past_the_limits_is_refused(vertices, noise, cause):
-    with pytest.raises(ConfigError, match=cause):
-        site(None, prior={"polygons": circle(vertices, noise)})
+def test_a_polygon_past_the_limits_is_refused(tmp_path):
+    (tmp_path / "long.json").write_text('{"type": "Polygon", "coordinates": [[' + "[0,0]," * 500_000 + "[0,0]]]}")
+    with pytest.raises(ConfigError, match="500,000 vertices"):
+        site(None, prior={"polygons": str(tmp_path / "long.json")})
+    with pytest.raises(ConfigError, match="times as long"):
+        site(None, prior={"polygons": circle(50_000, 700)})
+
+
+@pytest.mark.parametrize("filed", ["Mo\u0308kki ridge", "Mökki\xa0ridge", "MÖKKI\n ridge"])
+def test_a_debrief_finds_an_area_by_its_name_as_it_looks(filed):
+    assert site({filed: HALVES["west"]}).command("searched", area="Mökki ridge", pod=0.5)["area"] == filed
 
 
 def test_two_areas_of_one_name_are_refused(tmp_path):

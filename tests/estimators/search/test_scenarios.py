@@ -8,10 +8,10 @@ from benchmarks import search_calibration
 from simulators import SCENARIOS
 from simulators.raft import LifeRaft, Raft
 from simulators.walker import LostWalker, Walker
-from stream import load_config
+from stream import Engine, load_config
 from stream.cli.playing import as_bytes
 from stream.cli.simulate import record_scenario
-from tests.support import replay
+from tests.support import as_messages
 
 
 def recorded(name, entities=1, seed=0):
@@ -26,9 +26,10 @@ def recorded(name, entities=1, seed=0):
 def test_searchers_find_their_target_and_the_map_then_shows_it(name, axes, near):
     scenario, feed = recorded(name, seed=5 if name == "raft" else 0)  # A raft that is soon found.
     ((entity, truth),) = scenario.truth().items()
-    result = replay(load_config(scenario.config_file()), feed)
-    estimate = result.last(f"{name}/{entity}")
-    assert truth["found"] and estimate["found"] and not result.rejections
+    engine = Engine(load_config(scenario.config_file()))
+    engine.estimators[name].publishes = False  # The searchers have already followed every estimate.
+    rejections, estimate = engine.process(as_messages(feed)).rejections, engine.estimate(name, entity)
+    assert truth["found"] and estimate["found"] and not rejections
     assert math.dist(*([place[axis] for axis in axes] for place in (truth, estimate["peak"]))) <= near
 
 

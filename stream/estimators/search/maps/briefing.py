@@ -81,7 +81,8 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[Any]], kind: str = "") 
 class _Briefing:
     def __init__(self, snapshot: Snapshot, title: str, zone: tzinfo, given: list[list[Json]]) -> None:
         self._snapshot, self._title, self._given = snapshot, escape(title), given
-        self._areas = areas_of(snapshot)
+        # Rectangles that were cut from the prior mean nothing once the target has drifted.
+        self._areas = areas_of(snapshot) if snapshot.uses_areas or not snapshot.moves else []
         self._marks = [self._mark(number, features) for number, features in enumerate(given)]
         self._zone = zone
         self._time = self._local(datetime.fromtimestamp(snapshot.time, UTC))

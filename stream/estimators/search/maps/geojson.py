@@ -78,9 +78,8 @@ def routes_geojson(snapshot: Snapshot, plan: "Plan") -> Json:
 
 def pattern_of(snapshot: Snapshot, route: "Route") -> Json:
     """What a crew needs to fly it: where to commence, the first heading in degrees true, and its size."""
-    pattern = route.pattern
-    assert pattern
-    commence = route.points[0 if route.assignment.anywhere else 1]
+    pattern, commence = route.pattern, route.commence
+    assert pattern and commence is not None
     (x, y), north = snapshot.to_world(commence)[0].tolist(), 0.0
     if snapshot.crs:
         north = math.atan2(*(commence - snapshot.from_world([x, y - 1e-3])[0]))

@@ -99,10 +99,13 @@ class _Planner:
         assignment, name = self.assignment, self.assignment.pattern
         assert name
 
-        def flown(pattern: Pattern) -> Floats:
+        def laid_out(pattern: Pattern) -> Floats:
             transit = 0.0 if assignment.anywhere else math.dist(assignment.start, (pattern.x, pattern.y))
             length = max(assignment.distance - transit * (1 + assignment.returns), assignment.distance / 20)
-            points = pattern.points(length)
+            return pattern.points(length)
+
+        def flown(pattern: Pattern) -> Floats:
+            points = laid_out(pattern)
             return self._fitted(points if assignment.anywhere else np.vstack([assignment.start, points]))
 
         def score(pattern: Pattern) -> float:
@@ -112,7 +115,7 @@ class _Planner:
         tries = int(np.clip(_PATTERN_TRIES * math.sqrt(self.care), 20, 500))
         pattern = best_pattern(name, middles, self._spread(0.5), assignment.distance, score, tries)
         points = flown(pattern)
-        return Route(replace(assignment, start=points[0]), points, 0.0, pattern)
+        return Route(replace(assignment, start=points[0]), points, 0.0, pattern, laid_out(pattern)[0])
 
     def _drafts(self) -> list[Floats]:
         """Each is laid out in the water as it lies part-way through, and then moved with that water."""

@@ -24,6 +24,8 @@ class Route:
     success: float
     """The chance that it finds what the routes before it would miss."""
     pattern: Pattern | None = None
+    commence: Floats | None = None
+    """Where the pattern begins, after the way there."""
 
     @property
     def length(self) -> float:

@@ -101,6 +101,8 @@ class Snapshot:
     """For a target that moves: hypotheses of where it goes in so many seconds from now."""
     areas: Callable[[], Mapping[str, bytes]] = dict
     """Gives each area's shape as WKB. Cutting them is put off until somebody asks."""
+    uses_areas: bool = False
+    """Whether there are named areas, or one that was cut from the prior has been debriefed."""
     barriers: Mapping[str, Barrier] = field(default_factory=dict)
     pod_maps: tuple[Floats, Floats] | None = None
     """The probability in each cell had nobody looked, and the part of it that the looks would have missed."""

@@ -148,7 +148,7 @@ def test_the_picture_and_the_briefing_show_the_coast_the_pattern_the_time_and_a_
     page = files[".html"]().decode()
     assert "waypoint 1 at <b>1970-01-01 04:30 EET" in page and page.count('class="land"') >= 2
     assert f"spacing {plan.routes[0].pattern.size:,.0f} m" in page and "expanding square from 5" in page
-    assert "100.0% of the drift has run beyond" in page
+    assert "100.0% of the drift has run beyond" in page and "(7.78 kn)" in page and "<h2>Areas" not in page
     picture = Image.open(io.BytesIO(files[".png"]())).convert("RGB")
     corners = [picture.getpixel((x, y)) for y in (0, -1) for x in (0, -1)]
     assert corners[0] == corners[1] == corners[2] != corners[3]  # Only the south-east is land.
@@ -161,3 +161,12 @@ def test_a_map_before_the_first_fix_has_drifted_on_the_shared_wind(tmp_path):
     (tmp_path / "feed.jsonl").write_text("\n".join(map(json.dumps, winds)))
     regions = json.loads(run_command("map", tmp_path / "s.yaml", tmp_path / "feed.jsonl").stdout)
     assert shapely.geometry.shape(regions["features"][0]["geometry"]).centroid.y == approx(12, abs=1)
+
+
+def test_a_pattern_commences_in_its_own_place_when_the_way_there_goes_round_a_barrier():
+    search = adrift({"diffusion": 0.01}, EYE, particles=1000)
+    search.command("add_barrier", name="point", geometry=shapely.box(300, 800, 400, 1200).__geo_interface__)
+    plan = planned(search, start={"x": 100, "y": 1000}, pattern="ss")
+    (route,) = routes_geojson(search.snapshot(), plan)["features"]
+    assert route["geometry"]["coordinates"][1][0] < 410
+    assert route["properties"]["pattern"]["commence"] == approx([1000, 1000], abs=100)
