@@ -39,6 +39,8 @@ _TYPES = {
     ".txt": "text/plain",
 }
 _READERS = 2
+_DEMO_HASTE = 6
+"""The demo runs faster than life, and has nothing better to do than to draw."""
 
 View = Callable[[Query, Work], Awaitable[dict[str, Any]]]
 
@@ -97,6 +99,9 @@ def _application(service: Service, settings: Dashboard, views: Views, operators:
     viewers, headers, actions = Viewers(), browser_headers(settings), Actions(service, operators)
     readers = ThreadPoolExecutor(_READERS, "history")
 
+    def sharing() -> float:
+        return len(viewers) / (_DEMO_HASTE if views.is_demo else 1)
+
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -128,7 +133,7 @@ def _application(service: Service, settings: Dashboard, views: Views, operators:
                 answer |= {"setup": views.setup} if screen else {}
                 return work.timed(lambda: encode(answer)), work.cost
 
-            with closing(work := Work(service.engine, readers, viewers.__len__ if live else None)):
+            with closing(work := Work(service.engine, readers, sharing if live else None)):
                 if live:
                     return await viewers.push(request, build)
                 return web.Response(body=(await build())[0], content_type="application/json")

@@ -35,6 +35,7 @@ class Views:
 
     def __init__(self, service: Service, settings: Dashboard, truth: Truth | None) -> None:
         self._service, self._settings, self._truth = service, settings, truth
+        self.is_demo = truth is not None
         self.health, self._overviews = Health(service), Overviews(service.engine)
         self._listing = Listing(service, self._overviews)
         self.history = HistoryViews(service, self._listing)
@@ -60,7 +61,7 @@ class Views:
             "history": bool(config.history),
             "tiles": tiles and tiles.model_dump(),
             "read_only": self._settings.read_only,
-            "demo": self._truth is not None,
+            "demo": self.is_demo,
         }
         self.setup = orjson.Fragment(as_json(setup))
         """What the page needs to know of the config."""
@@ -90,7 +91,7 @@ class Views:
         self._overviews.close()
 
     def health_report(self) -> dict[str, Any]:
-        return self.health.report() | {"demo": self._truth is not None}
+        return self.health.report() | {"demo": self.is_demo}
 
     async def _chosen(self, query: Query) -> list[str]:
         await self._overviews.refresh(names := chosen_estimators(query, self._service.engine.estimators))

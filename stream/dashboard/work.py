@@ -42,7 +42,7 @@ class _Picture:
 class Work:
     """For one request or one stream. A stream gives `viewers`, which counts those that share the processor."""
 
-    def __init__(self, engine: LiveEngine, readers: Executor, viewers: Callable[[], int] | None = None) -> None:
+    def __init__(self, engine: LiveEngine, readers: Executor, viewers: Callable[[], float] | None = None) -> None:
         self._engine, self._readers, self._viewers = engine, readers, viewers
         self._pictures: dict[str, _Picture] = {}
         self.cost = 0.0

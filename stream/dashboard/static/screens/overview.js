@@ -14,6 +14,7 @@ import { counts } from "./counts.js";
 import { FromSearch } from "./entity.js";
 import { answer, flags, stay, timeLeft } from "./standing.js";
 
+const FEW = 4;
 const PITCH = "Noisy messages in, calibrated beliefs out";
 const DEMO = `Simulated sensors are publishing over MQTT. Each card shows what beliefstream makes of them, and under
   it the truth that it is never told. Open one to see why, and to act on it.`;
@@ -83,7 +84,7 @@ function fleet(about, summary, picture, now) {
       h("span.muted.small", left ? left.brief : stay(row, now)),
       span &&
         states.length > 0 &&
-        h(Band, { timeline: row.timeline, states, ...span, height: rows.length < 4 ? 18 : 10 }),
+        h(Band, { timeline: row.timeline, states, ...span, height: summary.total > FEW ? 10 : 56 / rows.length }),
       span &&
         row.truth?.history &&
         h(Band, { timeline: truthTimeline(row.truth.history, span), states, ...span, height: 4 }),
@@ -91,6 +92,7 @@ function fleet(about, summary, picture, now) {
   };
   return [
     states.length > 0 &&
+      summary.total > FEW &&
       shares(states, [...states.map((each) => [each, summary.states[each]]), [NO_DATA, summary.stale]]),
     counts(states, summary, (filter) => link("entities", { estimator, ...filter })),
     rows.length > 0 && rows.length < summary.total && h("h3", "Latest changes"),

@@ -86,12 +86,7 @@ function Sums({ url, about, by }) {
     const [time, stays] = row.states.get(state) ?? [0, 0];
     const title = `${plural(stays, "stay")} began`;
     return time > 0
-      ? h(
-          "span",
-          { title },
-          hours(time),
-          h("small", ` ${percent(time / row.total).replace(">99.9", time === row.total ? "100" : ">99.9")}`),
-        )
+      ? h("span", { title }, hours(time), h("small", ` ${time === row.total ? "100%" : percent(time / row.total)}`))
       : "–";
   };
   const list = (rows, size, first) => {

@@ -5,6 +5,7 @@ import { themed } from "../theme.js";
 import L from "../vendor/leaflet.js";
 import { placeOf } from "./places.js";
 
+const HEIGHTS = { lead: 2000, searcher: 1000, "area-name": -1000 };
 const LEAST_LABELLED = 56;
 const LEAD_NAMES = {
   open: "Open contact",
@@ -35,7 +36,7 @@ export function pin(at, kind, { sign = "", name = "", about = "", turn = 0 } = {
   return saying(
     L.marker(at, {
       icon,
-      zIndexOffset: kind.startsWith("lead") ? 1000 : 0,
+      zIndexOffset: HEIGHTS[kind.split(" ")[0]] ?? 0,
       keyboard: false,
       interactive: Boolean(about),
     }),

@@ -82,7 +82,7 @@ export function searchersPanel({ layers, earth }, target, now) {
         h("code", placeOf(feature, earth)),
         asking("Withdraw", all, `${WITHDRAWN} This cannot be undone.`, target, "withdraw", { searcher, sensor }),
       ),
-      note(`${distance(lengths.get("") ?? 0, earth)} swept`),
+      own.length > 0 && note(`${distance(lengths.get("") ?? 0, earth)} swept`),
       [...lengths].map(
         ([why, length]) => why && h("p.small.warning", `${distance(length, earth)} earned nothing: ${why}.`),
       ),
