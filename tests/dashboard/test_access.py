@@ -108,6 +108,13 @@ async def test_a_token_guards_everything_but_the_probes(tmp_path):
         assert await site.status("metrics", Host="beliefstream:8765") == 403
 
 
+async def test_readiness_names_what_the_broker_denies_but_only_to_those_who_may_look(tmp_path, monkeypatch):
+    async with open_site(tmp_path, token=TOKEN) as site:
+        monkeypatch.setattr(type(site.service), "denied", ["lot/+"])
+        bodies = [await (await site.get("readyz", Authorization=each)).text() for each in (basic(TOKEN), "")]
+    assert bodies == [f"not ready: the broker denies access to {what}\n" for what in ("lot/+", "some topics")]
+
+
 async def test_a_mangled_token_is_not_logged(site, caplog):
     reader, writer = await asyncio.open_connection("127.0.0.1", urlsplit(site.url).port)
     writer.write(f"GET / HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\x01\r\n\r\n".encode())

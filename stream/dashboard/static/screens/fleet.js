@@ -84,7 +84,7 @@ function rows(view, query, setup, mixed, span) {
   // Rows that keep changing places cannot be clicked or tabbed through. Their values stay live.
   const hold = () => {
     const held = `[${view.entities.map(keyOf)}]`;
-    if (!ui.held && encodeURIComponent(held).length < LONGEST_ADDRESS) change({ held });
+    if (!ui.held && !ui.paused && encodeURIComponent(held).length < LONGEST_ADDRESS) change({ held });
   };
   const release = () => ui.held && change({ held: null });
   const body = {

@@ -1,7 +1,7 @@
 // The lanes of an entity's chart. Each has a title, what it draws, and `read(time, reach)` for the cursor.
 
 import { h } from "../dom.js";
-import { clock, exact, givenPercent, per, percent } from "../format.js";
+import { clock, exact, givenPercent, per, percent, quantity } from "../format.js";
 import { named } from "../parts.js";
 import { NO_DATA, stateColour, themed } from "../theme.js";
 import { statesAt } from "./band.js";
@@ -32,7 +32,11 @@ export function readingLane(channel, picture) {
     read(at, reach) {
       const row = held ? standingAt(line, at) : nearestTo(line, at, reach);
       if (row < 0) return nothing("no reading");
-      return [h("b", exact(value[row])), unit && ` ${per(unit)}`, nothing(` at ${clock(time[row])}`)];
+      return [
+        h("b", (unit ? quantity : exact)(value[row])),
+        unit && ` ${per(unit)}`,
+        nothing(` at ${clock(time[row])}`),
+      ];
     },
   };
   return channel.symbols ? { ...lane, ...symbolRows(lane, held, colour) } : lane;
