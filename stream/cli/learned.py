@@ -50,11 +50,13 @@ def freeze(path: Path, config: Config, only: str | None) -> tuple[str, list[str]
     text, notes = read_text(path), []
     wanted = as_written(text)
     written_names = dict(zip(config.estimators, wanted["estimators"], strict=True))
-    for name, estimator in learners(read_engine(config.store, config), only).items():
+    found, unfinished = learners(read_engine(config.store, config), only), []
+    for name, estimator in found.items():
         learned = {entity: estimator.learned(entity) for entity in sorted(estimator.entities)}
         ready = {entity: summary for entity, summary in learned.items() if not summary.learning}
         if not ready:
-            raise BeliefstreamError(f"{name} has no entity that has finished learning, so there is nothing to freeze")
+            unfinished.append(f"{name} has no entity that has finished learning")
+            continue
         if unready := [entity for entity in learned if entity not in ready]:
             listed = printable(", ".join(unready[:_MOST_CHECKED])) + " and more" * (len(unready) > _MOST_CHECKED)
             notes.append(f"{name}: still learning, and so given the shared numbers: {listed}")
@@ -63,6 +65,9 @@ def freeze(path: Path, config: Config, only: str | None) -> tuple[str, list[str]
         numbers = frozen(own, renamed(written, read_as), ready)
         numbers = renamed(numbers, {read: variable for variable, read in read_as.items()})
         wanted["estimators"] = wanted["estimators"] | {written_names[name]: numbers}
+    if len(unfinished) == len(found):
+        raise BeliefstreamError(f"{', and '.join(unfinished)}, so there is nothing to freeze")
+    notes += [f"{cause}, so it keeps `learn`" for cause in unfinished]
     text = rewritten(text, wanted, {})
     parse_config(text, config.folder, name="the frozen config")
     return text, notes

@@ -174,12 +174,18 @@ class HmmConfig(DiscreteConfig):
         for position, (name, source) in enumerate(self.inputs.items()):
             if not position and (name not in learned or not source.weight):
                 cause = "with `learn`, the first input must be one number with some weight, by which the states rise"
+                if source.is_symbolic:
+                    cause += "; for symbols, leave out `learn`, and give their chances or let `fit` find them"
                 raise Problem(cause, "inputs", name)
             if name not in learned and source.is_outline:
                 cause = (
                     "`learn` finds the numbers of inputs that are one number; give this one's, or let `fit` find them"
                 )
                 raise Problem(cause, "inputs", name)
+        for name, alert in self.alerts.items():
+            if "false_alarm_every" in alert.model_fields_set:
+                cause = "with `learn`, `abnormal` has a test of its own, whose rate cannot be set; `for` makes it rarer"
+                raise Problem(cause, "alerts", name, "false_alarm_every")
         return self
 
     @model_validator(mode="after")

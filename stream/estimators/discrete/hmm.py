@@ -101,4 +101,5 @@ class HmmEstimator(DiscreteEstimator):
             )
             event["time"], event["end"], event["alert"] = now, boundary, 0
             tally["events"] += 1
+            entity["cycles"] += phase != IN_CYCLE
         entity["phase"], entity["cycle_boundary"], entity["cycle_decided"] = phase, boundary, now

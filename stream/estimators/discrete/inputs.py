@@ -62,7 +62,7 @@ class _Weigher:
         own: Mapping[str, Input],
         learned: bool = False,
     ) -> None:
-        self._learned = learned
+        self.learned = learned
         self.name, self.weight, self.measures = name, config.weight, config.measures()
         self.rejects = config.unreadable == "reject"
         self.remembers, self.clock = any(measure.remembers for measure in self.measures), config.clock
@@ -123,7 +123,7 @@ class _Weigher:
         result = self.likelihood.log_likelihoods(values if self.likelihood.joint else values[:, 0])
         if self._heard is not None:
             result += self._heard
-        if self._learned:
+        if self.learned:
             result = np.nan_to_num(result)
             result = np.maximum(result - result.max(axis=1, keepdims=True), -_MOST_GUESSED)
         return result if self.weight == 1 else result * self.weight
@@ -414,4 +414,6 @@ class Inputs:
         values[:, self._rate_columns], present[:, self._rate_columns] = levels, heard
 
     def _blamed(self, input: int, error: UnreadableError) -> UnreadableError:
-        return UnreadableError(error.code, f"{self.names[input]}: {error}")
+        unlearnable = error.code == "not_a_number" and self._inputs[input].learned
+        advice = "; `learn` needs numbers, and symbols need `categorical`" * unlearnable
+        return UnreadableError(error.code, f"{self.names[input]}: {error}{advice}")

@@ -26,6 +26,7 @@ def add_burst(own: Learned, slot: int, start: float, end: float, peak: float, pa
     burst = bursts[habits.bursts]
     burst.start, burst.end, burst.active, burst.peak, burst.partial = start, end, end - start, peak, partial
     burst.pause, burst.elapsed, burst.longest = BLIP if blip else END, 0.0, 0.0
+    burst.unheard = habits.unheard
     habits.bursts += 1
 
 
@@ -129,12 +130,22 @@ def _within(value: float, at_least: float, at_most: float) -> float:
 
 @inlined
 def _usual_rest(own: Learned, slot: int, now: float, limit: float) -> float:
-    """The length of the gap that a quiet moment is typically in."""
-    habits, sizes, count = own.habits[slot], own.sizes, own.habits[slot].bursts
+    """The length of the gap that a quiet moment is typically in.
+
+    An outage may hide many cycles, so it weighs little. But it does weigh, since some are unplugged for every rest.
+    """
+    habits, bursts, sizes, count = own.habits[slot], own.bursts[slot], own.sizes, own.habits[slot].bursts
     for index in range(count):
         sizes[index] = gap_before(own, slot, index)
-    sizes[count] = now - (own.bursts[slot, count - 1].end if count else habits.first_seen)
-    rest = median(sizes, sizes, count + 1, limit)
+    sizes[count] = now - (bursts[count - 1].end if count else habits.first_seen)
+    before, longest_heard = 0.0, 0.0
+    for index in range(count + 1):
+        unheard = bursts[index].unheard if index < count else habits.unheard
+        own.weights[index], before = max(0.0, sizes[index] - (unheard - before)), unheard
+        longest_heard = max(longest_heard, own.weights[index])
+    for index in range(count + 1):
+        own.weights[index] = min(sizes[index], own.weights[index] + 2 * longest_heard)
+    rest = median(sizes, own.weights, count + 1, limit)
     return max(rest, (2 * _FIRST_REST - habits.steps) * habits.pace / 2) if limit == math.inf else rest
 
 

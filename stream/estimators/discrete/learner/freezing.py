@@ -68,8 +68,8 @@ def _likelihoods(config: HmmConfig, summary: LearnerSummary, step: float, stays:
     )
     quiet = _share(summary.longest_pause / step, max(stays[name] for name in work), weight * (1 + len(others)))
     active = _share(summary.longest_blip / step, stays[rest], weight * (1 + len(others)))
-    edges = [summary.states[name].above for name in work]
-    bins = [f"< {edges[0]:g}", *(f"[{low:g}, {high:g})" for low, high in pairwise(edges)), f">= {edges[-1]:g}"]
+    edges = [f"{summary.states[name].above:.12g}" for name in work]
+    bins = [f"< {edges[0]}", *(f"[{low}, {high})" for low, high in pairwise(edges)), f">= {edges[-1]}"]
     table = {}
     for own, name in zip(bins, config.names, strict=True):
         row = {

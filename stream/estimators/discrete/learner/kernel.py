@@ -17,10 +17,11 @@ from stream.estimators.discrete.learner.memory import (
     pin_learned,
     pinned_learned,
 )
-from stream.estimators.discrete.learner.progress import predict, set_moves, steer
+from stream.estimators.discrete.learner.progress import pause_odds, predict, set_moves, steer
 from stream.estimators.discrete.online.learning import COPY, KEEP, PREDICT, REFIT, SHOW, WEIGH
 from stream.estimators.discrete.online.memory import Memory, closed_track, slot_of
 from stream.estimators.discrete.online.records import HELD, IN_CYCLE
+from stream.estimators.discrete.online.staleness import unobserved_by
 from stream.inference.arrays import Floats
 from stream.inference.chains.filtering import probability_of
 from stream.inference.jit.compiled import inlined, internal, no_alloc
@@ -39,25 +40,36 @@ def learn(m: Memory, task: int, track: int, number: int) -> None:
     """See `online.learning`."""
     own: Learned = pinned_learned(m.learner)
     slot, tracks = slot_of(m, track), m.rules[0].tracks
-    role, state = track - slot * tracks, m.tracks[track]
-    start = state.index * m.rules[0].step if m.rules[0].step else max(state.ended, m.entries[0].time)
+    role, state, step = track - slot * tracks, m.tracks[track], m.rules[0].step
+    start = state.index * step if step else max(state.ended, m.entries[0].time)
     if task == WEIGH:
         entry, source = number // len(m.inputs), number % len(m.inputs)
         _weigh(m, own, track, source, m.entry_logs[entry, source])
     elif task == PREDICT:
-        own.progress[slot, role].started &= state.steps > 0
-        odds = predict(own, slot, role, m.values[track, 0], start, start + m.rules[0].step, m.evidence)
+        before = own.progress[slot, role]
+        before.started &= state.steps > 0
+        if not step and unobserved_by(m, track, start) > state.unobserved_ended:
+            before.blind = before.stale = True  # the outage had no steps of its own
+        # To fall silent in a quiet spell is just what a device that reports on change would do.
+        on_change = before.mode == PAUSING and m.holds[track, 0].status == HELD and m.holds[track, 0].regularity <= 0
+        stale = step > 0 and state.stale_from <= start and not on_change
+        odds = predict(own, slot, role, m.values[track, 0], start, start + step, stale, m.evidence)
         set_moves(own, slot, role, m.moves.chances, m.moves.logs)
         if not math.isnan(odds):
             steer(m.beliefs[track], m.moves.chances, m.evidence, own.trial[0].active, odds)
     elif task == KEEP:
-        now, end = own.trial[0], start + number * m.rules[0].step
+        now, heard = own.trial[0], number
+        if not now.blind and state.stale_from < start + number * step:  # it slept into an outage
+            heard = min(number, 1 + int(max(0.0, state.stale_from - start) / step)) if step else number
+        end = start + heard * step
         if not now.blind:
             now.last_seen, now.last_active = end, end if now.active else now.last_active
         restless = now.mode in (STARTING, PAUSING) and not now.blind
         # After a late reading, the closed track takes some steps again.
         if track == closed_track(m, slot) and (tracks == 1 or start >= own.habits[slot].last_seen):
-            restless |= _learn_from_step(m, own, slot, track, number, start, end)
+            restless |= _learn_from_step(m, own, slot, track, heard, start, end)
+        if heard < number:
+            now.blind = now.stale = True
         own.progress[slot, role] = now
         state.belief_steady &= not restless
     elif task == COPY:
@@ -86,6 +98,8 @@ def _learn_from_step(m: Memory, own: Learned, slot: int, track: int, steps: int,
     if not habits.steps:
         habits.first_seen = habits.last_seen = habits.block_start = start
     seconds, habits.last_seen = end - max(start, habits.last_seen) if end > start else end - habits.last_seen, end
+    if end == start and before.stale:
+        seconds = habits.pace
     habits.pace += (seconds / steps - habits.pace) / (1 if end > start else max(1, min(habits.steps, 256)))
     if now.blind:
         return False
@@ -102,13 +116,18 @@ def _learn_from_step(m: Memory, own: Learned, slot: int, track: int, steps: int,
     if before.active and (now.lost or not now.active):
         ended = before.last_seen if now.lost else start
         add_burst(own, slot, before.since, ended, before.peak, before.partial or now.lost, before.mode == STARTING)
+    if now.lost and before.started:
+        habits.unheard += start - before.last_seen
+        if before.mode == PAUSING and habits.bursts:
+            odds = pause_odds(own, slot, before.last_seen - before.since, before.since - before.began, before.longest)
+            own.bursts[slot, habits.bursts - 1].partial |= now.active or odds > 1
     in_cycle = not own.rests[level] if own.custom[0] else now.mode != RESTING
     turned = in_cycle != habits.in_cycle or now.lost
     if turned:
         extend_trace(own, slot, 0.0, 0.0, start, True)
-        if own.custom[0] and habits.in_cycle and not now.lost and start > habits.began:
+        if own.custom[0] and habits.in_cycle and not (now.lost or habits.partial) and start > habits.began:
             add_cycle(own, slot, habits.began, start - habits.began)
-        habits.in_cycle, habits.began, habits.rest_fitted = in_cycle, start, 0.0
+        habits.in_cycle, habits.began, habits.rest_fitted, habits.partial = in_cycle, start, 0.0, now.lost
     if turned or (now.mode == RESTING) != (before.mode == RESTING):
         _refit_cycles(own, slot, start, before.mode == WORKING and now.mode == WORKING and not now.lost)
     elif not (in_cycle or now.mode != RESTING) and end - habits.began > 2 * max(habits.usual_rest, habits.rest_fitted):
@@ -225,7 +244,8 @@ def _show(m: Memory, own: Learned, slot: int, in_open_step: bool) -> None:
         estimate.remaining_low = _left(habits.low - elapsed, going_on > 0.9)
         estimate.remaining_median = _left(habits.median - elapsed, going_on > 0.5)
         estimate.remaining_high = _left(habits.high - elapsed, going_on > 0.1)
-    overdue = in_cycle and habits.cycles >= _CYCLES_TO_BE_OVERDUE and elapsed > habits.overdue and not now.blind
+    overdue = in_cycle and habits.cycles >= _CYCLES_TO_BE_OVERDUE and elapsed > habits.overdue
+    overdue &= m.entities[slot].abnormality > 0 or not (now.blind or estimate.stale)  # an outage is no news
     m.entities[slot].abnormality = 1e6 if habits.faulty or overdue else 0.0
 
 

@@ -28,19 +28,20 @@ def _record(**kinds: str) -> np.dtype[Any]:
 
 
 HABITS = _record(
-    f8="steps readings pace first_seen last_seen unfitted unusual value previous stamp resolution spacing "
+    f8="steps readings pace first_seen last_seen unfitted unusual value previous stamp resolution spacing unheard "
     "base span first_boundary longest_pause longest_blip usual_cycle usual_rest overdue "
     "rest_fitted pause_at_least pause_at_most blip_at_least blip_at_most "
     "block_start block_total block_seen compared began median low high",
     i4="clusters levels bursts pieces cycles cycles_seen blips level only_state",
-    b1="given faulty in_cycle",
+    b1="given faulty in_cycle partial",
 )
 """An entity's own numbers, and how full its summaries are.
 
 `pace` is the time between steps. `levels` is how many distinct ones have been found, the lowest at `base` and the
 highest `span` above it. `given` says that the config has numbers to use until all are found. The limits that end in
 `at_least` and `at_most` come from labels; 0 is no limit. `median`, `low` and `high` are the expected length of the
-cycle that `began`. While there is one level, it is taken for `only_state`.
+cycle that `began`, which is `partial` if its start was not seen. While there is one level, it is taken for
+`only_state`. `unheard` is the length of all outages so far.
 """
 
 LEVEL = _record(
@@ -53,20 +54,22 @@ evidence of a fault. Labels give the limits of the boundary, and a range that is
 CLUSTER = _record(f8="weight mean variance previous")
 """Like values of the first input. `previous` is the mean of the readings that came just before them."""
 
-BURST = _record(f8="start end", f4="active peak pause elapsed longest", b1="partial")
+BURST = _record(f8="start end unheard", f4="active peak pause elapsed longest", b1="partial")
 """`active` is its length without the dips that were merged into it. It ended `elapsed` into a cycle whose `longest`
-pause until then is given. It is `partial` if the start or the end of its cycle was not seen."""
+pause until then is given. It is `partial` if the start or the end of its cycle was not seen. `unheard` is the
+entity's at the time."""
 
 CYCLE = _record(f8="start length mismatch")
 
 PROGRESS = _record(
     f8="activity since began credit peak longest last_active last_seen",
     i4="mode",
-    b1="active started trailing partial blind lost",
+    b1="active started trailing partial blind stale lost",
 )
 """Where a track is in a cycle. `activity` is the probability that the level is above rest, and `active` has been as it
 is `since` then. `credit` is how long a possible start has been active, less a share of the quiet in it.
-A step is `blind` if nothing was heard in it, and the track is `lost` at its first step and after many blind ones."""
+A step is `blind` if nothing was heard in it, or if it is `stale` and so has at most a value from before an outage.
+The track is `lost` at its first step and after many blind ones."""
 
 TIMES = {
     "habits": ("first_seen", "last_seen", "stamp", "block_start", "began"),

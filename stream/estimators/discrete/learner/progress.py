@@ -64,7 +64,9 @@ def blip_odds(own: Learned, slot: int, began: float, credit: float, peak: float)
 
 
 @internal
-def predict(own: Learned, slot: int, track: int, value: float, start: float, end: float, evidence: Floats) -> float:
+def predict(
+    own: Learned, slot: int, track: int, value: float, start: float, end: float, stale: bool, evidence: Floats
+) -> float:
     """Puts the progress after this step in `own.trial`, from the `evidence` for each level.
 
     Returns the log odds of a cycle that the filter must come to, or NaN if it is to weigh the levels as they are.
@@ -73,10 +75,14 @@ def predict(own: Learned, slot: int, track: int, value: float, start: float, end
     habits, now, chances, lead = own.habits[slot], own.trial[0], own.moves[slot, 0], -math.inf
     for state in range(1, len(evidence)):
         lead = max(lead, evidence[state] - evidence[0])
-    was_blind, now.blind, now.lost = now.blind, not abs(lead) > 0, False
+    was_blind, was_stale = now.blind, now.stale
+    now.blind, now.stale, now.lost = stale or not abs(lead) > 0, stale, False
     if now.blind:
+        for state in range(len(evidence) if now.mode in (STARTING, PAUSING) else 0):
+            evidence[state] = 0.0  # a value from before an outage settles nothing
         return math.nan
     lost = not now.started or (was_blind and start - now.last_seen > max(habits.longest_pause, 4 * habits.pace))
+    lost |= was_stale and now.mode == STARTING
     before = 0.5 if lost else now.activity
     before = before * (1 - chances[max(habits.level, 1), 0]) + (1 - before) * (1 - chances[0, 0])
     odds = min(max(before, 1e-9), 1 - 1e-9)

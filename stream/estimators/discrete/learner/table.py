@@ -34,6 +34,8 @@ class _Lessons(msgspec.Struct, array_like=True, gc=False):
     states: list[str]
     inputs: list[str]
     arrays: dict[str, tuple[str, bytes]]
+    units: list[tuple[float, float, float]] | None = None
+    """Each input's scale, its offset, and the seconds that its rate is per, or 0."""
 
 
 def _spelling(kind: np.dtype[np.void]) -> str:
@@ -56,6 +58,8 @@ class LearnerTable:
     def __init__(self, config: HmmConfig, room: Bytes, tracks: int) -> None:
         self._config, self._room = config, room
         names, learned = list(config.inputs), config.learned_inputs()
+        sources = [config.inputs[name] for name in learned]
+        self._units = [(one.scale, one.offset, one.rate.per if one.rate else 0.0) for one in sources]
         self._sizes = SIZES | {
             "slots": 1,
             "tracks": tracks,
@@ -115,12 +119,15 @@ class LearnerTable:
             rows = getattr(self.own, name)[slot : slot + 1]
             rows = rows[0, : habits[_FILLED[name]]] if name in _FILLED else rows
             arrays[name] = _SPELLINGS[name], rows.astype(_PACKED[name]).tobytes()
-        return msgspec.msgpack.encode(_Lessons(list(self._config.names), self._config.learned_inputs(), arrays))
+        lessons = _Lessons(list(self._config.names), self._config.learned_inputs(), arrays, self._units)
+        return msgspec.msgpack.encode(lessons)
 
     def restore(self, slot: int, entity: str, saved: bytes) -> None:
-        """Into a cleared slot. What was learned of other states or inputs is dropped."""
+        """Into a cleared slot. What was learned of other states or inputs, or in other units, is dropped."""
         lessons = msgspec.msgpack.decode(saved, type=_Lessons) if saved else None
         if not lessons or (lessons.states, lessons.inputs) != (list(self._config.names), self._config.learned_inputs()):
+            return
+        if lessons.units not in (None, self._units):
             return
         for name in lessons.arrays.keys() & _SPELLINGS.keys():
             spelling, packed = lessons.arrays[name]

@@ -57,6 +57,13 @@ def test_freeze_writes_a_config_with_each_entitys_numbers(config, tmp_path):
     assert [engine.estimate("appliance", name)["state"] for name in ("fridge", "pump")] == ["running", "off"]
 
 
+def test_freeze_leaves_an_estimator_that_has_learned_nothing_to_go_on_learning(config, tmp_path):
+    config.write_text(CONFIG + CONFIG.partition("\n")[2].replace("appliance", "new").replace("plug/", "new/"))
+    assert "keeps `learn`" in run_command("state", "freeze", config, "-o", tmp_path / "frozen.yaml").stderr
+    assert [each.learn for each in load_config(tmp_path / "frozen.yaml").estimators.values()] == [False, True]
+    assert "nothing to freeze" in run_command("state", "freeze", config, "new", status=2).stderr
+
+
 def test_label_and_relearn_reach_a_stopped_service(config):
     assert "unknown state 'on'" in run_command("state", "label", config, "appliance", "spare", "on", status=2).stderr
     run_command("state", "label", config, "appliance", "spare", "running")

@@ -249,6 +249,8 @@ def test_a_label_that_reaches_to_now_corrects_the_estimate_for_good():
     [label] = plug.send("label", {"state": "off"}).labels
     assert (label.state, label.end - label.start) == ("off", approx(HOUR, abs=180))
     assert plug.last("e/a")["state"] == "off" and plug.last("e/a/events")["event"] == "finished"
+    finished = [each for each in plug.on("e/a/events") if each["event"] == "finished"]
+    assert plug.engine.estimators["e"].event_totals(["a"])[0].cycles == len(finished)
     plug.play((HOUR, 70))
     assert plug.estimate["state"] == "off"
 
@@ -303,7 +305,12 @@ def test_reset_keeps_what_was_learned_and_relearn_drops_it():
 
 @pytest.mark.parametrize(
     ("change", "kept"),
-    [({"step": "5s"}, True), ({"time": "at"}, True), ({"states": ["off", "slow", "fast"]}, False)],
+    [
+        ({"step": "5s"}, True),
+        ({"time": "at"}, True),
+        ({"states": ["off", "slow", "fast"]}, False),
+        ({"inputs": {"power": {"scale": 0.001}}}, False),
+    ],
 )
 def test_what_was_learned_outlives_a_change_of_config_that_leaves_it_true(change, kept):
     old, new = trained(3), Plug(PLUG | change)
@@ -325,12 +332,40 @@ def test_a_frozen_config_goes_on_as_the_learner_did():
     assert np.mean(path_of(replay(config_of(model), feed[1000:])) == states[1000:]) > 0.99
 
 
+def test_a_frozen_config_keeps_apart_levels_that_are_close_beside_their_size():
+    parts = [(2 * HOUR, 1001.2), (HOUR, 1003.9)]
+    learner = Plug()
+    learner.play(*parts * 5)
+    model = frozen(learner.engine.config.estimators["e"], PLUG, {"a": learner.engine.estimators["e"].learned("a")})
+    assert Plug(model).play(*parts, parts[0]) == [approx((2 * HOUR, HOUR), abs=20)]
+
+
+def test_how_long_work_lasts_is_revised_when_a_first_cycle_proves_to_have_been_two():
+    plug = Plug()
+    plug.play(OFF, *WASH, (720, 0.5), *WASH, *[OFF, *WASH] * 2, OFF)
+    learned = plug.engine.estimators["e"].learned("a")
+    assert learned.cycles == approx([3960] * 4, abs=40) and learned.states["running"].lasts == approx(3960, abs=40)
+
+
+def test_levels_that_are_too_close_are_said_to_be():
+    watts = np.random.default_rng(0).normal(np.tile(np.repeat([50, 51], 60), 20), 1).round(2).tolist()
+    result = replay(config_of(PLUG), [("plug/a", w, 30 * n) for n, w in enumerate(watts)])
+    said = " ".join(result.engine.estimators["e"].learned("a").words())
+    assert result.last("e/a")["learning"] and "only one level of power" in said and "does not tell them apart" in said
+
+
+def test_a_symbol_sent_to_a_learned_input_is_rejected_with_what_to_do():
+    [rejection] = replay(config_of(PLUG), [("plug/a", {"power": "ON"})]).rejections
+    assert "'ON' is not a number; `learn` needs numbers" in rejection.reason
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"states": ["on"]}, "from 2 to 8 states"),
         ({"inputs": {"door": {"categorical": {}}}}, "the first input must be one number"),
         ({"inputs": {"power": {}, "door": {"categorical": {}}}}, "give this one's"),
+        ({"alerts": {"odd": {"abnormal": True, "false_alarm_every": "1w"}}}, "whose rate cannot be set"),
     ],
 )
 def test_what_cannot_be_learned_is_refused(change, cause):
