@@ -166,3 +166,17 @@ def test_home_assistants_history_is_read_as_statestream_would_send_it(tmp_path):
     (tmp_path / "history.csv").write_text("entity_id,state,last_changed\n" + "".join(rows))
     (estimator,) = parse_config(run_command("discover", "history.csv").stdout).estimators.values()
     assert [source.topic for source in estimator.sources().values()] == ["ha/sensor/{entity}_power/state"]
+
+
+def test_dates_and_the_estimates_of_a_service_under_any_prefix_are_passed_over():
+    messages = []
+    for time in TIMES:
+        started, state = iso_time(START + time // 7200 * 7200), ["off", "on"][is_on(time)]
+        estimate = {"time": iso_time(START + time), "readings": 1, "revision": 1, "epoch": 1, "state": state}
+        messages += [
+            ("site/plugs/a/events", {"event": state}, time),
+            ("site/_home_assistant/plugs/a", {"state": state}, time),
+            ("site/plugs/a", estimate, time + 1),
+            ("site/meter/a", {"power": watts(time), "started": started}, time),
+        ]
+    assert only(messages).topic == "site/meter/a"

@@ -1,5 +1,6 @@
 """Whether a series behaves like states: it stays at one of a few levels, and moves between them in jumps."""
 
+import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import pairwise
@@ -15,6 +16,8 @@ from stream.readings.fields import number, symbol
 _LEAST_READINGS = 8
 _MOST_SYMBOLS = 8
 _LONGEST_SYMBOL = 40
+_NO_STATE = re.compile(r"\*$|\d{4}-\d\d-\d\d")
+"""The wildcard, and a date, which recurs only until the next."""
 _LEAST_CONTRAST = 0.25
 """Between the two levels, as a share of the greater."""
 _LEAST_EXPLAINED = 0.75
@@ -84,7 +87,7 @@ def _of_symbols(times: Floats, heard: list[str]) -> Behaviour:
     symbols = next((pair for pair in SWITCHES if set(seen) <= set(pair)), tuple(seen))
     changes = sum(before != after for before, after in pairwise(heard))
     stay = float(np.ptp(times) / changes) if changes else np.inf
-    if len(symbols) > _MOST_SYMBOLS or any(len(word) > _LONGEST_SYMBOL or word == "*" for word in seen):
+    if len(symbols) > _MOST_SYMBOLS or any(len(word) > _LONGEST_SYMBOL or _NO_STATE.match(word) for word in seen):
         return Behaviour(Verdict.TEXT, ("*",))
     if len(seen) < 2:
         return Behaviour(Verdict.CONSTANT, symbols)
