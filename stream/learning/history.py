@@ -18,6 +18,7 @@ from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.likelihoods.base import Likelihood, log
 from stream.learning.collecting import NOT_CARRIED, Collected
 from stream.learning.labels import UNLABELLED
+from stream.learning.outages import in_outage
 
 _MOST_SYMBOLS = 100
 _MOST_WEIGHT = 250
@@ -157,13 +158,16 @@ class TrainingHistory:
         return self.config.step if isinstance(self.config, HmmConfig) else None
 
     def while_heard(self) -> "TrainingHistory":
-        """Without the steps from an entity's last reading to the end of the files, unless they teach something."""
+        """Without the steps in an outage, or from an entity's last reading to the end of the files if unlabelled."""
         steps, collected = self.steps, self.collected
         if self.step is None or any(one.silence is not None for one in self.config.sources().values()):
             return self
         last = dict(zip(collected.entities, np.maximum(collected.time, collected.clock).tolist(), strict=True))
         until = np.array([last[name] for name in self.entities])[steps.entity]
-        kept = np.flatnonzero((steps.start <= until) | (steps.labels >= 0))
+        unheard = in_outage(collected, self.entities, steps.entity, steps.start)
+        if collected.labels:
+            unheard &= steps.labels >= 0  # the others teach no likelihood anyway
+        kept = np.flatnonzero(((steps.start <= until) | (steps.labels >= 0)) & ~unheard)
         if len(kept) == len(steps):
             return self
         return replace(self, steps=steps.take(kept), series={name: one.take(kept) for name, one in self.series.items()})

@@ -22,7 +22,7 @@ UNLABELLED = -1
 
 _STRAY_SHARE = 0.02
 _STEADY_GAPS = 100
-_OUTAGE = 60
+OUTAGE = 60
 """A gap this many times longer than all but one in `_STEADY_GAPS` is not a device that has nothing new to say."""
 
 
@@ -210,5 +210,5 @@ def _is_last_before_silence(times: Floats, codes: Floats) -> Bools:
     for code in np.unique(codes):
         own = (codes == code) & (gaps > 0) & np.isfinite(gaps)
         if np.count_nonzero(own) >= _STEADY_GAPS:
-            last |= own & (gaps > _OUTAGE * np.quantile(gaps[own], 1 - 1 / _STEADY_GAPS, method="lower"))
+            last |= own & (gaps > OUTAGE * np.quantile(gaps[own], 1 - 1 / _STEADY_GAPS, method="lower"))
     return last
