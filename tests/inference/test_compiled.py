@@ -71,16 +71,23 @@ def refuse(*_, **__):
 
 tempfile.TemporaryFile = refuse  # numba's test of a folder; permissions would not stop root
 """
-MEANWHILE = """
-import helper, stream.inference
-from stream.inference.jit.elsewhere import compiling_meanwhile
+HELPER = """
+import stream.inference
 
 stream.inference.__path__.append(".")
 from stream.inference.caller import doubled
 
-with compiling_meanwhile(helper.warm_up):
+def warm_up():
     doubled(1)
 """
+ELSEWHERE = """
+import helper
+from stream.inference.jit.elsewhere import warm_up_elsewhere
+
+warm_up_elsewhere(helper.warm_up)
+print("loaded" if helper.doubled.stats.cache_hits else "compiled")
+"""
+NO_PROCESSES = "import sys; sys.executable = 'missing'\n"
 NEWER_NUMBA = """
 from numba.core import caching, cpu
 from stream.inference.jit import compiled
@@ -127,11 +134,11 @@ def test_a_function_is_not_inlined_just_because_its_caller_is():
     assert "alwaysinline" not in str(compiled.library._get_module_for_linking())
 
 
-@pytest.mark.skipif(os.cpu_count() < 2, reason="it takes two cores")
-def test_another_process_helps_only_while_there_is_something_to_compile(tmp_path, run):
-    (tmp_path / "helper.py").write_text("def warm_up():\n    print('helped', file=open('log', 'a'))\n")
-    assert [run(before=MEANWHILE), run(before=MEANWHILE)] == [["4"], ["4"]]
-    assert (tmp_path / "log").read_text() == "helped\n"
+@pytest.mark.parametrize(("before", "how"), [("", "loaded"), (NO_PROCESSES, "compiled"), (READ_ONLY, "compiled")])
+def test_another_process_compiles_if_it_can(tmp_path, run, before, how):
+    (tmp_path / "helper.py").write_text(HELPER)
+    assert run(before=before + ELSEWHERE) == [how, "4"]
+    assert bool(list(tmp_path.glob("**/*.nbi"))) == (before != READ_ONLY)
 
 
 def test_bounds_checking_reaches_internal_functions(tmp_path):

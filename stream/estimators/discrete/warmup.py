@@ -1,6 +1,6 @@
 """Compiles or loads kernels ahead of need, so that no message has to wait for a compiler."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,20 +13,19 @@ from stream.estimators.discrete.model import rules_of
 from stream.estimators.discrete.online.driver import load_kernels
 from stream.estimators.discrete.online.records import RULES
 from stream.estimators.output import Output
-from stream.inference.jit.elsewhere import compiling_meanwhile
+from stream.inference.jit.elsewhere import WarmUp, warm_up_elsewhere
 from stream.readings.messages import Match, Message, Readings
 
 
 def warm_up(config: DiscreteConfig | None = None) -> None:
     """Those that this config needs, or all."""
     with_rate = config is None or any(each.remembers for one in config.inputs.values() for each in one.measures())
+    largest: list[WarmUp] = [partial(_take_a_reading, with_rate)]
     if config is None or config.learned_inputs():
         from stream.estimators.discrete.learner.table import warm_up_learner
 
-        with compiling_meanwhile(warm_up_learner):
-            _take_a_reading(with_rate)
-        warm_up_learner()
-    _take_a_reading(with_rate)
+        largest.append(warm_up_learner)
+    warm_up_elsewhere(*largest)
     if config is None:
         rules = np.ones(1, RULES)[0]
         rules["tracks"], rules["confidence"], rules["learning"] = 3, 0.5, False

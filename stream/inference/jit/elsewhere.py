@@ -1,31 +1,89 @@
-"""Compiles in a second process, since numba compiles only one function at a time in each."""
+"""Compiles in other processes, which fill the cache and end.
 
+numba never gives back the memory that it took to compile, and in one process it compiles one function at a time.
+"""
+
+import gc
 import os
+import pickle
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
 
 from numba.core import event
 
-from stream.inference.jit.compiled import FirstCompile
+WarmUp = Callable[[], None]
+
+_MEMORY_FOR_SEVERAL = 1500 * 2**20
 
 
-@contextmanager
-def compiling_meanwhile(warm_up: Callable[[], None]) -> Iterator[None]:
-    """If the block has anything to compile, another process calls `warm_up` meanwhile, which fills the cache.
+class _NotCachedError(Exception):
+    """A kernel would have to be compiled."""
 
-    Call `warm_up` after the block too. It then loads its kernels, or compiles them if the other process has failed.
-    """
 
-    def start() -> None:
-        code = f"from {warm_up.__module__} import {warm_up.__name__} as warm_up; warm_up()"
-        paths, unheard = {"PYTHONPATH": os.pathsep.join(sys.path)}, subprocess.DEVNULL
-        with suppress(OSError):
-            command = [sys.executable, "-P", "-c", code]
-            stack.enter_context(subprocess.Popen(command, env=os.environ | paths, stdout=unheard, stderr=unheard))
+class _Refusal(event.Listener):  # type: ignore[misc]
+    """Stops this thread from compiling what another process could put in the cache."""
 
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
+    def on_start(self, started: Any) -> None:
+        if threading.get_ident() == self._thread and started.data["dispatcher"].stats.cache_path:
+            raise _NotCachedError
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def warm_up_elsewhere(*warm_ups: WarmUp) -> None:
+    """Calls these, which must pickle. Those with something to compile are first called in a process of their own."""
+    cold = [each for each in warm_ups if not _only_loads(each)]
+    for group in [cold] if _has_room_for_several() else [[each] for each in cold]:
+        with suppress(OSError):  # Whatever they leave undone is compiled here.
+            _call_elsewhere(group)
+    for each in cold:
+        each()
+
+
+def _only_loads(warm_up: WarmUp) -> bool:
+    with suppress(_NotCachedError), event.install_listener("numba:compile", _Refusal()):
+        warm_up()
+        return True
+    return False
+
+
+def _has_room_for_several() -> bool:
+    return hasattr(os, "sysconf") and os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > _MEMORY_FOR_SEVERAL
+
+
+def _call_elsewhere(warm_ups: Sequence[WarmUp]) -> None:
+    command, environment = (
+        [sys.executable, "-P", "-m", __name__],
+        os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+    )
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with ExitStack() as stack:
-        if (os.cpu_count() or 1) > 1:
-            stack.enter_context(event.install_listener("numba:compile", FirstCompile(start)))
-        yield
+        processes = [stack.enter_context(subprocess.Popen(command, 0, env=environment, **pipes)) for _ in warm_ups]
+        for process, warm_up in zip(processes, warm_ups, strict=True):
+            assert process.stdin
+            process.stdin.write(pickle.dumps(warm_up))
+        for process in processes:
+            process.wait()
+
+
+def _end_with_the_caller() -> None:
+    sys.stdin.buffer.read()
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    work = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_the_caller, daemon=True).start()
+    gc.set_threshold(100_000)  # The compiler makes millions of objects.
+    try:
+        work()
+    finally:
+        os._exit(0)
