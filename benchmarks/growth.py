@@ -132,7 +132,7 @@ JOBS = [
     ("stepped HMM, own times", "readings", 30_000, partial(readings, time="at", **STEPPED)),
     ("stepped HMM, `learn: true`", "readings", 30_000, partial(readings, **LEARNING)),
     ("search, a track", "fixes", 1000, partial(looks, sensor=SWEEP)),
-    ("search, a track, drifting target", "fixes", 1000, partial(looks, sensor=SWEEP, motion=DRIFT)),
+    ("search, a track, drifting target", "fixes", 200, partial(looks, sensor=SWEEP, motion=DRIFT)),
     ("search, radial looks", "looks", 100, partial(looks, sensor=RADIAL)),
     ("search, 1,000 fixes on a finer grid", "cells", 250_000, partial(looks, 1000, SWEEP)),
     ("search, areas and debriefs", "areas", 50, areas),

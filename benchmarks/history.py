@@ -172,4 +172,4 @@ async def throughput(entities, backlog, rounds):
 if __name__ == "__main__":
     quick = options(__doc__).parse_args().quick
     a_year(*((3, 10) if quick else (100, 365)))
-    asyncio.run(throughput(*((100, 2000, 2) if quick else (1000, 80_000, 5))))
+    asyncio.run(throughput(*((100, 2000, 2) if quick else (1000, 60_000, 4))))
