@@ -14,7 +14,7 @@ from stream.estimators.search.maps.effort import allocate_effort
 from stream.estimators.search.maps.geojson import allocation_geojson, regions_geojson, routes_geojson
 from stream.estimators.search.maps.geotiff import geotiff
 from stream.estimators.search.maps.navigation import mission, plan_gpx
-from stream.estimators.search.maps.picture import map_png
+from stream.estimators.search.maps.picture import map_png, shading
 from tests.inference.planning.maps import bell, on_earth, planned, snapshot
 
 EARTH = Geod(ellps="WGS84")
@@ -104,3 +104,11 @@ def test_a_geotiff_puts_each_cell_in_its_place():
         )
     assert values[::-1] == approx(belief.probability, abs=1e-8)
     assert peak == approx(tuple(belief.to_world([200, -40])[0]), abs=1e-7)
+
+
+def test_what_has_stranded_does_not_wash_out_what_floats():
+    heat = 0.4 * bell(100, 150)
+    heat[0, :3] = 0.2
+    # The faintest 5% is an eighth of what floats, so it begins at an eighth of that cloud's peak.
+    assert shading(heat, has_coast=True)[0][50, 50] == approx((8 / 20) ** 0.5, abs=0.02)
+    assert shading(heat)[0][50, 50] < 0.1

@@ -17,11 +17,13 @@ _ROUTE_COLOURS = [(8, 69, 148), (0, 122, 94), (20, 20, 20), (0, 150, 214), (106,
 _LAND_COLOURS = [(214, 219, 200), (84, 96, 70)]
 _LAND, _SHORE = 254, 255
 _SHADES = _LAND - len(_ROUTE_COLOURS)
+_CONTRAST = 20
+"""About a normal cloud's peak over the edge of its 95% region."""
 _FAINT = 0.2
 """Land hides shades below this. Darker ones are what has stranded, and show through."""
 
 
-def shading(probability: Floats) -> tuple[Floats, int]:
+def shading(probability: Floats, has_coast: bool = False) -> tuple[Floats, int]:
     """From 0 to 1 for each pixel, and how many cells wide a pixel is."""
     values = probability
     if (factor := -(-max(values.shape) // _MOST_SIDE)) > 1:
@@ -30,6 +32,8 @@ def shading(probability: Floats) -> tuple[Floats, int]:
     rising = np.sort(values, axis=None)
     held = np.cumsum(rising)
     top = max(rising[np.searchsorted(held, 0.9 * held[-1])], 1e-300)
+    if has_coast:  # What strands is far denser than what floats, and would leave the sea blank.
+        top = min(top, max(_CONTRAST * rising[np.searchsorted(held, 0.05 * held[-1])], 1e-300))
     return np.sqrt(np.clip(values, 0, top) / top), factor
 
 
@@ -48,7 +52,7 @@ def _land_on(land: bytes, raster: Raster) -> Bools:
 
 def map_png(snapshot: Snapshot, routes: Sequence[Floats] = ()) -> bytes:
     """Darker is likelier. Routes, in grid coordinates, go on a paler map."""
-    values, factor = shading(snapshot.probability)
+    values, factor = shading(snapshot.probability, bool(snapshot.land))
     shades = np.rint(values * (_SHADES // 2 if routes else _SHADES - 1)).astype(np.uint8)
     zoom = -(-_LEAST_SIDE // max(shades.shape))
     shades = shades.repeat(zoom, 0).repeat(zoom, 1)

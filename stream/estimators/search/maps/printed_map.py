@@ -115,7 +115,7 @@ class PrintedMap:
         return ""
 
     def _probability(self) -> str:
-        shades, factor = shading(self._snapshot.probability)
+        shades, factor = shading(self._snapshot.probability, bool(self._snapshot.land))
         image = Image.fromarray(shade_colours(shades[::-1] * _PALENESS))
         image.save(file := io.BytesIO(), "PNG")
         size = np.array(image.size) * factor * self._snapshot.cell
