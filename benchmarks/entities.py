@@ -4,9 +4,8 @@ import time
 import tracemalloc
 
 import numpy as np
-import orjson
 
-from benchmarks.harness import best_time, options, print_table
+from benchmarks.harness import as_json, best_time, options, print_table
 from stream import Engine, Message, parse_config
 
 START = 1_800_000_000
@@ -31,7 +30,7 @@ def feed(rng, entities, count, start, spacing=0.0):
     owners = np.resize(rng.permutation(entities), count)
     values = (2.0 * (owners % 4) + rng.normal(0, 1.5, count)).round(3).tolist()
     return [
-        Message(f"plant/{owner}", orjson.dumps({"v": value}), start + n * spacing)
+        Message(f"plant/{owner}", as_json({"v": value}), start + n * spacing)
         for n, (owner, value) in enumerate(zip(owners.tolist(), values, strict=True))
     ]
 
@@ -67,7 +66,7 @@ def throughput(rng, many):
 
 def memory(rng, many):
     """After 300 readings each, which is more than the window. They come as arrays, to keep the trial short."""
-    payloads = [orjson.dumps(rng.normal(2 * (n % 4), 1.5, 300).round(2).tolist()) for n in range(97)]
+    payloads = [as_json(rng.normal(2 * (n % 4), 1.5, 300).round(2).tolist()) for n in range(97)]
     entities, engine = many // 50, engine_for(BY_READING)
     tracemalloc.start()
     for entity in range(entities):

@@ -2,9 +2,7 @@
 
 import asyncio
 
-import orjson
-
-from benchmarks.harness import options, print_table
+from benchmarks.harness import as_json, options, print_table
 from benchmarks.mqtt import check, record
 from benchmarks.rig import rig
 from benchmarks.scripts import estimator, sample
@@ -16,12 +14,12 @@ async def throughput(estimators, rounds):
     values = sample(rounds + 1)
     config = {f"e{n}": estimator(topic=f"plant{n}/{{entity}}", publish="every") for n in range(estimators)}
     topics = [f"plant{n % estimators}/m{n // estimators}" for n in range(MACHINES)]
-    feed = [(topic, orjson.dumps(record(value))) for value in values for topic in topics]
+    feed = [(topic, as_json(record(value))) for value in values for topic in topics]
     async with rig() as setup:
         await setup.link.listen(["beliefs/e0/m0"])
         await setup.start_service(config)
-        await setup.drain([*feed[:MACHINES], ("plant0/warm", orjson.dumps(record(0)))], "beliefs/e0/warm")
-        seconds = await setup.drain([*feed[MACHINES:], ("plant0/last", orjson.dumps(record(0)))], "beliefs/e0/last")
+        await setup.drain([*feed[:MACHINES], ("plant0/warm", as_json(record(0)))], "beliefs/e0/warm")
+        seconds = await setup.drain([*feed[MACHINES:], ("plant0/last", as_json(record(0)))], "beliefs/e0/last")
         check(await setup.answer("beliefs/e0/m0", len(values)), values)
     return rounds * MACHINES / seconds
 

@@ -4,9 +4,8 @@ import time
 from functools import partial
 
 import numpy as np
-import orjson
 
-from benchmarks.harness import options, print_table
+from benchmarks.harness import as_json, options, print_table
 from benchmarks.scripts import estimator, hmmlearn_model, sample
 from simulators.sparkplug import encode_payload
 from stream import Engine, Message, parse_config
@@ -15,25 +14,25 @@ START, USUAL, READINGS_A_BATCH = 1_767_225_600, 20, 4000
 
 
 def one_each(loads, _step):
-    return [(f"plant/{name}", orjson.dumps({"load": load})) for name, load in loads.items()]
+    return [(f"plant/{name}", as_json({"load": load})) for name, load in loads.items()]
 
 
 def array(loads, _step):
-    return [("plant", orjson.dumps([{"name": name, "load": load} for name, load in loads.items()]))]
+    return [("plant", as_json([{"name": name, "load": load} for name, load in loads.items()]))]
 
 
 def records(loads, _step):
-    return [("plant", orjson.dumps({"values": [{"name": name, "load": load} for name, load in loads.items()]}))]
+    return [("plant", as_json({"values": [{"name": name, "load": load} for name, load in loads.items()]}))]
 
 
 def tags(loads, _step):
-    return [("plant", orjson.dumps({"values": [{"id": f"L1.{name}.Load", "load": v} for name, v in loads.items()]}))]
+    return [("plant", as_json({"values": [{"id": f"L1.{name}.Load", "load": v} for name, v in loads.items()]}))]
 
 
 def senml(loads, step):
     pack = [{"n": f"{name}:load", "v": load} for name, load in loads.items()]
     pack[0] |= {"bn": "urn:dev:", "bt": START + step}
-    return [("plant", orjson.dumps(pack))]
+    return [("plant", as_json(pack))]
 
 
 def influx(loads, step):

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 import stream
-from benchmarks.harness import best_time, options, print_table
+from benchmarks.harness import as_json, best_time, options, print_table
 from stream.cli.main import main as command
 from stream.readings.commands import command_topic
 
@@ -55,7 +55,7 @@ def readings(count, family="gaussian", source=None, **keys):
     messages = []
     for n, value in enumerate(levels(count)[1].tolist()):
         record = {"v": value, "w": 4, "n": n // ENTITIES, "at": START + n / 1000, "name": f"m{n % ENTITIES}"}
-        messages.append(stream.Message(f"t/{record['name']}", orjson.dumps(record), record["at"]))
+        messages.append(stream.Message(f"t/{record['name']}", as_json(record), record["at"]))
     return run_engine(estimator | {"inputs": {"v": source}} | keys, messages)
 
 
@@ -68,7 +68,7 @@ def search(sensor, cells=250_000):
 def looks(count, sensor, cells=250_000, **keys):
     turns = np.arange(count) / 300
     places = (2500 + (300 + 20 * turns) * np.array([np.cos(turns), np.sin(turns)])).T.tolist()
-    messages = [stream.Message("s/a", orjson.dumps({"x": x, "y": y}), START + n) for n, (x, y) in enumerate(places)]
+    messages = [stream.Message("s/a", as_json({"x": x, "y": y}), START + n) for n, (x, y) in enumerate(places)]
     return run_engine(search(sensor, cells) | keys, messages)
 
 
@@ -86,8 +86,7 @@ def areas(count):
     ]
     config = stream.parse_config({"estimators": {"e": search(SWEEP)}})
     messages = [
-        stream.Message(command_topic(config.prefix, "e", "main", verb), orjson.dumps(body), START)
-        for verb, body in commands
+        stream.Message(command_topic(config.prefix, "e", "main", verb), as_json(body), START) for verb, body in commands
     ]
 
     def run():
@@ -109,7 +108,7 @@ def planning(metres):
         unseen = io.TextIOWrapper(io.BytesIO())
         with TemporaryDirectory() as folder, contextlib.redirect_stdout(unseen), contextlib.redirect_stderr(unseen):
             file = Path(folder, "search.yaml")
-            file.write_bytes(orjson.dumps({"estimators": {"e": search(SWEEP)}}))
+            file.write_bytes(as_json({"estimators": {"e": search(SWEEP)}}))
             assert command(["plan", str(file), "--start", "2500,2500", "--distance", str(metres)]) == 0
 
     return run

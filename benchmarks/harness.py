@@ -5,6 +5,8 @@ import re
 import time
 from pathlib import Path
 
+import msgspec
+
 
 def options(description):
     parser = argparse.ArgumentParser(description=description)
@@ -32,3 +34,8 @@ def print_table(headers, rows):
     for row in (headers, ["---"] * len(headers), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
+
+
+def as_json(value):
+    """For payloads that are kept by the thousand. Each of orjson's own results holds on to 4 kB."""
+    return msgspec.json.encode(value)

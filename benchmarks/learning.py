@@ -6,9 +6,8 @@ And what it gains, on machines that differ and drift.
 import time
 
 import numpy as np
-import orjson
 
-from benchmarks.harness import options, print_table
+from benchmarks.harness import as_json, options, print_table
 from simulators.habits import APPLIANCES, record
 from stream import Engine, Message, parse_config
 
@@ -37,7 +36,7 @@ def machines(rng, sizes):
         states.append((rng.random((len(size), 1)) > edges[states[-1]]).sum(axis=1))
         columns = [(size * rng.normal(*np.array(each)[states[-1]].T)).round(3).tolist() for each in LEVELS.values()]
         messages += [
-            Message(f"e/{entity}", orjson.dumps(dict(zip(LEVELS, values, strict=True))), START + 30 * step)
+            Message(f"e/{entity}", as_json(dict(zip(LEVELS, values, strict=True))), START + 30 * step)
             for entity, values in enumerate(zip(*columns, strict=True))
         ]
     return messages, np.array(states[1:])
@@ -61,7 +60,7 @@ def learning(fixed):
 def plugs(rng, entities, cycles):
     kinds = [APPLIANCES[name] for name in ("washer", "dishwasher", "dryer")]
     messages = [
-        Message(f"e/{entity}", orjson.dumps({"power": watts}), seconds)
+        Message(f"e/{entity}", as_json({"power": watts}), seconds)
         for entity in range(entities)
         for seconds, watts in record(kinds[entity % 3](rng), cycles, START)[0]
     ]
