@@ -84,7 +84,7 @@ class Day:
         ones = np.ones(len(time), np.int64)
         believed = self.state.ravel()[rows], ones < 1, ones, self.probabilities[rows]
         return (
-            EstimateColumns("p", STATES, entities, time, *believed),
+            EstimateColumns("p", STATES, entities, time, *believed, time),
             ReadingColumns("p", (("amps", "amps"),), entities, time, ones.astype(np.int8)[:, None], self.amps[rows]),
         )
 

@@ -23,6 +23,8 @@ class EstimateColumns(msgspec.Struct, gc=False):
     epoch: Ints
     probabilities: Floats
     """Rows by states."""
+    since: Floats
+    """When the state began, as the estimate gives it."""
 
 
 class ReadingColumns(msgspec.Struct, gc=False):

@@ -47,16 +47,29 @@ def describe(store: EntityTable, slot: int, config: DiscreteConfig, inputs: Inpu
     return detail
 
 
-def unsettled(store: EntityTable, slot: int, config: DiscreteConfig, now: float) -> Unsettled:
+def is_behind(store: EntityTable, slot: int) -> bool:
+    """Whether the decoder has yet to take more of the past than the steps that are always open."""
+    memory = store.memory
+    if not (waiting := memory.entities["waiting"][slot]):
+        return False
+    rules, head = memory.rules[0], memory.tracks[slot * store.tracks]
+    if not memory.tracks["steps"][store.closed_track(slot)]:
+        return bool(head["steps"])
+    return bool(head["cursor"] - memory.entries["time"][waiting] > rules["lateness"] + 2 * rules["step"])
+
+
+def unsettled(store: EntityTable, slot: int, config: DiscreteConfig, now: float, ahead: Sequence[Run]) -> Unsettled:
+    """`ahead` is the best path through all its readings if the decoder is behind, and otherwise empty."""
     memory = store.memory
     entity, estimate, closed = memory.entities[slot], memory.estimates[slot], memory.tracks[store.closed_track(slot)]
     runs: list[tuple[str, float, float]] = []
     firsts: list[int] = []
-    if memory.rules["moving"][0] and closed["ended"] > -math.inf:
-        settled, undecided = open_runs(store, slot)
+    if memory.rules["moving"][0] and (ahead or closed["ended"] > -math.inf):
+        settled, undecided = (None, ahead) if ahead else open_runs(store, slot)
         marks = [(run.state, run.first, run.start, run.end) for run in [settled, *undecided] if run]
         # The time since the last closed step goes to the state that is now decoded.
-        marks.append((estimate["decoded"], int(closed["steps"]) + 1, float(closed["ended"]), now))
+        steps, ended = (ahead[-1].last, ahead[-1].end) if ahead else (closed["steps"], closed["ended"])
+        marks.append((estimate["decoded"], int(steps) + 1, float(ended), now))
         for state, first, start, end in marks:
             name, start, end = config.names[state], max(start, float(entity["published_end"])), min(end, now)
             if runs and runs[-1][0] == name:

@@ -10,11 +10,12 @@ import numpy as np
 from stream.config.discrete import DiscreteConfig
 from stream.estimators.base import Estimator, EstimatorContext, EventTotals, Overview
 from stream.estimators.columns import ReadingColumns
-from stream.estimators.discrete.detail import describe, unsettled
+from stream.estimators.discrete.detail import describe, is_behind, unsettled
 from stream.estimators.discrete.inputs import Evidence, Inputs
 from stream.estimators.discrete.model import build_model
 from stream.estimators.discrete.online.driver import FINISH, REJECTED, RESET, TICK
 from stream.estimators.discrete.online.memory import Rows
+from stream.estimators.discrete.online.paths import Run
 from stream.estimators.discrete.online.records import OFFLINE, QUIET, REFUSED, REJECTING, Records
 from stream.estimators.discrete.online.table import NONE_RETAINED, EntityTable
 from stream.estimators.discrete.publishing import ResultWriter
@@ -202,7 +203,21 @@ class DiscreteEstimator(Estimator):
         return describe(self._store, self._slots[entity], self._config, self._inputs)
 
     def unsettled(self, entities: Sequence[str], now: float) -> list[Unsettled]:
-        return [unsettled(self._store, self._slots[entity], self._config, now) for entity in entities]
+        store, slots = self._store, self._slots
+        paths = self._decode_ahead([name for name in dict.fromkeys(entities) if is_behind(store, slots[name])])
+        return [unsettled(store, slots[name], self._config, now, paths.get(name, ())) for name in entities]
+
+    def _decode_ahead(self, entities: Sequence[str]) -> dict[str, list[Run]]:
+        """The segments that these would give if they ended here. It works on copies, so asking changes nothing."""
+        paths: dict[str, list[Run]] = {}
+        if entities:
+            copy, out, states = type(self)(self._config, self.context), Output(), self._config.names
+            copy.restore(dict(zip(entities, self.save(entities), strict=True)))
+            copy.finish(0.0, out)  # each at its own clock
+            for each in out.segments:
+                run = Run(states.index(each.state), each.first, each.last, each.start, each.end)
+                paths.setdefault(each.entity, []).append(run)
+        return paths
 
     def event_totals(self, entities: Sequence[str]) -> list[EventTotals]:
         memory, slots = self._store.memory, self._slots_of(entities)

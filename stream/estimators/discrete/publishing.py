@@ -72,8 +72,8 @@ class ResultWriter:
         sent, figures = memory.sent[:count], memory.sent_figures[:count]
         names = self._names_of(slots := sent["slot"].tolist())
         columns = sent["as_of"].copy(), sent["state"].copy(), sent["stale"].copy(), sent["epoch"].copy()
-        probabilities = figures[:, : len(self._states)].copy()
-        out.estimates.append(EstimateColumns(self._context.name, self._states, names, *columns, probabilities))
+        probabilities, since = figures[:, : len(self._states)].copy(), sent["since"].copy()
+        out.estimates.append(EstimateColumns(self._context.name, self._states, names, *columns, probabilities, since))
         statuses = memory.sent_statuses[:count]
         if (only_kept := np.isnan(sent["sent_at"])).any():
             sent, figures, statuses = sent[~only_kept], figures[~only_kept], statuses[~only_kept]

@@ -181,10 +181,10 @@ class ChangeFinder:
         for row in compress(count(), differs):
             entity, time = entities[row], round(times.item(row) * 1e6)
             state, stale, epoch = now = states[row], stales[row], epochs[row]
-            before = shown.get(entity)
+            before, began = shown.get(entity), round(piece.since.item(row) * 1e6)
             if before and model != "posterior" and stale == before[1] and epoch == before[2]:
                 since, stale_since, _, _ = sinces[entity]
-                shown[entity], sinces[entity] = now, (time if time > since else since, stale_since, before[0], since)
+                shown[entity], sinces[entity] = now, (began, stale_since, before[0], since)
                 moved.add(entity)
                 continue
             renewed = before and before[2] not in (epoch, _UNKNOWN_EPOCH)
@@ -201,6 +201,7 @@ class ChangeFinder:
                 if renewed or model == "posterior":
                     self._end_stay(estimator, entity, time, model, changes)
                 earlier, since = [before[0], since], max(since, time)
+            since = since if model == "posterior" else began
             shown[entity], sinces[entity] = now, (since, (stale_since or time) if stale else None, *earlier)
             self._note(estimator, entity, changes)
 

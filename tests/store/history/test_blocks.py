@@ -57,7 +57,7 @@ def test_states_keep_their_names_across_configs():
     def estimate(states, state):
         probabilities, one = np.eye(len(states))[[states.index(state)]], np.ones(1, np.int64)
         return gathered(
-            [EstimateColumns("p", states, ["a"], one, one * states.index(state), one < 1, one, probabilities)]
+            [EstimateColumns("p", states, ["a"], one, one * states.index(state), one < 1, one, probabilities, one)]
         )
 
     block = joined([estimate(("off", "on"), "on"), estimate(("on", "idle", "off"), "off")])
