@@ -10,7 +10,7 @@ import numpy as np
 from stream.errors import UnreadableError, refusal, suggestion
 from stream.estimators.discrete.estimator import DiscreteEstimator
 from stream.estimators.discrete.online.driver import TICK
-from stream.estimators.discrete.online.records import FINISHED, IN_CYCLE, NEVER, STARTED
+from stream.estimators.discrete.online.records import CLOSED, FINISHED, IN_CYCLE, NEVER, STARTED
 from stream.estimators.output import Output
 from stream.estimators.stretches import Correction
 from stream.readings.times import iso_time, parse_time
@@ -93,6 +93,9 @@ class HmmEstimator(DiscreteEstimator):
             return
         now = max(label.time - entity["delay"], entity["cycle_decided"])
         boundary = min(max(label.start, entity["cycle_boundary"]), now)
+        closed = memory.tracks[slot * self._store.tracks + (CLOSED if self._store.tracks > 1 else 0)]
+        # Outages that are over are kept only as a total, so they count as before the boundary.
+        unobserved = closed["unobserved"] + max(0.0, boundary - closed["stale_from"])
         if IN_CYCLE in (phase, entity["phase"]):
             event = memory.events[tally["events"]]
             event["slot"], event["epoch"], event["clock"] = slot, memory.estimates["epoch"][slot], label.time
@@ -100,6 +103,8 @@ class HmmEstimator(DiscreteEstimator):
                 (STARTED, boundary) if phase == IN_CYCLE else (FINISHED, entity["cycle_boundary"])
             )
             event["time"], event["end"], event["alert"] = now, boundary, 0
+            event["unobserved"] = unobserved - entity["cycle_unobserved"]
             tally["events"] += 1
             entity["cycles"] += phase != IN_CYCLE
         entity["phase"], entity["cycle_boundary"], entity["cycle_decided"] = phase, boundary, now
+        entity["cycle_unobserved"] = unobserved

@@ -140,12 +140,17 @@ class Payloads:
     def events(self, events: Records) -> list[bytes]:
         times = (iso_times(events[name]) for name in ("time", "start", "end"))
         numbers = (events[name].tolist() for name in ("kind", "epoch", "alert"))
-        return list(map(self._event, *numbers, *times, (events["end"] - events["start"]).round(3).tolist()))
+        durations = events["end"] - events["start"]
+        seconds = (each.round(3).tolist() for each in (durations, events["unobserved"].clip(0, durations)))
+        return list(map(self._event, *numbers, *times, *seconds))
 
-    def _event(self, kind: int, epoch: int, alert: int, time: str, start: str, end: str, duration: float) -> bytes:
+    def _event(
+        self, kind: int, epoch: int, alert: int, time: str, start: str, end: str, duration: float, unobserved: float
+    ) -> bytes:
         event: dict[str, Any] = {"event": "started", "time": time, "epoch": epoch}
         if kind == STARTED:
             return _encode(event | {"start": start})
         if kind == FINISHED:
-            return _encode(event | {"event": "finished", "start": start, "end": end, "duration": duration})
+            event |= {"event": "finished", "start": start, "end": end, "duration": duration}
+            return _encode(event | {"unobserved": unobserved} if unobserved else event)
         return _encode(alert_event(time, epoch, self._alerts[alert], kind == RAISED, start))

@@ -78,4 +78,6 @@ abnormal  baselines       f8  count mean variance unusual last correlation score
 any       holds           f8  earlier_value
 any       holds           i1  returns
 cycle     entities        i8  cycles
+cycle     entities        f8  cycle_unobserved
+alerts    alerts          f8  stale_from unobserved
 """)

@@ -122,7 +122,7 @@ TABLES: dict[str, tuple[dict[str, str], Callable[[HistoryReader, Selection], Row
     "events": (
         _OWNER
         | {"time": _TIME, "event": _TEXT, "name": _TEXT, "active": _FLAG}
-        | {"start": _TIME, "end": _TIME, "duration": _NUMBER},
+        | {"start": _TIME, "end": _TIME, "duration": _NUMBER, "unobserved": _NUMBER},
         _events,
     ),
     "labels": (_STRETCH, _stretches(HistoryReader.labels)),

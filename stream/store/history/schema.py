@@ -79,7 +79,8 @@ TABLES = [
     """CREATE VIEW events AS
         SELECT estimator, entity, time / 1e6 AS time, json_extract(payload, '$.event') AS event,
             json_extract(payload, '$.name') AS name, json_extract(payload, '$.active') AS active,
-            json_extract(payload, '$.duration') AS duration, payload
+            json_extract(payload, '$.duration') AS duration, json_extract(payload, '$.unobserved') AS unobserved,
+            payload
         FROM history_events""",
     f"""CREATE VIEW labels AS
         SELECT estimator, entity, state, start / 1e6 AS start, "end" / 1e6 AS "end", first / 1e6 AS time

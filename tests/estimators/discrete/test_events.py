@@ -11,7 +11,7 @@ from scipy import stats
 from stream import ConfigError, Engine, parse_config
 from tests.estimators.discrete.oracles import current_at, press, seconds, spans
 from tests.estimators.discrete.test_config_changes import across
-from tests.estimators.discrete.test_staleness import BY_READING, steady
+from tests.estimators.discrete.test_staleness import BY_READING, HOUR, steady, timed
 from tests.support import START, replay
 
 CYCLE = {"cycle": {"rest": "down"}}
@@ -91,11 +91,43 @@ def test_a_stop_inside_a_batch_raises_its_alert_at_its_own_time(keys):
     assert [state for state, _ in groupby(each["state"] for each in result.on("e/a"))] == ["running", "down", "running"]
 
 
-def test_the_drift_of_a_stale_belief_neither_clears_an_alert_nor_starts_a_cycle():
+def test_the_drift_of_a_stale_belief_starts_no_cycle_and_its_time_does_not_count_towards_an_alert():
     config = press({"hold": 60}, alerts=STOPPED["alerts"] | {"silent": {"stale": True, "for": "5min"}}, **CYCLE)
-    result = replay(config, [*steady(0, 100, 0), *steady(2000, 2100, 0)])
-    assert alerts(result) == [("silent", True, 450), ("stopped", True, 600), ("silent", False, 2000)]
+    result = replay(config, [*steady(0, 100, 0), *steady(2000, 2500, 0)])
+    assert alerts(result) == [("silent", True, 450), ("silent", False, 2000), ("stopped", True, 2450)]
     assert len(result.on("e/a/events")) == 3
+
+
+@pytest.mark.parametrize("keys", [{}, CYCLE, CYCLE | {"time": "t"}, BY_READING])
+def test_a_state_that_ended_in_an_outage_raises_no_alert(keys):
+    config = press({"hold": 60}, alerts={"long": {"state": "running", "for": "1h"}}, **keys)
+    assert alerts(replay(config, timed(steady(0, 600) + steady(2 * HOUR, 2 * HOUR + 100, 0)))) == []
+
+
+def test_a_raised_alert_stays_through_an_outage_until_the_state_is_seen_to_change():
+    result = replay(press({"hold": 60}, **STOPPED), steady(0, 700, 0) + steady(HOUR, HOUR + 100))
+    assert alerts(result) == [("stopped", True, 600), ("stopped", False, HOUR)]
+
+
+@pytest.mark.parametrize("keys", [{}, {"time": "t"}, BY_READING])
+def test_a_finished_cycle_says_how_much_of_it_was_unobserved(keys):
+    before, broken = steady(0, 100, 0) + steady(500, 600, 0), steady(600, 700) + steady(1000, 1100)
+    feed = before + broken + steady(1100, 1200, 0) + steady(1200, 1300) + steady(1300, 1400, 0)
+    events = replay(press({"hold": 60}, **CYCLE, **keys), timed(feed)).on("e/a/events")
+    assert [each.get("unobserved") for each in events] == [None, 250, None, None]
+
+
+def test_a_cycle_that_ended_unseen_is_unobserved_from_when_it_went_stale_even_across_a_restart():
+    config = press({"hold": 60}, dwell={"down": "20min", "running": "100h"}, **CYCLE)
+    before = steady(0, 100, 0) + steady(500, 600, 0) + steady(600, 900)
+    _, finished = across(config, before, config, steady(HOUR, HOUR + 100, 0), downtime=5).on("e/a/events")
+    assert finished["unobserved"] == seconds(finished["end"]) - 950 > 0
+
+
+def test_a_cycle_that_a_label_ends_in_an_outage_is_unobserved_up_to_the_label():
+    label = ("beliefs/_command/e/a/label", {"state": "down", "from": START + 500}, 600)
+    finished = replay(press({"hold": 60}, **CYCLE), [*steady(0, 100), label]).on("e/a/events")[1]
+    assert (finished["duration"], finished["unobserved"]) == (500, 350)
 
 
 def test_an_alert_outlives_a_restart_and_a_changed_config_and_ends_with_a_reset():

@@ -18,7 +18,11 @@ def update_alerts(m: Memory, slot: int, time: float, ending: bool) -> None:
         holds = not ending and _holds(m, slot, number)
         if holds:
             alert.since = min(alert.since, max(time, alert.changed_at))
-        due = alert.since + wait
+            if m.alert_rules[number].subject == ON_STATE:
+                _pause_while_stale(m, slot, number, time)
+        due = alert.since + wait + alert.unobserved
+        if due >= alert.stale_from:
+            due = math.inf
         if not alert.active and (due <= time if holds else due < time):
             alert.active, alert.changed_at = True, due
             add_event(m, slot, RAISED, due, alert.since, due, number)
@@ -26,11 +30,23 @@ def update_alerts(m: Memory, slot: int, time: float, ending: bool) -> None:
             if alert.active:
                 alert.active, alert.changed_at = False, max(time, alert.changed_at)
                 add_event(m, slot, CLEARED, alert.changed_at, alert.since, alert.changed_at, number)
-            alert.since = math.inf
+            alert.since, alert.stale_from, alert.unobserved = math.inf, math.inf, 0.0
         elif not alert.active:
             entity.alert_due = min(entity.alert_due, due)
     if ending and m.rules[0].scoring:
         forget_baselines(m, slot)
+
+
+@inlined
+def _pause_while_stale(m: Memory, slot: int, number: int, time: float) -> None:
+    """Stale time does not count. If it did, an outage would end in an alert before the state shown had caught up."""
+    alert = m.alerts[slot, number]
+    if m.estimates[slot].stale:
+        began = min(time, m.tracks[slot * m.rules[0].tracks].stale_from)
+        alert.stale_from = min(alert.stale_from, max(began, alert.since))
+    else:
+        alert.unobserved += max(0.0, time - alert.stale_from)
+        alert.stale_from = math.inf
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 from stream.estimators.discrete.online.memory import Memory, add_event, optional, role_of, slot_of
 from stream.estimators.discrete.online.records import CLOSED, FINISHED, IN_CYCLE, NO_STATE, STARTED
+from stream.estimators.discrete.online.staleness import unobserved_by
 from stream.inference.chains.filtering import probability_of
 from stream.inference.chains.viterbi import best_of
 from stream.inference.jit.compiled import inlined
@@ -33,17 +34,19 @@ def follow_cycle(m: Memory, track: int, settled: bool) -> None:
         run = m.runs[run.parent]
     # If hindsight has gone back on the last event, the best that can be said is that the change is now.
     boundary = run.start if phase == IN_CYCLE else run.before
+    unobserved = run.unobserved_start if phase == IN_CYCLE else run.unobserved_before
     now = max(_step_end(m, track) if settled else state.ended, entity.cycle_decided)
     if boundary < entity.cycle_boundary:
-        boundary = now
+        boundary, unobserved = now, unobserved_by(m, track, now)
     if phase == IN_CYCLE:
         add_event(m, slot, STARTED, now, boundary, boundary, 0)
     elif entity.phase == IN_CYCLE:
         add_event(m, slot, FINISHED, now, entity.cycle_boundary, boundary, 0)
+        m.events[m.tally[0].events - 1].unobserved = unobserved - entity.cycle_unobserved
         entity.cycles += 1
     # A decision of the decoder's speaks only of the past, so it leaves the time since open to further ones.
     entity.cycle_decided = m.runs[number].start if settled else state.ended
-    entity.phase, entity.cycle_boundary, entity.unshown = phase, boundary, True
+    entity.phase, entity.cycle_boundary, entity.cycle_unobserved, entity.unshown = phase, boundary, unobserved, True
 
 
 @inlined

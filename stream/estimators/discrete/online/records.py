@@ -92,7 +92,7 @@ ESTIMATE = _record(
 ENTITY = _record(
     time="clock=-inf burst_start=-inf paused_until=-inf newest=-inf published_end=-inf reported_stale=-inf "
     "cycle_boundary=-inf cycle_decided=-inf alert_due=inf closing_due=inf scored_at=-inf",
-    f8="delay burst_age=-1 earlier_age published_unobserved abnormality score_gap",
+    f8="delay burst_age=-1 earlier_age published_unobserved cycle_unobserved=inf abnormality score_gap",
     i8="published late_step scored cycles",
     i4="front back waiting queued passed published_state",
     i1="phase",
@@ -101,6 +101,7 @@ ENTITY = _record(
 """`lateness` and `delays` explain the queue and the bursts, `survivors` what is `published`, and `cycles` the `phase`.
 
 An estimate is `pending` if it has not been sent, and `unshown` if something has changed that it does not show yet.
+`cycle_unobserved` is how long the closed track had been stale in all by `cycle_boundary`, or infinite if not known.
 """
 
 TRACK = _record(
@@ -139,15 +140,15 @@ With each of its times goes how long the track had been stale in all by then. `t
 ENTRY = _record(time="time stamp arrival", i8="row next", b1="retained")
 """A reading in the queue, at the `time` where it counts. `stamp` says which of two values is the newer."""
 
-ALERT = _record(time="since=inf changed_at=-inf", b1="active")
-"""Its condition has held `since` then."""
+ALERT = _record(time="since=inf changed_at=-inf stale_from=inf", f8="unobserved", b1="active")
+"""Its condition has held `since` then. A wait for a state stops at `stale_from`, and has stood for `unobserved`."""
 
 BASELINE = _record(f8="count mean variance unusual last correlation score")
 """How surprising one input's values usually are in one state, for one entity. `abnormality` explains it."""
 
 SEGMENT = _record(f8="start end clock unobserved", i8="first last epoch", i4="slot state", b1="exact broken")
 
-EVENT = _record(f8="time start end clock", i8="epoch", i4="slot kind alert")
+EVENT = _record(f8="time start end clock unobserved", i8="epoch", i4="slot kind alert")
 
 TRACE = _record(f8="weight start end", i8="slot step input row")
 """For training: an input was weighed in a step. With input -1, the step closed and stands for `weight` steps."""
