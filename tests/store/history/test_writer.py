@@ -302,3 +302,11 @@ def test_sql_has_no_hole_between_the_last_segment_and_a_live_state_that_came_lat
         ("down", 600, 0),
         ("up", 1400, 1),
     ]
+
+
+def test_the_unobserved_time_of_a_cycle_is_kept():
+    kept, feed = Kept(MODELS["stepped"] | {"cycle": {"rest": "down"}}), steady(3000, down=[(0, 600), (1800, 3000)])
+    changes = kept.writer.prepare(kept.engine.process(as_messages(feed[:100] + feed[150:])))
+    with kept.transaction():
+        kept.writer.write([changes])
+    assert kept.sql("SELECT duration, unobserved FROM events WHERE event = 'finished'") == [(1200, 450)]
