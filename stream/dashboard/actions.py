@@ -47,7 +47,10 @@ class Actions:
     async def upload(self, request: web.Request) -> web.Response:
         """A GPX, KML or KMZ file. Its tracks load one by one, and the answer speaks of each."""
         self._operators.check(request)
-        target = self._target(request.query, "track")
+        # A browser that hangs up must not leave half a file loaded, or let a second one be read beside it.
+        return await asyncio.shield(self._load(request, self._target(request.query, "track")))
+
+    async def _load(self, request: web.Request, target: tuple[str, str, str]) -> web.Response:
         if self._uploading.locked():
             raise web.HTTPTooManyRequests(text="Another file is being loaded. Try again when it is done.\n")
         async with self._uploading:
@@ -110,18 +113,21 @@ async def _body(request: web.Request, most: int) -> bytes:
 
 
 def _track_commands(content: bytes, query: Query) -> list[bytes]:
-    from stream.recordings.track_files import read_tracks
+    from stream.recordings.track_files import TooManyPointsError, read_tracks
     from stream.recordings.track_messages import track_commands
 
+    too_many = BeliefstreamError(
+        f"an upload may hold {MOST_UPLOAD_TRACKS} tracks and {MOST_UPLOAD_POINTS:,} points; "
+        "split the file, or use `beliefstream send`"
+    )
     try:
-        tracks = read_tracks(content)
+        tracks = read_tracks(content, MOST_UPLOAD_BYTES, MOST_UPLOAD_POINTS)
+    except TooManyPointsError:
+        raise too_many from None
     except ValueError as error:
         raise BeliefstreamError(f"the file cannot be loaded: {error}") from None
-    if len(tracks) > MOST_UPLOAD_TRACKS or sum(len(track.points) for track in tracks) > MOST_UPLOAD_POINTS:
-        raise BeliefstreamError(
-            f"an upload may hold {MOST_UPLOAD_TRACKS} tracks and {MOST_UPLOAD_POINTS:,} points; "
-            "split the file, or use `beliefstream send`"
-        )
+    if len(tracks) > MOST_UPLOAD_TRACKS:
+        raise too_many
     sensor, searcher, untimed = query.get("sensor", ""), query.get("searcher"), bool(flag(query, "untimed"))
     return [
         orjson.dumps(body | {"sensor": sensor or None})

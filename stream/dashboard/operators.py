@@ -7,9 +7,11 @@ session, which a browser keeps. Changing the token ends them all.
 import hmac
 import os
 import secrets
+import stat
 import time
 from pathlib import Path
 
+import structlog
 from aiohttp import web
 
 from stream.config.root import Config
@@ -33,7 +35,12 @@ def operator_token(config: Config, create: bool = False) -> str | None:
         return config.dashboard.operator_token.get_secret_value()
     path = token_file(config)
     if path.exists() and len(token := path.read_text(errors="replace").strip()) >= _SHORTEST:
-        return token
+        is_viewers = config.dashboard.token and _same(token, config.dashboard.token.get_secret_value())
+        is_public = os.name == "posix" and path.stat().st_mode & (stat.S_IROTH | stat.S_IWOTH)
+        if not (create and (is_viewers or is_public)):
+            return token
+        cause = "it was also the viewing token" if is_viewers else "its file was open to every user"
+        structlog.get_logger().warning("the operator's token is replaced", file=str(path), cause=cause)
     if not create:
         raise BeliefstreamError(f"there is no operator's token in {path}; the service makes one when it starts")
     path.unlink(missing_ok=True)

@@ -42,15 +42,27 @@ class RecordedTrack:
         return xxhash.xxh64_hexdigest(rounded.tobytes())
 
 
-def read_tracks(content: bytes | str) -> list[RecordedTrack]:
-    """Raises `ValueError` with the cause."""
-    if len(content) > MOST_BYTES:
-        raise ValueError(f"a track file may hold at most {MOST_BYTES >> 20} MB; split it by track")
-    content = kml.unzipped(content, MOST_BYTES) if isinstance(content, bytes) else content
+class TooManyPointsError(Exception):
+    """A file holds more points than its reader was asked to take."""
+
+
+def read_tracks(
+    content: bytes | str, most_bytes: int = MOST_BYTES, most_points: float = math.inf
+) -> list[RecordedTrack]:
+    """Raises `ValueError` with the cause, or `TooManyPointsError` as soon as that is certain."""
+    if len(content) > most_bytes:
+        raise ValueError(f"a track file may hold at most {most_bytes >> 20} MB; split it by track")
+    content = kml.unzipped(content, most_bytes) if isinstance(content, bytes) else content
     tracks, lines, marks = list[RecordedTrack](), list[RecordedTrack](), RecordedTrack("1")
     segments, points, count = list[list[TrackPoint]](), list[TrackPoint](), 0
+    fixes = commas = 0
     try:
         for element in kml.finished_elements(content, "trkpt", "trkseg", "trk", "Placemark", "wpt", "rtept"):
+            fixes += element.tag == "trkpt"
+            if element.tag == "Placemark":  # A position of a line has two commas at most.
+                commas += sum(each.findtext(".//coordinates", "").count(",") for each in element.iter("LineString"))
+            if max(fixes, commas / 2) > most_points:
+                raise TooManyPointsError
             if element.tag == "trkpt":
                 points.append(_gpx_point(element))
             elif element.tag == "trkseg":
@@ -69,6 +81,8 @@ def read_tracks(content: bytes | str) -> list[RecordedTrack]:
     found = tracks or ([marks] if len(marks.points) > 1 else [line for line in lines if line.points])
     if not found:
         raise ValueError("it has no track points; routes and waypoints are plans, not ground covered")
+    if sum(len(track.points) for track in found) > most_points:
+        raise TooManyPointsError
     return found
 
 

@@ -1,7 +1,12 @@
 """Acting over HTTP: who may, what comes back, and the limits."""
 
+import asyncio
+import io
 import stat
+import threading
 import time
+import tracemalloc
+import zipfile
 from urllib.parse import urlencode
 
 import orjson
@@ -11,7 +16,8 @@ from structlog.testing import capture_logs
 from stream import parse_config
 from stream.dashboard import actions, operators
 from stream.dashboard.operators import HEADER, operator_token, signed, token_file
-from stream.errors import ConfigError
+from stream.errors import BeliefstreamError, ConfigError
+from tests.brokers import PATIENCE
 from tests.dashboard.site import ESTIMATORS, TOKEN, gpx, open_site
 from tests.support import run_command
 
@@ -86,6 +92,20 @@ async def test_read_only_and_a_token_of_ones_own(tmp_path):
         parse_config({"dashboard": {"token": TOKEN, "operator_token": TOKEN}, "estimators": ESTIMATORS})
 
 
+@pytest.mark.parametrize("held, mode", [(TOKEN, 0o600), ("copied-without-its-mode", 0o644)])
+def test_a_token_that_viewers_may_know_is_replaced(tmp_path, held, mode):
+    config = parse_config({"dashboard": {"token": TOKEN}, "estimators": ESTIMATORS}, tmp_path)
+    (file := token_file(config)).write_text(held)
+    file.chmod(mode)
+    with capture_logs() as logs:
+        token = operator_token(config, create=True)
+    assert held != token == operator_token(config, create=True) == operator_token(config)
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert len(logs) == 1
+    assert held not in str(logs)
+    assert token not in str(logs)
+
+
 async def test_a_command_says_what_happened_and_is_journaled(tmp_path):
     async with open_site(tmp_path) as site:
         await site.send(("lot/50% 1", "scrap"))
@@ -118,6 +138,69 @@ async def test_an_upload_is_loaded_once_and_has_limits(site, monkeypatch):
 
     for body in walk, unannounced():
         assert (await post(site, "tracks", token, body, **target))[0] == 413
+
+
+def kmz(content, method=zipfile.ZIP_DEFLATED, stated_size=None):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+        archive.writestr("doc.kml", content)
+        archive.filelist[0].file_size = stated_size or len(content)
+    return file.getvalue()
+
+
+def line(points):
+    coordinates = b"14,46.001 " * points
+    return b"<kml><Placemark><LineString><coordinates>%s</coordinates></LineString></Placemark></kml>" % coordinates
+
+
+ENTITIES = '<!DOCTYPE gpx [<!ENTITY a "many words">]><gpx>&a;</gpx>'
+
+
+@pytest.mark.parametrize(
+    "make, cause",
+    [
+        (lambda: kmz(b" " * (17 << 20)), "limit of 16 MB"),
+        (lambda: kmz(b" " * (17 << 20), stated_size=100), "cannot be read"),
+        (lambda: kmz(line(2), zipfile.ZIP_BZIP2), "Deflate"),
+        (lambda: line(300_000), "split the file"),
+        (lambda: ENTITIES.encode(), "declares entities"),
+        (lambda: ENTITIES.encode("utf-16"), "declares entities"),
+    ],
+)
+def test_an_upload_is_refused_before_it_swells(make, cause):
+    assert actions._track_commands(kmz(line(2)), {})
+    content = make()
+    tracemalloc.start()
+    try:
+        with pytest.raises(BeliefstreamError, match=cause):
+            actions._track_commands(content, {})
+        assert tracemalloc.get_traced_memory()[1] < 16 << 20
+    finally:
+        tracemalloc.stop()
+
+
+async def test_an_upload_is_finished_alone_though_its_browser_hangs_up(site, monkeypatch):
+    token, target = operator_token(site.service.config), {"estimator": "hiker", "entity": "main"}
+    began, go_on, read = threading.Event(), threading.Event(), actions._track_commands
+
+    def slowly(*args):
+        if not began.is_set():
+            began.set()
+            go_on.wait(PATIENCE)
+        return read(*args)
+
+    monkeypatch.setattr(actions, "_track_commands", slowly)
+    upload = asyncio.create_task(post(site, "tracks", token, gpx(time.time() - 3600), **target))
+    await asyncio.to_thread(began.wait, PATIENCE)
+    upload.cancel()
+    await asyncio.wait([upload])
+    await site.status("healthz")
+    status, _ = await post(site, "tracks", token, b"", **target)
+    go_on.set()
+    assert status == 429
+    async with asyncio.timeout(PATIENCE):
+        while status == 429:
+            status, _ = await post(site, "tracks", token, b"", **target)
+    assert (await site.json("api/estimates/hiker/main"))["success"] > 0
 
 
 async def test_a_search_gives_its_files_even_before_it_begins(site):

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from typing import Any
-from xml.etree.ElementTree import Element, iterparse
+from xml.etree.ElementTree import Element, ParseError, iterparse
 
 _OUTLINES = ("outerBoundaryIs", "innerBoundaryIs")
 
@@ -21,7 +21,11 @@ def unzipped(content: bytes, most_bytes: int) -> bytes:
                 if member.filename.lower().endswith(".kml"):
                     if member.file_size > most_bytes:
                         raise ValueError(f"it unzips to more than the limit of {most_bytes >> 20} MB")
-                    return archive.read(member)
+                    # The stated size may be false, and only these methods can be stopped at it.
+                    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                        raise ValueError("a KMZ file must be zipped with the usual method, Deflate")
+                    with archive.open(member) as file:
+                        return file.read(member.file_size)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"the zip archive cannot be read: {error}") from None
     raise ValueError("it is a zip archive with no KML in it")
@@ -29,6 +33,11 @@ def unzipped(content: bytes, most_bytes: int) -> bytes:
 
 def finished_elements(content: bytes | str, *tags: str) -> Iterator[Element]:
     """Each element with one of these tags, without namespaces. It is emptied afterwards, so memory stays small."""
+    # Either can make a small file a huge one. Without its zeros, UTF-16 reads as the other encodings do.
+    plain = content.replace(b"\0", b"") if isinstance(content, bytes) else content.encode(errors="replace")
+    if b"<!ENTITY" in plain or b"<!ATTLIST" in plain:
+        raise ParseError("it declares entities or attributes of its own, which GPX and KML do not use")
+    del plain
     source = io.BytesIO(content.lstrip()) if isinstance(content, bytes) else io.StringIO(content.lstrip())
     for _, element in iterparse(source):
         element.tag = element.tag.rpartition("}")[2]

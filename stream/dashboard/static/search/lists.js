@@ -230,7 +230,7 @@ export function successPanel({ success }) {
     data: [0, 1].map((column) => success.map((point) => point[column])),
     series: [{ stroke: themed("accent"), width: 2, fill: `${themed("accent")}22`, points: { show: false } }],
     range: [0, Math.min(1, Math.ceil(10 * Math.max(0.01, ...success.map((point) => point[1]))) / 10)],
-    label: (share) => `${Math.round(100 * share)}%`,
+    label: (share) => `${Number((100 * share).toFixed(1))}%`,
   };
   const about = "The chance that the looks so far would have found it.";
   return to > from && panel("Success", about, h(Plot, { lane, from, to, height: 130, gutter: 40, timed: true }));
