@@ -80,4 +80,5 @@ any       holds           i1  returns
 cycle     entities        i8  cycles
 cycle     entities        f8  cycle_unobserved
 alerts    alerts          f8  stale_from unobserved
+queue     entities        i4  in_order
 """)

@@ -1,12 +1,15 @@
 """What history holds of readings that come all at once, long after their own times."""
 
+import numpy as np
 import pytest
 
+from benchmarks import plugs
 from stream.readings.times import iso_time
 from stream.store.history.totals import totals
 from tests.store.history.test_writer import MODELS, Kept
-from tests.support import START
+from tests.support import START, as_messages
 
+HOUR = 3600
 TIMED = MODELS["stepped"] | {"time": "t", "step": "1min", "hold": "20min"}
 CYCLES = pytest.mark.parametrize("model", [TIMED, TIMED | {"cycle": {"rest": "down"}}], ids=["plain", "cycles"])
 
@@ -43,3 +46,34 @@ def test_sql_dates_the_state_as_the_estimate_does(model, values):
     assert (state, iso_time(since)) == (estimate["state"], estimate["since"])
     changed = max((600 * n for n in (1, 2) if values[n] != values[n - 1]), default=0)
     assert changed <= since - START <= changed + 60
+
+
+WASHING = {time: time % (3 * HOUR) >= 2 * HOUR for time in range(0, 24 * HOUR, 30)}
+
+
+def washed(times, arrival=None):
+    engine = Kept(plugs.LEARNING | {"topic": "m/{entity}", "time": "t"}).engine
+    feed = [("m/a", {"power": 2000 if WASHING[time] else 0.5, "t": START + time}, arrival or time) for time in times]
+    return engine.process(as_messages(feed), tick=START + 24 * HOUR + 60)
+
+
+def test_a_learner_believes_of_its_first_backlog_what_it_would_have_live():
+    asked = [hour * HOUR + past for hour in range(24) for past in (600, 3000)]
+
+    def beliefs(out):
+        times = np.concatenate([piece.time for piece in out.estimates]) - START
+        running = np.concatenate([piece.probabilities[:, piece.states.index("running")] for piece in out.estimates])
+        return [running[times <= time][-1] for time in asked]
+
+    late = beliefs(washed(WASHING, 24 * HOUR))
+    assert late == pytest.approx(beliefs(washed(WASHING)), abs=0.02)
+    assert [belief > 0.95 for belief in late] == [WASHING[time] for time in asked]
+
+
+def test_a_learner_still_waits_for_the_whole_of_a_backlog_that_comes_newest_first():
+    times = list(WASHING)[-900:]
+    forwards, backwards = (
+        [(each.state, each.start, each.end) for each in washed(order, 24 * HOUR).segments]
+        for order in (times, times[::-1])
+    )
+    assert backwards == forwards and [state for state, *_ in forwards].count("running") == 2

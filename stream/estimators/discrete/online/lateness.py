@@ -19,6 +19,8 @@ MOST_QUEUED = 1024
 """Beyond this many readings, an entity's oldest are passed on early, so that a flood cannot fill the memory."""
 _ALWAYS_KEPT = 16
 """A reading can always go back past so many that the closed track has taken."""
+_SURELY_IN_ORDER = 16
+"""A backlog comes oldest first if so many old readings running have."""
 
 
 @optional
@@ -37,6 +39,8 @@ def place_by_own_time(m: Memory, slot: int, counts: bool) -> None:
         m.tally[0].late += 1
         entity.late_step = max(entity.late_step, entity.published + 1, m.tracks[head + CLOSED].steps + 1)
     out_of_order = _pull_back(m, slot) or rewinding or reading.time < m.tracks[head].cursor
+    old = reading.arrival - reading.stamp > max(rules.lateness, SKEW)
+    entity.in_order = min(entity.in_order + 1, _SURELY_IN_ORDER) if old and not out_of_order else 0
     _enqueue(m, slot)
     if out_of_order:
         _rebuild_head(m, slot)
@@ -114,7 +118,18 @@ def find_closing_due(m: Memory, slot: int, ending_at: float) -> None:
     burst_over = entity.burst_start + max(rules.lateness, SKEW) if entity.burst_age > 0 else -math.inf
     if closes > entity.newest:
         closes = max(closes + entity.delay, entity.paused_until + rules.lateness)
+    elif _learns_from_backlog(m, slot):
+        burst_over = -math.inf
     entity.closing_due = max(closes, burst_over)
+
+
+@inlined
+def _learns_from_backlog(m: Memory, slot: int) -> bool:
+    """Only the closed track learns. If it waited for the burst to end, the head would cross it all with no model."""
+    may = m.estimates[slot].learning and m.entities[slot].in_order >= _SURELY_IN_ORDER
+    for source in range(len(m.inputs)):
+        may &= not (m.inputs[source].own_time and m.holds[3 * slot, source].status == UNHEARD)
+    return bool(may)
 
 
 @internal

@@ -94,7 +94,7 @@ ENTITY = _record(
     "cycle_boundary=-inf cycle_decided=-inf alert_due=inf closing_due=inf scored_at=-inf",
     f8="delay burst_age=-1 earlier_age published_unobserved cycle_unobserved=inf abnormality score_gap",
     i8="published late_step scored cycles",
-    i4="front back waiting queued passed published_state",
+    i4="front back waiting queued passed in_order published_state",
     i1="phase",
     b1="cleared pending changed unshown reconfigured",
 )
