@@ -67,9 +67,10 @@ def test_a_fleet_is_summed_up_listed_and_totalled(open_page, service):
     page.get_by_role("link", name="Alerts", exact=True).click()
     expect(page.get_by_role("row").filter(has_text="m20")).to_contain_text("stopped")
     page.goto(f"{service.url}#/totals?estimator=press&by=shift")
-    expect(region(page, "By entity").get_by_role("row").filter(has_text="m10")).to_contain_text(
-        re.compile(r"\d+ min.*%")
-    )
+    totals = region(page, "By entity").get_by_role("row").filter(has_text="m10").locator(".number")
+    # It ran for ten minutes, and has been down for as long, and for the time since its last reading.
+    expect(totals.nth(0)).to_have_text(re.compile(r"^10 min [45]\d(\.\d)?%$"))
+    expect(totals.nth(1)).to_have_text(re.compile(r"^1\d min( \d+ s)? 5\d(\.\d)?%$"))
     with page.expect_download() as download:
         press(page, "Download CSV")
     assert download.value.path().read_text().startswith("estimator,entity,period,state,seconds,count,shift")
