@@ -120,7 +120,8 @@ class Service:
         """The filters and topics that the broker is known not to let us read or write."""
         publisher = self._publisher
         written = [*publisher.denied.values(), *publisher.link.refused.barred] if publisher else []
-        return [each for each in (*self._subscriber.refused, *written) if "/_sync/" not in each]  # It can do without.
+        # It can do without the topics on which it writes to itself.
+        return sorted({each for each in (*self._subscriber.refused, *written) if "/_sync/" not in each})
 
     @property
     def busy(self) -> bool:
