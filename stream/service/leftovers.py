@@ -19,7 +19,11 @@ from stream.service.worker import as_stale
 
 log = structlog.get_logger()
 
-_QUIET = 0.5
+_QUIET, _MOST_LIVE = 0.5, 1000
+"""The retained messages have all come after so many seconds, or new messages, without one.
+
+Until then the broker sends us all that we publish, which doubles its work in a backlog.
+"""
 
 
 async def clear_leftovers(config: Config, engine: LiveEngine, publish: Callable[[str, bytes, bool], None]) -> bool:
@@ -62,12 +66,16 @@ def _is_left_over(topic: str, config: Config, engine: LiveEngine) -> bool:
 async def _retained(config: Config) -> dict[str, bytes]:
     """On a connection of its own, since the service's session must not be subscribed to its own output."""
     topics: dict[str, bytes] = {}
+    live = 0
     async with connect(config.broker) as link:
         await link.request([f"{config.prefix}/{name}/#" for name in config.estimators])
         with suppress(TimeoutError):
             async with asyncio.timeout(_QUIET) as quiet:
-                while True:
-                    if retained := [each for each in (await link.receive()).messages if each.retained]:
+                while live < _MOST_LIVE:
+                    messages = (await link.receive()).messages
+                    live += len(messages)
+                    if retained := [each for each in messages if each.retained]:
                         topics |= {each.topic: each.payload for each in retained}
+                        live = 0
                         quiet.reschedule(asyncio.get_running_loop().time() + _QUIET)
     return topics
