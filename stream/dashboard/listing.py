@@ -136,15 +136,17 @@ def _largest(values: Floats, count: int) -> Ints:
 
 def open_alerts(engine: LiveEngine, overviews: Overviews, query: Query, now: float) -> dict[str, Any]:
     """The newest first."""
-    alerts: list[tuple[float, str, str, str]] = []
+    alerts: list[tuple[float, str, str, str, bool]] = []
     for name in chosen_estimators(query, engine.estimators):
         overview = overviews.of(name)
-        entities = [overview.entities[row] for row in np.flatnonzero(_column([overview], "alerts", 0)).tolist()]
-        for entity, own in zip(entities, engine.estimators[name].unsettled(entities, now), strict=True):
-            alerts += [(-since, name, entity, alert) for alert, since in own.alerts]
+        alerting = np.flatnonzero(_column([overview], "alerts", 0))
+        entities = [overview.entities[row] for row in alerting.tolist()]
+        flags = _column([overview], "stale", False)[alerting].tolist()
+        for entity, stale, own in zip(entities, flags, engine.estimators[name].unsettled(entities, now), strict=True):
+            alerts += [(-since, name, entity, alert, bool(stale)) for alert, since in own.alerts]
     shown, pages = paging(query, len(alerts), 100, _LARGEST_PAGE)
     rows = [
-        {"estimator": estimator, "entity": entity, "name": alert, "since": iso_time(-since)}
-        for since, estimator, entity, alert in sorted(alerts, key=lambda row: (*row[:2], natural(row[2])))[shown]
+        {"estimator": estimator, "entity": entity, "name": alert, "since": iso_time(-since), "stale": stale}
+        for since, estimator, entity, alert, stale in sorted(alerts, key=lambda row: (*row[:2], natural(row[2])))[shown]
     ]
     return pages | {"alerts": rows}

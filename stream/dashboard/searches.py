@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import orjson
 from aiohttp import web
 
+from stream.config.shared_inputs import shared_inputs
 from stream.config.source import EstimatorConfig
 from stream.dashboard.history import HistoryViews
 from stream.dashboard.queries import Query, choice, known_estimator
@@ -15,6 +16,8 @@ from stream.dashboard.work import Work
 from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError
 from stream.estimators.output import publication_topic
+from stream.readings.commands import command_topic
+from stream.readings.messages import Message
 from stream.service.service import Service
 
 if TYPE_CHECKING:
@@ -44,12 +47,17 @@ class SearchViews:
         return found.payload if (found := self._service.views.get(topic)) else None
 
     async def _copy(self, name: str, entity: str, work: Work) -> tuple["Snapshot", dict[str, Any]]:
-        """A search that has not begun gives its prior, and no detail."""
-        now = self._service.clock.now()
+        """A search that has not begun gives its prior, drifted on any shared current and wind, and no detail."""
+        config, now = self._service.config, self._service.clock.now()
 
         def copy(engine: Engine) -> tuple["Snapshot", dict[str, Any]]:
             search = cast("SearchEstimator", engine.estimators[name])
             if entity not in search.entities:
+                if shared_inputs(config.estimators[name]):
+                    # The command is not carried out. It says which entity the copy is for.
+                    trial = engine.copy([Message(command_topic(config.prefix, name, entity, "plan"), b"", now)])
+                    trial.suppose(name, entity)
+                    search = cast("SearchEstimator", trial.estimators[name])
                 return search.snapshot(entity, now), {}
             return search.snapshot(entity), search.detail(entity) | {"estimate": engine.estimate(name, entity)}
 
@@ -75,7 +83,9 @@ class SearchViews:
             return await work.aside(draw)
 
         version = estimate and (estimate["epoch"], estimate["revision"]), self._routes(name, entity)
-        return await work.picture(f"{name}/{entity}", make, version)
+        # Until a search begins, no revision tells of a new wind.
+        unversioned = not estimate and shared_inputs(self._service.config.estimators[name])
+        return await work.picture(f"{name}/{entity}", make, None if unversioned else version)
 
     async def export(self, query: Query, work: Work) -> web.Response:
         config, entity = self._service.config, query.get("entity") or "main"

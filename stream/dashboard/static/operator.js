@@ -33,11 +33,11 @@ export async function signIn(credential) {
 
 export const signOut = () => keepSession(null);
 
-/** Gives whether it was done. @param {string} url @param {BodyInit} body */
-export async function act(url, body) {
+/** Gives whether it was done. @param {string} url @param {BodyInit} body @param {string} [answer] replaces the service's */
+export async function act(url, body, answer) {
   try {
     const { text } = await post(url, ui.session ?? "", body);
-    change({ outcome: { text, failed: false }, actions: ui.actions + 1 });
+    change({ outcome: { text: answer ?? text, failed: false }, actions: ui.actions + 1 });
     return true;
   } catch (error) {
     if (Object(error).status === FORBIDDEN) signOut();
@@ -46,9 +46,9 @@ export async function act(url, body) {
   }
 }
 
-/** @param {{estimator: string, entity: string}} target */
-export const command = ({ estimator, entity }, verb, body = {}) =>
-  act(`api/command${queryString({ estimator, entity, verb })}`, JSON.stringify(body));
+/** @param {{estimator: string, entity: string}} target @param {string} [answer] */
+export const command = ({ estimator, entity }, verb, body = {}, answer = undefined) =>
+  act(`api/command${queryString({ estimator, entity, verb })}`, JSON.stringify(body), answer);
 
 /** Asks first. `label` names the button that goes ahead. */
 export function confirmThen(question, consequence, label, proceed) {

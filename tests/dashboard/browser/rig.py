@@ -3,6 +3,7 @@
 import io
 import socket
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlencode
@@ -15,6 +16,7 @@ from tests.dashboard.site import ESTIMATORS, TOKEN
 HOSTILE = "<img src=x onerror=alert(1)>&lt;%{y}"
 OPERATOR = "staple-battery-horse"
 PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True, "is_mobile": True, "color_scheme": "dark"}
+ADRIFT = int(time.time()) - 3600
 
 _LEVELS = {"running": {"mean": 101325, "sd": 10}, "down": {"mean": 0, "sd": 10}}
 _SYMBOLS = {HOSTILE: {HOSTILE: 0.9, "b": 0.1}, "plain": {HOSTILE: 0.1, "b": 0.9}}
@@ -36,6 +38,10 @@ MORE = {
     "hiker": ESTIMATORS["hiker"]
     | {"grid": {"lat": 46, "lon": 14, "size": "3km", "cell": "25m"}}
     | {"sensors": {"team": {"topic": "team/{entity}/{searcher}", "sweep": {"width": "40m"}, "false_alarm": 0.01}}},
+    "raft": ESTIMATORS["hiker"]
+    | {"grid": {"lat": 46, "lon": 14, "size": "3km", "cell": "100m"}, "prior": {"gaussian": {"sigma": "100m"}}}
+    | {"sensors": {"boat": {"topic": "boat/{entity}/{searcher}", "sweep": {"width": "40m"}}}}
+    | {"motion": {"wind": {"topic": "wind"}, "leeway": {"downwind": 0.01}, "since": ADRIFT, "particles": 200}},
 }
 
 

@@ -9,10 +9,23 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+import shapely
 from playwright.sync_api import expect
 
 from stream.estimators.search.maps.coordinates import parse_position
-from tests.dashboard.browser.rig import HOSTILE, OPERATOR, PHONE, entity, figure, press, region, touch, until, within
+from tests.dashboard.browser.rig import (
+    ADRIFT,
+    HOSTILE,
+    OPERATOR,
+    PHONE,
+    entity,
+    figure,
+    press,
+    region,
+    touch,
+    until,
+    within,
+)
 from tests.dashboard.site import TOKEN, gpx
 from tests.support import run_command
 
@@ -66,6 +79,9 @@ def test_a_fleet_is_summed_up_listed_and_totalled(open_page, service):
 
     page.get_by_role("link", name="Alerts", exact=True).click()
     expect(page.get_by_role("row").filter(has_text="m20")).to_contain_text("stopped")
+    expect(page.get_by_role("row").filter(has_text="m20")).not_to_contain_text("no data")
+    service.send(recent("silent", [101325, 0, 0, None, None, None, None]))
+    expect(page.get_by_role("row").filter(has_text="silent")).to_contain_text("stopped no data")
     page.goto(f"{service.url}#/totals?estimator=press&by=shift")
     totals = region(page, "By entity").get_by_role("row").filter(has_text="m10").locator(".number")
     # It ran for ten minutes, and has been down for as long, and for the time since its last reading.
@@ -108,9 +124,13 @@ def test_times_and_values_are_exact_across_a_change_of_the_clocks(open_page, ser
     expect(lane(page, "pressure")).to_have_text("no reading")
     expect(lane(page, "State")).to_have_text("no data")
 
+    service.send(recent("outage", [0, 101325, 101325, *[None] * 4, 101325, 0, 0, 0]))
+    page.goto(entity(service.url, "press", "outage"))
+    expect(region(page, "Cycles").locator("td.number")).to_have_text(re.compile(r"^1 h 10 min\s*no data for 30 min$"))
+
 
 def test_the_keyboard_alone_finds_labels_and_zooms(open_page, service):
-    service.send(recent("keys", [101325] * 6))
+    service.send(readings := recent("keys", [101325] * 6))
     page = open_page(f"{service.url}#/entities", expected=["403"])
 
     def reach(name):
@@ -136,7 +156,11 @@ def test_the_keyboard_alone_finds_labels_and_zooms(open_page, service):
     keys("Enter")
     reach("Timeline.")
     keys("Home", "ArrowDown", "Shift+ArrowDown", "Tab", "Tab", "d", "Tab", "Enter")
-    expect(said(page)).to_contain_text("The label is in the history of keys.")
+    start, end = (datetime.fromtimestamp(each["t"], ZoneInfo("Europe/Helsinki")) for _, each in readings[1:3])
+    what = f"down for {start.day} .*{start:%H:%M:%S}.*{end:%H:%M:%S}"
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile(f"Label keys as {what}.*replaces what was decoded"))
+    keys("Tab", "Enter")
+    expect(said(page)).to_contain_text(re.compile(f"keys is labelled {what}"))
     expect(region(page, "Runs").get_by_role("row").filter(has_text="labelled")).to_have_text(re.compile("down.*10 min"))
     reach("Timeline.")
     keys("Home", "ArrowDown", "Shift+ArrowDown", "Enter")
@@ -177,6 +201,7 @@ def test_names_stay_text_and_why_adds_up(open_page, service):
 def test_a_map_says_where_things_are_and_why_a_stretch_earned_nothing(open_page, service):
     service.send(
         [
+            ("wind", {"north": 10, "time": ADRIFT}),
             *walk("map", "ann"),
             *[(f"team/map/t{n}", {"lat": 46.001, "lon": 14.002 + n / 1000, "detected": True}) for n in range(7)],
         ]
@@ -206,6 +231,19 @@ def test_a_map_says_where_things_are_and_why_a_stretch_earned_nothing(open_page,
         files.append(download.value.path().read_text())
     assert "hiker: map: briefing" in files[0]
     assert {each["properties"]["layer"] for each in json.loads(files[1])["features"]} >= {"tracks", "leads", "areas"}
+
+    page.goto(entity(service.url, "raft", "unbegun"))
+    expect(page.locator(".notice")).to_contain_text("this is the prior")
+    expect(page.locator(".leaflet-control-scale")).to_be_visible()
+    page.get_by_text("Download", exact=True).click()
+    with page.expect_download() as download:
+        press(page, "All that is on the map (GeoJSON)")
+    drawn = json.loads(download.value.path().read_text())["features"]
+    likely = next(
+        shapely.geometry.shape(each["geometry"]) for each in drawn if each["properties"]["layer"] == "regions"
+    )
+    assert (likely.centroid.y - 46) * 111_150 == pytest.approx(0.1 * (time.time() - ADRIFT), abs=100)
+    assert page.request.get(f"{service.url}api/estimates/raft").json()["entities"] == []
 
 
 def test_a_day_of_a_search(open_page, service):
@@ -315,7 +353,7 @@ def test_a_bookmark_and_a_session_outlast_a_restart(open_page, service):
     address = entity(service.url, "press", "lasting", **{"from": start, "to": start + 3000})
     page = open_page(address, operator=True, expected=["net::ERR_"])
     status, banner = page.get_by_role("status"), page.get_by_role("alert")
-    expect(region(page, "Cycles")).to_contain_text("20 min")
+    expect(region(page, "Cycles").locator("td.number")).to_have_text("20 min")
 
     service.stop()
     try:
@@ -340,7 +378,12 @@ def test_a_bookmark_and_a_session_outlast_a_restart(open_page, service):
     expect(lane(page, "pressure")).to_contain_text("101325")
     page.get_by_label("It was really").select_option("running")
     press(page, "Label")
-    expect(said(page)).to_contain_text("The label is in the history")
+    agree(page, "Cancel")
+    expect(said(page)).to_be_empty()
+    expect(region(page, "Runs")).not_to_contain_text("labelled")
+    press(page, "Label")
+    agree(page, "Label")
+    expect(said(page)).to_contain_text("lasting is labelled running for")
 
 
 def test_the_demo_is_signed_in_and_shows_the_truth(open_page):

@@ -36,12 +36,14 @@ export function runsPanel(picture, states) {
   );
 }
 
+const unobserved = (cycle) => cycle.unobserved > 0 && h("small.below", `no data for ${duration(cycle.unobserved)}`);
+
 export function eventPanels({ events, events_total: total }) {
   const [cycles, alerts] = ["finished", "alert"].map((kind) => events.filter((each) => each.event === kind));
   const cycleColumns = [
     ["Started", (cycle) => stretchLink(seconds(cycle.start), seconds(cycle.end))],
     ["Finished", (cycle) => moment(cycle.end)],
-    ["Length", (cycle) => duration(cycle.duration), ".number"],
+    ["Length", (cycle) => [duration(cycle.duration), unobserved(cycle)], ".number"],
   ];
   const alertColumns = [
     ["Alert", (alert) => alert.name],

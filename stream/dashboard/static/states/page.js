@@ -1,8 +1,8 @@
 // An entity with states: what it believes, why, and what happened.
 
 import { h } from "../dom.js";
-import { ago, clock, count, elapsed, givenPercent, percent, seconds } from "../format.js";
-import { command, resetButton } from "../operator.js";
+import { ago, between, clock, count, elapsed, givenPercent, percent, seconds } from "../format.js";
+import { command, confirmThen, resetButton } from "../operator.js";
 import { button, empty, figures, named, note, select, tag } from "../parts.js";
 import { link } from "../route.js";
 import { flags, timeLeft } from "../screens/standing.js";
@@ -15,6 +15,9 @@ import { periodControls } from "./period.js";
 import { beliefPanel, learnedPanel, whyPanel } from "./why.js";
 
 const RESET = "Its belief goes back to the prior, and any cycle or alert ends. Its history is kept.";
+const LABEL =
+  "This replaces what was decoded for that period, in its history and totals. A label that reaches to now also " +
+  "changes its belief, and an entity that learns will learn from it.";
 
 export function StatesPage({ view, query, setup, about, target, frame }) {
   const { estimate, detail, picture } = view;
@@ -111,9 +114,12 @@ function key(states, { timeline, estimates, gaps, forced, labels }, detail) {
 function Labeller({ states, target, stretch, done }) {
   const [state, choose] = useState("");
   const [from, to] = [stretch.from, stretch.to].map((time) => new Date(1000 * time).toISOString());
-  const send = async () => (await command(target, "label", { state, from, to })) && done();
+  const what = `${state} for ${between(stretch.from, stretch.to)}`;
+  const answer = `${target.entity} is labelled ${what}.`;
+  const send = async () => (await command(target, "label", { state, from, to }, answer)) && done();
+  const ask = () => confirmThen(`Label ${target.entity} as ${what}?`, LABEL, "Label", send);
   return [
     select("It was really", state, [["", "It was really…"], ...states.map((each) => [each, each])], choose),
-    button("Label", send, { class: "primary", disabled: !state }),
+    button("Label", ask, { class: "primary", disabled: !state }),
   ];
 }
