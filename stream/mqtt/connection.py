@@ -188,11 +188,14 @@ async def _first_fatal(broker: Broker, suspects: list[Sent]) -> int | None:
     async with connect(broker) as link:
         async with asyncio.timeout(_PROBE_PATIENCE):
             await link.round_trip()
-        for place, (((topic, payload),), retain, _) in enumerate(suspects):
+        for place, (((topic, payload),), retain, reliable) in enumerate(suspects):
             try:
                 async with asyncio.timeout(_PROBE_PATIENCE):
-                    await link.deliver(topic, payload, retain)
-                    await link.flush()
+                    if reliable:
+                        await link.deliver(topic, payload, retain)
+                        await link.flush()
+                    else:  # At QoS 1, a subscriber might get this estimate again after newer ones.
+                        link.send([(topic, payload)], retain)
                     await link.round_trip()
             except BrokerError:
                 return place

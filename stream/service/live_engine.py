@@ -212,7 +212,8 @@ class LiveEngine:
                     chunks = engine.current()
                 return next(chunks, None)
 
-            while (chunk := await worker.call(next_chunk)) is not None and worker in self.workers.values():
+            # An engine that is given up may be ahead of the store, and the next one would then seem to go back.
+            while (chunk := await worker.call(next_chunk)) is not None and not worker.cancelled:
                 worker.remember(shown := worker.as_shown([each for each in chunk if each.estimator in only]))
                 await self._committer.commit(Change(then=partial(send, Output(shown))))
                 await pace()

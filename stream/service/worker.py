@@ -50,7 +50,7 @@ class Worker:
         """Each entity's last published estimate, for when the engine is busy on its thread."""
         self._applying: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
-        self._sparingly, self._cancelled = Sparingly(), False
+        self._sparingly, self.cancelled = Sparingly(), False
 
     async def call(self, function: Callable[[], Result]) -> Result:
         """Runs it where the engine runs, between two entries."""
@@ -72,7 +72,7 @@ class Worker:
             await self.thread.run(warm_up_all)
 
     def wake(self) -> None:
-        if self.partition.queue and not (self._cancelled or self.partition.stopped or _running(self._applying)):
+        if self.partition.queue and not (self.cancelled or self.partition.stopped or _running(self._applying)):
             self._applying = self._tasks.start(self._apply_all())
 
     async def caught_up(self) -> None:
@@ -82,11 +82,12 @@ class Worker:
     async def repeated(self) -> None:
         """Waits for the entries that must be applied again, since they publish no estimates."""
         if any(row.entry.repeated for row in self.partition.queue):
+            self.wake()
             await self.caught_up()
 
     def cancel(self) -> None:
         """Its engine is given up. What it had not handed to the committer still waits in the journal."""
-        self._cancelled = True
+        self.cancelled = True
         for task in filter(None, (self._applying, self._saving)):
             task.cancel()
 
