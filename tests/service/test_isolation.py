@@ -9,7 +9,8 @@ import pytest
 from stream import parse_config
 from stream.estimators.discrete.kind import DiscreteKind
 from stream.estimators.search.estimator import SearchEstimator
-from stream.store.recovery import read_engine
+from stream.service import live_engine
+from stream.store.recovery import read_engine, recover
 from tests.brokers import PATIENCE, wait_for
 from tests.service.examples import BUOY, DICE, PUMPS
 from tests.service.proxy import Proxy
@@ -148,3 +149,25 @@ def test_a_reload_while_the_kernels_compile_counts_each_message_once(
     running.wait_ready()
     running.stop()
     assert running.stats.events["pumps", "readings"] == 9
+
+
+def test_an_engine_that_a_reload_gives_up_publishes_nothing_more(mosquitto, client, start, monkeypatch, gate):
+    def recover_slowly(*arguments):
+        gate.open()  # The old engine finishes its entry, which is never committed, and is then free to be read.
+        time.sleep(0.5)
+        return recover(*arguments)
+
+    client.watch("beliefs/buoy/main")
+    running, update = start(mosquitto, {"buoy": BUOY | {"publish": "every"}}), SearchEstimator.update
+    client.send([LOOK])
+    client.estimate("beliefs/buoy/main")
+    monkeypatch.setattr(SearchEstimator, "update", lambda *call: gate() or update(*call))
+    monkeypatch.setattr(live_engine, "recover", recover_slowly)
+    client.send([(LOOK[0], [LOOK[1]] * 2)])
+    assert gate.reached.wait(PATIENCE)
+    running.call(lambda service: service._publish_afresh(service.engine.workers.values()))
+    running.call(lambda service: service.engine._replace(service.config, service._durable.keeping))
+    client.send([LOOK])
+    client.estimate("beliefs/buoy/main", 4)
+    revisions = [estimate["revision"] for estimate in client.on("beliefs/buoy/main")]
+    assert revisions == sorted(revisions)
