@@ -125,10 +125,6 @@ class DiscreteConfig(EstimatorConfig):
         own = self.entities.get(entity)
         return own.applied_to(self.inputs, "entities", entity) if own else {}
 
-    def for_entity(self, entity: str) -> Self:
-        """The estimator as it is for one entity."""
-        return self.model_copy(update={"inputs": self.inputs | self.own_inputs(entity), "entities": {}})
-
     def _default_evidence(self, name: str) -> str:
         choice = "`each` if every reading is a new sample, or `latest` if only the current value counts"
         raise Problem(f"a posterior needs `evidence`, here or on the estimator: {choice}", "inputs", name)

@@ -7,6 +7,7 @@ kernels. With forty arrays, that would cost more than the work.
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
@@ -45,6 +46,18 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 def _load_field(context: Any, builder: Any, reference: Reference, address: Any, name: str) -> Any:
     whole = builder.bitcast(address, context.get_value_type(reference.target).as_pointer())
     return builder.load(cgutils.gep_inbounds(builder, whole, 0, reference.target.fields.index(name)))
+
+
+def layout_of(fields: type) -> dict[str, tuple[np.dtype[Any], list[str]]]:
+    """The type and the names of the dimensions of each array that a named tuple marks with `Annotated`."""
+    marks = {name: getattr(marked, "__metadata__", None) for name, marked in fields.__annotations__.items()}
+    return {name: (np.dtype(mark[0]), mark[1].split()) for name, mark in marks.items() if mark}
+
+
+def tuple_type(fields: type, *more: Any) -> Any:
+    """Its numba type. `more` are the types of the unmarked fields, which come last."""
+    arrays = [numba.types.Array(numba.from_dtype(kind), len(shape), "C") for kind, shape in layout_of(fields).values()]
+    return numba.types.NamedTuple([*arrays, *more], fields)
 
 
 def pinning(kind: Any) -> tuple[Callable[[Bytes, Any], None], Callable[[Bytes], Any], int]:

@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.jit.pinning import pinning
+from stream.inference.jit.pinning import layout_of, pinning, tuple_type
 
 Records = NDArray[Any]
 
@@ -119,12 +118,5 @@ class Learned(NamedTuple):
     edges: Annotated[Ints, "i8", "scratch"]
 
 
-LAYOUT = {
-    name: (np.dtype(marked.__metadata__[0]), marked.__metadata__[1].split())
-    for name, marked in Learned.__annotations__.items()
-}
-pin_learned, pinned_learned, LEARNED_BYTES = pinning(
-    numba.types.NamedTuple(
-        [numba.types.Array(numba.from_dtype(kind), len(shape), "C") for kind, shape in LAYOUT.values()], Learned
-    )
-)
+LAYOUT = layout_of(Learned)
+pin_learned, pinned_learned, LEARNED_BYTES = pinning(tuple_type(Learned))

@@ -1,6 +1,6 @@
 """Everything that the online kernels read and write, as arrays. A slot is an entity's row in them."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numba
 import numpy as np
@@ -29,7 +29,7 @@ from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.chains.transitions import Transitions, dense_transitions
 from stream.inference.jit.compiled import inlined, internal
 from stream.inference.jit.linking import linked
-from stream.inference.jit.pinning import Bytes, Reference, pinning
+from stream.inference.jit.pinning import Bytes, Reference, layout_of, pinning, tuple_type
 
 
 class Memory(NamedTuple):
@@ -137,20 +137,10 @@ class Rows(NamedTuple):
     logs: Annotated[Floats, "f8", "rows inputs states"] = np.zeros((0, 0, 0))
 
 
-def _layout(fields: type) -> dict[str, tuple[np.dtype[Any], list[str]]]:
-    marks = {name: marked.__metadata__ for name, marked in fields.__annotations__.items() if marked is not Transitions}
-    return {name: (np.dtype(kind), dimensions.split()) for name, (kind, dimensions) in marks.items()}
-
-
-def _numba_type(fields: type, *more: Any) -> Any:
-    arrays = [numba.types.Array(numba.from_dtype(kind), len(shape), "C") for kind, shape in _layout(fields).values()]
-    return numba.types.NamedTuple([*arrays, *more], fields)
-
-
-LAYOUT = _layout(Memory)
-_MEMORY_TYPE = _numba_type(Memory, numba.typeof(dense_transitions(np.eye(1))))
+LAYOUT = layout_of(Memory)
+_MEMORY_TYPE = tuple_type(Memory, numba.typeof(dense_transitions(np.eye(1))))
 pin_memory, pinned_memory, MEMORY_BYTES = pinning(_MEMORY_TYPE)
-pin_rows, pinned_rows, ROWS_BYTES = pinning(_numba_type(Rows))
+pin_rows, pinned_rows, ROWS_BYTES = pinning(tuple_type(Rows))
 optional = linked(Reference(_MEMORY_TYPE))
 """Marks a function that only some models need. `driver.load_kernels` loads those."""
 
