@@ -131,9 +131,10 @@ class Deployment:
             assert payloads == without_repeats(alone.get(topic, []))[: len(payloads)], topic
 
     def published(self, topic):
-        """Only a segment may come twice. An estimate that did would break the comparison."""
+        """Segments and events may come twice, unchanged. An estimate that did would break the comparison."""
         payloads = fleet.by_topic((topic, each) for each in self.client.seen[topic][:]).get(topic, [])
-        return without_repeats(payloads) if topic.endswith("/segments") or "/shadow/" in topic else payloads
+        may_repeat = topic.endswith(("/segments", "/events")) or "/shadow/" in topic
+        return without_repeats(payloads) if may_repeat else payloads
 
     def end(self):
         for process in self.sessions:
