@@ -263,12 +263,13 @@ class Engine:
         while start < len(messages):
             end = self._before_next_expiry(messages, start, out) if self._expiring else len(messages)
             batch, start = messages[start:end], end
-            for name, readings in self.router.read(batch, self.clock, self.catching_up, out).items():
-                self._listener.note(name, readings)
-                self._registries[name].update(readings, out)
-                out.count(name, "no_field", self.missing_fields.note(name, readings, out.lacking))
-                out.lacking.clear()
-                self._note_due(name)
+            with out.deferring():
+                for name, readings in self.router.read(batch, self.clock, self.catching_up, out).items():
+                    self._listener.note(name, readings)
+                    self._registries[name].update(readings, out)
+                    out.count(name, "no_field", self.missing_fields.note(name, readings, out.lacking))
+                    out.lacking.clear()
+                    self._note_due(name)
             self.clock = latest_arrival(batch, self.clock)
 
     def _before_next_expiry(self, messages: Sequence[Message], start: int, out: Output) -> int:

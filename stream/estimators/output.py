@@ -1,9 +1,10 @@
 """What comes out of the engine."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import msgspec
 
@@ -84,6 +85,12 @@ class Job:
     """A command's topic. The service hands it the first publication's payload, through the journal, to be saved."""
 
 
+class Deferred(Protocol):
+    """Results of any number of estimators, which cost little more to write together than those of one."""
+
+    def write(self, out: "Output") -> None: ...
+
+
 @dataclass(slots=True)
 class Output:
     """All that one call of the engine gave."""
@@ -103,6 +110,18 @@ class Output:
     """The entities of which a record lacked an input's field. The engine takes these after each estimator's turn."""
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Events by estimator and name: readings, duplicates, late, bad_clock, no_field, lost, forced, expired."""
+    deferred: dict[object, Any] | None = None
+    """Within `deferring`, an estimator may leave a `Deferred` here, under a key that it shares with those like it."""
+
+    @contextmanager
+    def deferring(self) -> Iterator[None]:
+        """For a round of turns in which no entity is removed. What is deferred is written at the end."""
+        deferred: dict[object, Deferred] = {}
+        self.deferred = deferred
+        yield
+        self.deferred = None
+        for each in deferred.values():
+            each.write(self)
 
     def count(self, estimator: str, event: str, times: int = 1) -> None:
         if times:

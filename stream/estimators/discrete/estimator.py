@@ -59,16 +59,23 @@ class DiscreteEstimator(Estimator):
         return self._slots.keys()
 
     def update(self, readings: Readings, out: Output) -> Bools:
+        if not self._inputs.stateful:
+            return self._weigh(readings, self._inputs.read(readings, out), out)
         return np.concatenate([self._weigh(*each, out) for each in self._inputs.read_in_turn(readings, out)])
 
     def _weigh(self, readings: Readings, evidence: Evidence, out: Output) -> Bools:
-        accepted = np.zeros(len(readings), np.bool_)
+        if evidence.whole:
+            return self._drive(readings, evidence, out)
         if len(evidence.rows) < len(readings) or not evidence.status.all():
             out.lacking += _lacking(readings, evidence)
         if evidence.rejected:
             evidence = self._with_rejected(readings, evidence)
-        if len(evidence.rows) < len(readings):
-            readings = readings.take(evidence.rows.tolist())
+        accepted = np.zeros(len(readings), np.bool_)
+        accepted[evidence.rows] = self._drive(readings.take(evidence.rows.tolist()), evidence, out)
+        return accepted
+
+    def _drive(self, readings: Readings, evidence: Evidence, out: Output) -> Bools:
+        """Runs the kernel on readings that each have a row of evidence. Returns which it accepted."""
         try:
             slots, strangers = self._slots_of(readings.entities), {}
         except KeyError:
@@ -82,7 +89,7 @@ class DiscreteEstimator(Estimator):
         self._out = out
         said = evidence.status, evidence.values, evidence.log_likelihoods
         self._store.read(Rows(slots, readings.clock, readings.time, retained, *said))
-        accepted[evidence.rows] = kept = slots != REJECTED
+        kept = slots != REJECTED
         entities, columns = readings.entities, (readings.time, evidence.status, evidence.values)
         if self._store.tally["rejected"]:
             self._store.tally["rejected"] = 0
@@ -97,7 +104,7 @@ class DiscreteEstimator(Estimator):
         del self._out
         if strangers:
             self._enrol(strangers)
-        return accepted
+        return kept
 
     def _with_rejected(self, readings: Readings, evidence: Evidence) -> Evidence:
         """Puts the rejected readings back in their places, so that the kernel can count them against their inputs."""

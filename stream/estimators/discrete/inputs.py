@@ -1,6 +1,5 @@
 """Turns readings into evidence: each input's value, and how likely it is in each state."""
 
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
@@ -12,24 +11,17 @@ from numpy.typing import NDArray
 
 from stream.config.discrete import DiscreteConfig
 from stream.config.inputs import Input
-from stream.config.likelihoods import OTHERS
 from stream.errors import ConfigError, UnreadableError
 from stream.estimators.discrete.clock import QUARTERS_A_WEEK, clock_values, quarters_of_week
 from stream.estimators.discrete.rates import Rates
+from stream.estimators.discrete.weigher import EVERY_ROW, Weigher
 from stream.estimators.output import Output
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.likelihoods.base import Likelihood, log
-from stream.inference.likelihoods.tables import Table
-from stream.readings.columns import ColumnReader, NumberReader, SymbolReader, code_of
-from stream.readings.fields import symbol
+from stream.inference.likelihoods.base import log
+from stream.readings.columns import NumberReader, SymbolReader
 from stream.readings.messages import Readings
 
 ABSENT, VALUE, MISSING, OFFLINE, ONLINE = range(5)
-
-_EVERY_ROW = slice(None)
-_LARGEST_LEARNED = 1e30
-_MOST_GUESSED = 60.0
-"""The most evidence that an input gives on numbers that are only where its learning starts."""
 
 
 @dataclass(slots=True)
@@ -48,109 +40,8 @@ class Evidence:
     """Whether any reading, kept or not, was impossible in some state."""
     rejected: list[int] = field(default_factory=list)
     """The readings that were rejected, as against those that held no field of ours."""
-
-
-class _Weigher:
-    """One input's readers and likelihood. `own` has the input as it is for entities with numbers of their own."""
-
-    def __init__(
-        self,
-        name: str,
-        config: Input,
-        states: Sequence[str],
-        place: str,
-        own: Mapping[str, Input],
-        learned: bool = False,
-    ) -> None:
-        self.learned = learned
-        self.name, self.weight, self.measures = name, config.weight, config.measures()
-        self.rejects = config.unreadable == "reject"
-        self.remembers, self.clock = any(measure.remembers for measure in self.measures), config.clock
-        self._own = {entity: _Weigher(name, one, states, place, {}, learned) for entity, one in own.items()}
-        self.quiet = np.array([config.silence[state] if config.silence else 0.0 for state in states])
-        self._heard = log(1 - self.quiet) if config.silence else None
-        self.likelihood: Likelihood | None = None
-        self.readers: list[ColumnReader]
-        self.lows: Floats
-        self.highs: Floats
-        if states and config.is_outline and not learned:
-            raise ConfigError(
-                f"{place} has no likelihood: give it one, or let `beliefstream fit` learn it from history"
-            )
-        if config.is_symbolic:
-            table = config.table(states, lambda text: _matchable(text, place)) or {OTHERS: [1.0] * len(states)}
-            words = [*table, *(_matchable(text, place) for one in own.values() for text in one.table(states) or ())]
-            self.readers = [SymbolReader(name, self.measures[0], words if states else None)]
-            self.likelihood = _table_of_codes(table, len(states)) if states else None
-            return
-        everything: Floats = np.full((len(self.measures), 1), np.inf)
-        self.likelihood = config.likelihood(states) if states and config.family and not config.is_outline else None
-        self.lows, self.highs = self.likelihood.plausible() if self.likelihood else (-everything, everything)
-        if self._own:
-            self.lows = np.hstack([self.lows, *(one.lows for one in self._own.values())])
-            self.highs = np.hstack([self.highs, *(one.highs for one in self._own.values())])
-        if config.family == "lognormal" and config.rate:
-            # So that a fall counts as a jump, after which the rate recovers, and not as impossible for ever.
-            self.lows = np.maximum(self.lows, math.ulp(0))
-        if learned:  # its numbers are only a first guess, which must not keep the truth out
-            self.lows, self.highs = np.full((1, 1), -_LARGEST_LEARNED), np.full((1, 1), _LARGEST_LEARNED)
-        self.readers = [
-            NumberReader(name, measure, lows, highs, config.bins is not None and not learned)
-            for measure, lows, highs in zip(self.measures, self.lows, self.highs, strict=True)
-        ]
-
-    def log_likelihoods(self, values: Floats, entities: Sequence[str] = (), rows: Ints | slice = _EVERY_ROW) -> Floats:
-        """The values are those of these `rows` of `entities`. With no entities, the shared numbers apply."""
-        result = self._shared_log_likelihoods(values)
-        if self._own and len(entities):
-            by_entity: dict[str, list[int]] = {}
-            for position, row in enumerate(np.arange(len(entities))[rows].tolist()):
-                by_entity.setdefault(entities[row], []).append(position)
-            for entity, positions in by_entity.items():
-                if own := self._own.get(entity):
-                    # The shift is the same in every state. It keeps surprise, which uses the shared entropy, near 0.
-                    shift = own.mean_entropy - self.mean_entropy
-                    result[positions] = own._shared_log_likelihoods(values[positions]) + shift
-        return result
-
-    @cached_property
-    def mean_entropy(self) -> float:
-        return float(self.entropy().mean())
-
-    def _shared_log_likelihoods(self, values: Floats) -> Floats:
-        if self.likelihood is None or not self.weight:
-            return np.zeros((len(values), len(self.quiet)))
-        result = self.likelihood.log_likelihoods(values if self.likelihood.joint else values[:, 0])
-        if self._heard is not None:
-            result += self._heard
-        if self.learned:
-            result = np.nan_to_num(result)
-            result = np.maximum(result - result.max(axis=1, keepdims=True), -_MOST_GUESSED)
-        return result if self.weight == 1 else result * self.weight
-
-    def entropy(self) -> Floats:
-        if self.likelihood is None:
-            return np.zeros(len(self.quiet))
-        with np.errstate(over="ignore", invalid="ignore"):
-            entropy = self.likelihood.entropy() - (0 if self._heard is None else self._heard)
-        return self.weight * np.nan_to_num(entropy, posinf=0, neginf=0)
-
-
-def _field_names(one: _Weigher) -> list[str]:
-    return [f"{measure.field or one.name}{' rate' if measure.rate else ''}" for measure in one.measures]
-
-
-def _matchable(text: str, place: str) -> str:
-    if (word := symbol(text)) is None:
-        raise ConfigError(f"{place}: the symbol {text!r} can never be read, because a device sends it for 'no value'")
-    return word
-
-
-def _table_of_codes(table: Mapping[str, list[float]], states: int) -> Table:
-    words = sorted(table.keys() - {OTHERS}, key=code_of)
-    codes = np.array([code_of(word) for word in words])
-    # Without "*", other codes come only from values saved under another config.
-    return Table(codes, codes, np.array([*(table[word] for word in words), table.get(OTHERS, [1.0] * states)]))
+    whole: bool = False
+    """If true, every reading was kept, and had a value for every input."""
 
 
 def _runs_without_repeats(entities: Sequence[str]) -> Iterator[range]:
@@ -179,7 +70,7 @@ class Inputs:
         self._inputs = []
         for key, source in inputs.items():
             own = {entity: changed[key] for entity, changed in (by_entity or {}).items() if key in changed}
-            self._inputs.append(_Weigher(key, source, states, f"estimators.{name}.inputs.{key}", own, key in learned))
+            self._inputs.append(Weigher(key, source, states, f"estimators.{name}.inputs.{key}", own, key in learned))
         self.is_clock = np.array([bool(one.clock) for one in self._inputs])
         self._clocks = [(index, one.clock) for index, one in enumerate(self._inputs) if one.clock]
         self._owners = [index for index, one in enumerate(self._inputs) for _ in one.readers]
@@ -217,7 +108,7 @@ class Inputs:
     def channels(self) -> tuple[tuple[str, str], ...]:
         """For each column of the values, its input's name and its own."""
         return tuple(
-            (one.name, name) for one in self._inputs for name in (_field_names(one) if one.readers[1:] else [one.name])
+            (one.name, name) for one in self._inputs for name in (one.field_names if one.readers[1:] else [one.name])
         )
 
     @cached_property
@@ -240,6 +131,7 @@ class Inputs:
         """Inputs by states: what minus the weighted log likelihood of a value averages when that state is true."""
         return np.array([one.entropy() for one in self._inputs])
 
+    @np.errstate(over="ignore", invalid="ignore")
     def read(self, readings: Readings, out: Output) -> Evidence:
         """Drops the readings that hold no field of ours, and rejects whole those that cannot be weighed."""
         size, inputs = len(readings), len(self._inputs)
@@ -252,15 +144,15 @@ class Inputs:
         if not size:
             return found
         faults: dict[int, UnreadableError] = {}
-        with np.errstate(over="ignore", invalid="ignore"):
-            present = self._read_columns(readings, found, faults)
-            self._weigh(readings, found, present, faults, remembered=False)
-            if self._rates and present is not None:
-                self._follow_rates(self._rates, readings, found.values, present, faults)
-                self._weigh(readings, found, present, faults, remembered=True)
+        present = self._read_columns(readings, found, faults)
+        self._weigh(readings, found, present, faults, remembered=False)
+        if self._rates and present is not None:
+            self._follow_rates(self._rates, readings, found.values, present, faults)
+            self._weigh(readings, found, present, faults, remembered=True)
         if self._clocks:
             self._read_clocks(readings.time, found)
         if present is None and not faults:
+            found.whole = True
             return found
         kept = np.asarray(found.status.any(axis=1))
         for row in sorted(faults):
@@ -302,11 +194,7 @@ class Inputs:
 
     def shown(self, input: int, values: Floats) -> Any:
         """One row of the input's own columns, as a JSON value."""
-        one = self._inputs[input]
-        parts = [reader.shown(value) for reader, value in zip(one.readers, np.ravel(values).tolist(), strict=True)]
-        if len(parts) == 1:
-            return parts[0]
-        return dict(zip(_field_names(one), parts, strict=True)) if any(part is not None for part in parts) else None
+        return self._inputs[input].shown(values)
 
     def shift(self, seconds: float) -> None:
         if self._rates:
@@ -330,7 +218,7 @@ class Inputs:
             records = readings.records if isinstance(rows, slice) else [readings.records[r] for r in rows.tolist()]
             for column, reader in enumerate(self._inputs[index].readers, self.columns[index].start):
                 read = reader.read(records) if records and not self._inputs[index].clock else None
-                if read and read.whole and rows is _EVERY_ROW:
+                if read and read.whole and rows is EVERY_ROW:
                     found.values[:, column] = read.values
                     continue
                 if present is None:
@@ -348,7 +236,7 @@ class Inputs:
         """The rows that each input should look in. Word of availability goes straight into the status."""
         sources = [() if match.availability else match.sources for match in readings.matches]
         if len(sources[0]) == len(self._inputs) and sources.count(sources[0]) == len(sources):
-            return [_EVERY_ROW] * len(self._inputs)
+            return [EVERY_ROW] * len(self._inputs)
         kinds = {kind: number for number, kind in enumerate(dict.fromkeys(sources))}
         kind_of = np.fromiter(map(kinds.__getitem__, sources), np.int64, len(sources))
         concerns = np.zeros((len(self._inputs), len(kinds)), np.bool_)
@@ -379,7 +267,7 @@ class Inputs:
         for index, (one, columns) in enumerate(zip(self._inputs, self.columns, strict=True)):
             if one.remembers != remembered:
                 continue
-            rows: Ints | slice = _EVERY_ROW
+            rows: Ints | slice = EVERY_ROW
             if present is not None:
                 heard = present[:, columns].any(axis=1)
                 if not heard.any():
@@ -390,7 +278,7 @@ class Inputs:
             found.log_likelihoods[rows, index] = one.log_likelihoods(
                 found.values[rows, columns], readings.entities, rows
             )
-        if found.log_likelihoods.size and found.log_likelihoods.min() == -np.inf:
+        if self._states and found.log_likelihoods.item(found.log_likelihoods.argmin()) == -np.inf:  # quicker than min
             found.rules_out, ruled_out = True, found.log_likelihoods == -np.inf
             for row in np.flatnonzero(ruled_out.any(axis=1).all(axis=1)).tolist():
                 causes = (

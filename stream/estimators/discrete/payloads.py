@@ -1,8 +1,8 @@
 """Estimates, segments and events as JSON, a column at a time."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -55,20 +55,40 @@ def _optional_object(name: str, members: Sequence[tuple[str, int]]) -> Iterator[
     yield Blank([b"", b"}"], chooser=_EXTRA)
 
 
-class Payloads:
-    """Writes what one estimator publishes."""
+class PayloadForm(NamedTuple):
+    """All of a config that its payloads depend on."""
 
-    def __init__(self, config: DiscreteConfig) -> None:
-        self._states, self._inputs, self._alerts = config.names, list(config.inputs), list(config.alerts)
-        self._verdict = "decoded" if isinstance(config, HmmConfig) else "decision"
-        self._decides = isinstance(config, PosteriorConfig) and config.decide_at is not None
-        self._cycles = bool(config.rest_states())
-        self._requires_all = config.require_all
-        self._named_statuses = _NAMED_STATUSES | ({"unheard": UNHEARD} if config.require_all else {})
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    alerts: tuple[str, ...]
+    verdict: str
+    decides: bool
+    cycles: bool
+    requires_all: bool
+
+    @classmethod
+    def of(cls, config: DiscreteConfig) -> Self:
+        return cls(
+            config.names,
+            tuple(config.inputs),
+            tuple(config.alerts),
+            verdict="decoded" if isinstance(config, HmmConfig) else "decision",
+            decides=isinstance(config, PosteriorConfig) and config.decide_at is not None,
+            cycles=bool(config.rest_states()),
+            requires_all=config.require_all,
+        )
+
+
+class Payloads:
+    """Writes what the estimators of one form publish. It keeps nothing of them, so any engine may share it."""
+
+    def __init__(self, form: PayloadForm) -> None:
+        self.states, self._inputs, self._alerts, self._verdict, self._decides, self._cycles, self._requires_all = form
+        self._named_statuses = _NAMED_STATUSES | ({"unheard": UNHEARD} if form.requires_all else {})
 
     @cached_property
-    def _form(self) -> JsonTemplate:
-        names = [_encode(name) for name in self._states]
+    def _template(self) -> JsonTemplate:
+        names = [_encode(name) for name in self.states]
         return JsonTemplate(
             [
                 Blank([b'{"time":'], _TIMES),
@@ -76,7 +96,7 @@ class Payloads:
                 Blank([b',"revision":'], _COUNTS),
                 Blank([b',"epoch":'], _COUNTS),
                 Blank([b',"state":%b,"probability":' % name for name in names], _NUMBERS, chooser=_STATE),
-                *_members(b',"probabilities":{', self._states),
+                *_members(b',"probabilities":{', self.states),
                 Blank([b'},"since":'], _TIMES),
                 *_members(b',"evidence":{', self._inputs),
                 Blank([b'},"surprise":'], _NUMBERS),
@@ -104,7 +124,7 @@ class Payloads:
             for column, key in enumerate(_REMAINING, surprise + 1):
                 numbers[:, column] = estimates[f"remaining_{key}"]
             choices[:, _EXTRA] = (estimates["remaining_median"] >= 0) & (estimates["remaining_median"] < np.inf)
-        payloads = self._form.fill((as_moments(times), counts, numbers), choices)
+        payloads = self._template.fill((as_moments(times), counts, numbers), choices)
 
         endings: dict[bytes, bytes] = {}
         for row in (estimates["unwell"] + (estimates["stale"] & self._requires_all)).nonzero()[0].tolist():
@@ -125,7 +145,7 @@ class Payloads:
     def segments(self, segments: Records) -> list[bytes]:
         built = map(
             _Segment,
-            map(self._states.__getitem__, segments["state"].tolist()),
+            map(self.states.__getitem__, segments["state"].tolist()),
             segments["first"].tolist(),
             segments["last"].tolist(),
             iso_times(segments["start"]),
@@ -154,3 +174,6 @@ class Payloads:
             event |= {"event": "finished", "start": start, "end": end, "duration": duration}
             return _encode(event | {"unobserved": unobserved} if unobserved else event)
         return _encode(alert_event(time, epoch, self._alerts[alert], kind == RAISED, start))
+
+
+shared_payloads = lru_cache(maxsize=1024)(Payloads)

@@ -1,104 +1,160 @@
-"""Turns what the kernels have put in their buffers into publications and typed output."""
+"""Turns what the kernels have put in their buffers into publications and typed output.
+
+Each step of that costs about the same for one row as for a hundred. So an estimator's turn only copies its rows, and
+those of all the estimators whose payloads have one form are written together.
+"""
 
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import compress, repeat
+from operator import add
 
 import numpy as np
 
 from stream.config.discrete import DiscreteConfig
 from stream.estimators.base import EstimatorContext
 from stream.estimators.columns import EstimateColumns
-from stream.estimators.discrete.online.records import WAS_STALE, Records
+from stream.estimators.discrete.online.records import ESTIMATE, EVENT, SEGMENT, WAS_STALE, Records
 from stream.estimators.discrete.online.table import EntityTable
-from stream.estimators.discrete.payloads import Payloads
+from stream.estimators.discrete.payloads import PayloadForm, Payloads, shared_payloads
 from stream.estimators.output import Output, Publication, PublicationKind, publication_topic
 from stream.estimators.stretches import SettledSegment, StaleInterval
-from stream.inference.arrays import Ints
+from stream.inference.arrays import Bools, Ints
 
 _COUNTS = ("readings", "late", "forced")
+_ROWS_AT_ONCE = 2048  # More would no longer fit the processor's cache.
+
+
+class _Rows:
+    """Records from the buffers of several tables, with whom each is about."""
+
+    def __init__(self, kind: np.dtype[np.void]) -> None:
+        self._kind, self._records = kind, bytearray()
+        self.estimators: list[str] = []
+        self.entities: list[str] = []
+        self.topics: list[str] = []
+
+    def add(self, records: Records, writer: "ResultWriter") -> None:
+        slots = records["slot"].tolist()
+        self._records += records.tobytes()
+        self.estimators += [writer.estimator] * len(slots)
+        self.entities += map(writer.names.__getitem__, slots)
+        self.topics += map(writer.topics.__getitem__, slots)
+
+    @property
+    def records(self) -> Records:
+        return np.frombuffer(self._records, self._kind)
+
+    def where(self, kept: Bools) -> "_Rows":
+        rows, flags = _Rows(self._kind), kept.tolist()
+        rows._records += self.records[kept].tobytes()
+        rows.estimators, rows.entities, rows.topics = (
+            list(compress(column, flags)) for column in (self.estimators, self.entities, self.topics)
+        )
+        return rows
+
+    def publications(self, kind: PublicationKind, payloads: list[bytes], time: str) -> Iterable[Publication]:
+        level = publication_topic("", "", kind)[1:]
+        topics = map(add, self.topics, repeat(level)) if level else self.topics
+        times = self.records[time].tolist()
+        return map(Publication, topics, payloads, times, self.estimators, self.entities, repeat(kind))
+
+
+class _Results:
+    """What estimators of one form have given, and has yet to be written."""
+
+    def __init__(self, payloads: Payloads) -> None:
+        self._payloads = payloads
+        self.segments, self.events, self.estimates = _Rows(SEGMENT), _Rows(EVENT), _Rows(ESTIMATE)
+        self.figures, self.statuses = bytearray(), bytearray()
+        self.ends: list[int] = []
+        """Where each turn's estimates end."""
+
+    def write(self, out: Output) -> None:
+        if self.segments.entities:
+            self._write_segments(self.segments, out)
+        if self.events.entities:
+            self._write_events(self.events, out)
+        if self.estimates.entities:
+            self._write_estimates(self.estimates, out)
+
+    def _write_segments(self, rows: _Rows, out: Output) -> None:
+        segments = rows.records
+        out.publications += rows.publications("segment", self._payloads.segments(segments), "clock")
+        states = map(self._payloads.states.__getitem__, segments["state"].tolist())
+        rest = (segments[field].tolist() for field in ("first", "last", "start", "end", "exact", "unobserved"))
+        out.segments += map(SettledSegment, rows.estimators, rows.entities, segments["epoch"].tolist(), states, *rest)
+
+    def _write_events(self, rows: _Rows, out: Output) -> None:
+        stale, events = rows.where(was_stale := rows.records["kind"] == WAS_STALE), rows.where(~was_stale)
+        times = stale.records["start"].tolist(), stale.records["end"].tolist()
+        out.stale += map(StaleInterval, stale.estimators, stale.entities, *times)
+        if events.entities:
+            out.publications += events.publications("event", self._payloads.events(events.records), "clock")
+
+    def _write_estimates(self, rows: _Rows, out: Output) -> None:
+        sent, states = rows.records, self._payloads.states
+        figures = np.frombuffer(self.figures).reshape(len(sent), -1)
+        statuses = np.frombuffer(self.statuses, np.int8).reshape(len(sent), -1)
+        columns = [sent[field].copy() for field in ("as_of", "state", "stale", "epoch")]
+        columns += figures[:, : len(states)].copy(), sent["since"].copy()
+        for start, end in zip([0, *self.ends], self.ends, strict=False):
+            own = [column[start:end] for column in columns]
+            out.estimates.append(EstimateColumns(rows.estimators[start], states, rows.entities[start:end], *own))
+        if (only_kept := np.isnan(sent["sent_at"])).any():
+            rows, figures, statuses = rows.where(~only_kept), figures[~only_kept], statuses[~only_kept]
+        if rows.entities:
+            payloads = self._payloads.estimates(rows.records, figures, statuses)
+            out.publications += rows.publications("estimate", payloads, "sent_at")
 
 
 class ResultWriter:
     """Knows each slot's entity and topic."""
 
     def __init__(self, store: EntityTable, config: DiscreteConfig, context: EstimatorContext) -> None:
-        self._store, self._context, self._states = store, context, config.names
-        self._payloads = Payloads(config)
-        self._topics: list[str] = []
+        self._store, self._topic, self._payloads = store, context.topic, shared_payloads(PayloadForm.of(config))
+        self.estimator = context.name
         self.names: list[str] = []
+        self.topics: list[str] = []
         self.with_estimates = True
 
     def name_slots(self, slots: Sequence[int], names: Sequence[str]) -> None:
-        for column in (self.names, self._topics):
+        for column in (self.names, self.topics):
             column += repeat("", self._store.slots - len(column))
         for slot, name in zip(slots, names, strict=True):
-            self.names[slot], self._topics[slot] = name, publication_topic(self._context.topic, name)
+            self.names[slot], self.topics[slot] = name, publication_topic(self._topic, name)
 
     def drain(self, out: Output) -> None:
-        memory, tally = self._store.memory, self._store.tally
+        tally = self._store.tally
         _, sent, settled, events, _, *counts = tally.item()[:8]
-        if settled:
-            self._add_segments(memory.segments[:settled], out)
-            tally["settled"] = 0
-        if events:
-            self._add_events(memory.events[:events], out)
-            tally["events"] = 0
-        if sent:
-            if self.with_estimates:
-                self._add_estimates(sent, out)
-            tally["sent"] = 0
+        if sent or settled or events:
+            self._take(sent if self.with_estimates else 0, settled, events, out)
+            tally["sent"] = tally["settled"] = tally["events"] = 0
         for name, count in zip(_COUNTS, counts, strict=True):
             if count:
-                out.count(self._context.name, name, count)
+                out.count(self.estimator, name, count)
                 tally[name] = 0
 
+    def _take(self, sent: int, settled: int, events: int, out: Output) -> None:
+        memory, deferred = self._store.memory, out.deferred
+        results = (deferred and deferred.pop(self._payloads, None)) or _Results(self._payloads)
+        if settled:
+            results.segments.add(memory.segments[:settled], self)
+        if events:
+            results.events.add(memory.events[:events], self)
+        if sent:
+            results.estimates.add(memory.sent[:sent], self)
+            results.figures += memory.sent_figures[:sent].tobytes()
+            results.statuses += memory.sent_statuses[:sent].tobytes()
+            results.ends.append(len(results.estimates.entities))
+        if deferred is None or len(results.estimates.entities) >= _ROWS_AT_ONCE:
+            results.write(out)
+        else:
+            deferred[self._payloads] = results
+
     def current(self, slots: Ints, now: float) -> list[Publication]:
-        memory, numbers = self._store.memory, slots.tolist()
-        payloads = self._payloads.estimates(memory.estimates[slots], memory.figures[slots], memory.statuses[slots])
-        return list(self._estimates(numbers, self._names_of(numbers), payloads, repeat(now)))
-
-    def _names_of(self, slots: list[int]) -> list[str]:
-        return list(map(self.names.__getitem__, slots))
-
-    def _estimates(
-        self, slots: list[int], names: list[str], payloads: list[bytes], times: Iterable[float]
-    ) -> Iterable[Publication]:
-        return map(
-            Publication, map(self._topics.__getitem__, slots), payloads, times, repeat(self._context.name), names
-        )
-
-    def _add_estimates(self, count: int, out: Output) -> None:
         memory = self._store.memory
-        sent, figures = memory.sent[:count], memory.sent_figures[:count]
-        names = self._names_of(slots := sent["slot"].tolist())
-        columns = sent["as_of"].copy(), sent["state"].copy(), sent["stale"].copy(), sent["epoch"].copy()
-        probabilities, since = figures[:, : len(self._states)].copy(), sent["since"].copy()
-        out.estimates.append(EstimateColumns(self._context.name, self._states, names, *columns, probabilities, since))
-        statuses = memory.sent_statuses[:count]
-        if (only_kept := np.isnan(sent["sent_at"])).any():
-            sent, figures, statuses = sent[~only_kept], figures[~only_kept], statuses[~only_kept]
-            names = self._names_of(slots := sent["slot"].tolist())
-        if slots:
-            payloads = self._payloads.estimates(sent, figures, statuses)
-            out.publications += self._estimates(slots, names, payloads, sent["sent_at"].tolist())
-
-    def _add_segments(self, segments: Records, out: Output) -> None:
-        names = self._deliver("segment", segments, self._payloads.segments(segments), out)
-        states = map(self._states.__getitem__, segments["state"].tolist())
-        rest = (segments[field].tolist() for field in ("first", "last", "start", "end", "exact", "unobserved"))
-        out.segments += map(
-            SettledSegment, repeat(self._context.name), names, segments["epoch"].tolist(), states, *rest
-        )
-
-    def _add_events(self, events: Records, out: Output) -> None:
-        stale, events = events[events["kind"] == WAS_STALE], events[events["kind"] != WAS_STALE]
-        times = stale["start"].tolist(), stale["end"].tolist()
-        out.stale += map(StaleInterval, repeat(self._context.name), self._names_of(stale["slot"].tolist()), *times)
-        if len(events):
-            self._deliver("event", events, self._payloads.events(events), out)
-
-    def _deliver(self, kind: PublicationKind, records: Records, payloads: list[bytes], out: Output) -> list[str]:
-        names, level = self._names_of(slots := records["slot"].tolist()), publication_topic("", "", kind)[1:]
-        topics, times = (self._topics[slot] + level for slot in slots), records["clock"].tolist()
-        out.publications += map(Publication, topics, payloads, times, repeat(self._context.name), names, repeat(kind))
-        return names
+        payloads = self._payloads.estimates(memory.estimates[slots], memory.figures[slots], memory.statuses[slots])
+        return [
+            Publication(self.topics[slot], payload, now, self.estimator, self.names[slot])
+            for slot, payload in zip(slots.tolist(), payloads, strict=True)
+        ]
