@@ -1,142 +1,147 @@
-"""A table's time column as seconds since the epoch, in a table `times` that lines up with `Sheet`'s cells."""
+"""A table's time column as seconds since the epoch, which `Sheet` keeps under the name `SECONDS`."""
 
+import math
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, tzinfo
-from itertools import pairwise
+from functools import lru_cache
+from itertools import chain, islice, pairwise
 
+import numpy as np
+
+from stream.inference.arrays import Bools, Floats
 from stream.recordings.arrivals import DAY
+from stream.recordings.date_text import read_dates
+from stream.recordings.numbers import as_float
 from stream.recordings.options import ReadOptions
-from stream.recordings.sheet import Sheet
+from stream.recordings.sheet import MARK, NO_VALUE, Sheet, joined, split
 
-TIMED_CELLS = "cells POSITIONAL JOIN times"
+# No column has such a name, since headers are trimmed.
+SECONDS, WRITTEN, _LOCAL = " seconds", " written", " local"
 
-_SHORT_DATE = r"^(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4}|\d\d)\b,?"
-_DIGITS_ONLY = r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?"
-_AS_ISO = {"dmy": r"\3-\2-\1", "mdy": r"\3-\1-\2", "ymd": r"\1-\2-\3"}
-_ZONED = r":\d\d(\.\d+)? ?(Z|UTC|GMT|[A-Z]{3,4}|[+-]\d\d(:?\d\d)?)$"
-_DATES = ("%Y-%m-%d", "%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%d %B %Y", "%B %d %Y")
-_CLOCKS = (" %H:%M:%S", " %H:%M:%S.%f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", "")
-_FORMATS = [date + clock for date in _DATES for clock in _CLOCKS] + ["%Y%m%d", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S"]
+_SHORT_DATE = re.compile(MARK + r"(\d\d?[./-] ?\d\d?[./-] ?(?:\d{4}|\d\d))(?!\d)")
+_DIGITS_ONLY = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?")
+_CLOCK = re.compile(r"\d\d?:\d\d")
 _SPREADSHEET_1970 = 25_569
 _QUARTER_HOUR = 900
+_STEPS_SEEN = 20_000
 
 
-def read_times(sheet: Sheet, name: str, cell: str, options: ReadOptions, zone: tzinfo, keys: Sequence[str]) -> None:
-    """Creates `times(time)`, with NULL where the cell is blank or unreadable. `keys` tell entities apart."""
-    sample = f"(SELECT {cell} AS cell FROM cells WHERE cell IS NOT NULL LIMIT 2000)"
-    number = "TRY_CAST(replace(cell, ',', '.') AS DOUBLE)"
-    counts = f"count({number}) FILTER (NOT regexp_full_match(cell, '{_DIGITS_ONLY}'))"
-    numeric, typical = sheet.one(f"SELECT {counts} > count(*) / 2, median({number}) FROM {sample}")
-    if numeric:
-        time, local = _from_number(sheet, name, number, typical, options)
+def read_times(sheet: Sheet, name: str, options: ReadOptions, zone: tzinfo, keys: Sequence[str]) -> str:
+    """A time that is blank or unreadable is NaN. `keys` are columns that tell entities apart.
+
+    Returns the name under which the sheet has the times as they were written.
+    """
+    written, place = _with_date(sheet, name), f"column {name!r}"
+    sample = sheet.sample(written)
+    numbers = _as_numbers(joined([cell for cell in sample if not _DIGITS_ONLY.fullmatch(cell)]))
+    if 2 * len(numbers := np.sort(numbers[~np.isnan(numbers)])) > len(sample):
+        _from_numbers(sheet, written, numbers[len(numbers) // 2], options, place)
     else:
-        time, local = _from_text(sheet, name, cell, options), f"NOT regexp_matches(cell, '{_ZONED}')"
-    # Without ORDER BY, a large table can come out shuffled, and rows would get each other's times.
-    sheet.database.execute(
-        f"""
-        CREATE OR REPLACE TABLE times AS
-        SELECT {time} AS time, {local} AS local FROM (SELECT rowid AS position, {cell} AS cell FROM cells)
-        ORDER BY position
-        """
-    )
+        _from_text(sheet, written, options, zone, place)
     if str(zone) not in ("UTC", "Etc/UTC"):
         _from_local(sheet, zone, keys)
+    return written
 
 
-def _from_number(sheet: Sheet, name: str, number: str, typical: float, options: ReadOptions) -> tuple[str, str]:
-    place = f"column {name!r}"
-    if not options.time_unit and 30_000 < typical < 60_000:
-        (least,) = sheet.one(f"SELECT min(TRY_CAST(replace({sheet.columns[name]}, ',', '.') AS DOUBLE)) FROM cells")
-        if least > 30_000:
-            cause = f"{typical:g} may be a spreadsheet's count of days, or seconds; give --time-unit days or seconds"
-            raise sheet.file.error(cause, place)
-    finite = f"CASE WHEN isfinite({number}) THEN {number} END"
+def unreadable(sheet: Sheet, written: str) -> Iterator[Bools]:
+    """For each block, the rows that have no time, though their cell is not blank."""
+    for block, times in enumerate(sheet.blocks(SECONDS)):
+        if (rows := np.isnan(times)).any():
+            rows &= [cell not in NO_VALUE for cell in split(sheet.get(written, block))]
+        yield rows
+
+
+def newest_first(sheet: Sheet) -> bool:
+    known = chain.from_iterable(times[~np.isnan(times)].tolist() for times in sheet.blocks(SECONDS))
+    return bool(np.sign(np.diff(list(islice(known, _STEPS_SEEN)))).sum() < 0)
+
+
+def _with_date(sheet: Sheet, name: str) -> str:
+    """The time column, joined with its other half if the date and the time of day have a column each."""
+    if not (name in ("date", "time") and {"date", "time"} <= set(sheet.columns)):
+        return name
+    clocks = sheet.sample("time")
+    if 2 * len(list(filter(_CLOCK.match, clocks))) <= len(clocks):
+        return name
+    halves = zip(map(split, sheet.blocks("date")), map(split, sheet.blocks("time")), strict=True)
+    sheet.set_blocks(WRITTEN, (joined([a and b and f"{a} {b}" for a, b in zip(*h, strict=True)]) for h in halves))
+    return WRITTEN
+
+
+def _as_numbers(text: str) -> Floats:
+    return np.fromiter(map(as_float, split(text.replace(",", "."))), np.float64)
+
+
+def _from_numbers(sheet: Sheet, written: str, typical: float, options: ReadOptions, place: str) -> None:
+    may_be_days = not options.time_unit and 30_000 < typical < 60_000
+    if may_be_days and not any((_as_numbers(text) <= 30_000).any() for text in sheet.blocks(written)):
+        cause = f"{typical:g} may be a spreadsheet's count of days, or seconds; give --time-unit days or seconds"
+        raise sheet.file.error(cause, place)
+    counts = map(_as_numbers, sheet.blocks(written))
     if options.time_unit == "days":
-        return f"round(({finite} - {_SPREADSHEET_1970}) * {DAY}, 3)", "true"
-    per_second = next(unit for unit in (1e9, 1e6, 1e3, 1) if unit == 1 or abs(typical) >= unit * 1e8)
-    return f"{finite} / {per_second}", "false"
+        sheet.set_blocks(SECONDS, (((days - _SPREADSHEET_1970) * DAY).round(3) for days in counts))
+    else:
+        per_second = next(unit for unit in (1e9, 1e6, 1e3, 1) if unit == 1 or abs(typical) >= unit * 1e8)
+        sheet.set_blocks(SECONDS, (each / per_second for each in counts))
+    sheet.set_blocks(_LOCAL, (np.full(size, options.time_unit == "days") for size in sheet.sizes))
 
 
-def _from_text(sheet: Sheet, name: str, cell: str, options: ReadOptions) -> str:
-    rows = f"(SELECT {cell} AS cell FROM cells)"
-    plain = r"regexp_matches(cell, '^\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-][\d:]+)?)?$')"
-    if sheet.one(f"SELECT bool_and({plain}) FROM {rows}")[0] is not False:
-        return "epoch(TRY_CAST(cell AS TIMESTAMPTZ))"
-    if options.date_order:
-        return _parsed(options.date_order)
-    # The order is in the date alone, and there are few of those.
-    dates = f"(SELECT DISTINCT regexp_extract(cell, '{_SHORT_DATE}') AS cell FROM {rows})"
-    day_first, month_first, doubtful = sheet.one(
-        f"""
-        SELECT count(dmy), count(mdy), min(cell) FILTER (dmy <> mdy AND NOT contains(cell, '.'))
-        FROM (SELECT cell, {_parsed("dmy")} AS dmy, {_parsed("mdy")} AS mdy FROM {dates})
-        """
-    )
+def _from_text(sheet: Sheet, written: str, options: ReadOptions, zone: tzinfo, place: str) -> None:
+    def read(order: str) -> set[str]:
+        """Returns the dates that depend on the order, if that is not known."""
+        short = set[str]()
+        for block, text in enumerate(sheet.blocks(written)):
+            dates = read_dates(text, order, zone)
+            sheet.put(SECONDS, block, dates.seconds)
+            sheet.put(_LOCAL, block, dates.local)
+            if dates.depends_on_order and not options.date_order:
+                short.update(_SHORT_DATE.findall(text))
+        return short
+
+    if not (short := sorted(read(options.date_order or "dmy"))):
+        return
+    dmy, mdy = (read_dates(joined(short), order, zone).seconds for order in ("dmy", "mdy"))
+    day_first, month_first = (np.count_nonzero(~np.isnan(each)) for each in (dmy, mdy))
+    doubtful = [date for date, gap in zip(short, abs(dmy - mdy), strict=True) if gap > 0 and "." not in date]
     if day_first == month_first and doubtful:
-        cause = f"{doubtful!r} may have the day or the month first; give --date-order dmy or mdy"
-        raise sheet.file.error(cause, f"column {name!r}")
-    return _parsed("dmy" if day_first >= month_first else "mdy")
+        cause = f"{doubtful[0]!r} may have the day or the month first; give --date-order dmy or mdy"
+        raise sheet.file.error(cause, place)
+    if month_first > day_first:
+        read("mdy")
 
 
-def _parsed(order: str) -> str:
-    text = f"regexp_replace(cell, '{_SHORT_DATE}', '{_AS_ISO[order]}')"
-    text = rf"regexp_replace({text}, '^(\d\d-\d\d?-\d\d?)\b', '20\1')"
-    text = rf"regexp_replace({text}, '^(\d{{4}})[./](\d\d?)[./]', '\1-\2-')"
-    text = rf"regexp_replace({text}, '(:\d\d),(\d)', '\1.\2')"
-    text = rf"regexp_replace({text}, 'Z([+-])', '\1')"  # as mosquitto_sub writes it
-    spelled_out = rf"try_strptime(regexp_replace(upper({text}), '[,\p{{Zs}}]+', ' ', 'g'), {_FORMATS})"
-    return f"coalesce(epoch(TRY_CAST({text} AS TIMESTAMPTZ)), epoch({spelled_out}))"
+@lru_cache(maxsize=1 << 16)
+def _offsets(zone: tzinfo, quarter: float) -> tuple[float, float]:
+    """From UTC, the first time that the clocks show this quarter of an hour, and the second."""
+    moment = datetime(1970, 1, 1, tzinfo=zone) + timedelta(seconds=quarter * _QUARTER_HOUR)
+    first, second = (moment.replace(fold=fold).utcoffset() or timedelta() for fold in (0, 1))
+    return first.total_seconds(), second.total_seconds()
 
 
 def _from_local(sheet: Sheet, zone: tzinfo, keys: Sequence[str]) -> None:
     """Subtracts the zone's offset. In the hour that autumn repeats, the order of the rows says which pass is which."""
-    query = f"SELECT DISTINCT floor(time / {_QUARTER_HOUR})::BIGINT FROM times WHERE local AND abs(time) < 6e10"
-    quarters = [quarter for (quarter,) in sheet.database.execute(query).fetchall()]
-    if not quarters:
-        return
-    moments = [datetime(1970, 1, 1, tzinfo=zone) + timedelta(seconds=quarter * _QUARTER_HOUR) for quarter in quarters]
-    first, second = ([_offset(moment.replace(fold=fold)) for moment in moments] for fold in (0, 1))
-    repeated = {quarter: a - b for quarter, a, b in zip(quarters, first, second, strict=True) if a > b}
-    rows, shifts = _second_passes(sheet, repeated, keys) if repeated else ([], [])
-    sheet.database.execute(
-        f"""
-        CREATE OR REPLACE TABLE times AS
-        SELECT time - coalesce(utc_offset, 0) + coalesce(shift, 0) AS time FROM times
-        LEFT JOIN (SELECT unnest($1::BIGINT[]) AS quarter, unnest($2::DOUBLE[]) AS utc_offset)
-            ON quarter = CASE WHEN local THEN floor(time / {_QUARTER_HOUR}) END
-        LEFT JOIN (SELECT unnest($3::BIGINT[]) AS position, unnest($4::DOUBLE[]) AS shift) ON position = times.rowid
-        ORDER BY times.rowid
-        """,
-        # As text, a long list reaches DuckDB far sooner.
-        [str(quarters), str(first), str(rows), str(shifts)],
-    )
-
-
-def _offset(moment: datetime) -> float:
-    return (moment.utcoffset() or timedelta()).total_seconds()
-
-
-def newest_first(sheet: Sheet) -> bool:
-    steps = "SELECT sign(time - lag(time) OVER ()) AS step FROM (FROM times WHERE time IS NOT NULL LIMIT 20000)"
-    return bool(sheet.one(f"SELECT sum(step) < 0 FROM ({steps})")[0])
-
-
-def _second_passes(sheet: Sheet, repeated: dict[int, float], keys: Sequence[str]) -> tuple[list[int], list[float]]:
-    order = "DESC" if newest_first(sheet) else "ASC"
-    found = sheet.database.execute(
-        f"""
-        SELECT cells.rowid, time, round(time / {30 * DAY}), {", ".join(keys) or "0"} FROM {TIMED_CELLS}
-        WHERE local AND list_contains(?, floor(time / {_QUARTER_HOUR})) ORDER BY 1 {order}
-        """,
-        [list(repeated)],
-    ).fetchall()
-    hours = defaultdict(list)
-    for row, time, *key in found:
-        hours[tuple(key)].append((row, time))
-    later = []
-    for hour in hours.values():
-        steps = [after[1] - before[1] for before, after in pairwise(hour)]
-        if steps and (min(steps) < 0 or len(steps) == 1 and steps[0] == 0):  # noqa: RUF021
-            later += hour[steps.index(min(steps)) + 1 :]
-    return [row for row, _ in later], [repeated[int(time // _QUARTER_HOUR)] for _, time in later]
+    backwards, hours = newest_first(sheet), defaultdict(list)
+    for block, (times, local) in enumerate(zip(sheet.blocks(SECONDS), sheet.blocks(_LOCAL), strict=True)):
+        if not len(rows := np.flatnonzero(local & (abs(times) < 6e10))):
+            continue
+        quarters, which = np.unique(times[rows] // _QUARTER_HOUR, return_inverse=True)
+        first, second = np.array([_offsets(zone, quarter) for quarter in quarters.tolist()])[which].T
+        if (repeated := first > second).any():
+            owners = [split(sheet.get(key, block)) for key in keys]
+            for row, offset in zip(rows[repeated].tolist(), second[repeated].tolist(), strict=True):
+                autumn = math.floor(times[row] / (30 * DAY) + 0.5)
+                hours[autumn, *(cells[row] for cells in owners)].append((times[row], block, row, offset))
+        times[rows] -= first
+        sheet.put(SECONDS, block, times)
+    later: defaultdict[int, dict[int, float]] = defaultdict(dict)
+    for hour in (each[::-1] if backwards else each for each in hours.values()):
+        steps = [after[0] - before[0] for before, after in pairwise(hour)]
+        if steps and (min(steps) < 0 or steps == [0]):
+            for time, block, row, offset in hour[steps.index(min(steps)) + 1 :]:
+                later[block][row] = time - offset
+    for block, second_pass in later.items():
+        times = sheet.get(SECONDS, block)
+        times[list(second_pass)] = list(second_pass.values())
+        sheet.put(SECONDS, block, times)

@@ -1,84 +1,108 @@
-"""Which columns of a table hold numbers, and how they are written. The results are SQL over `Sheet`'s cells."""
+"""Which columns of a table hold numbers, and how they are written.
 
-from collections.abc import Collection, Mapping
+That is told from a column's shapes, of which there are few: a cell's shape has 1 for each digit but a leading zero.
+"""
 
-from stream.recordings.sheet import Sheet
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any
 
-_NO_VALUE = "('NA', 'N/A', 'n/a', '#N/A', 'NULL', 'null', 'NaN', 'nan', 'None', 'unknown', 'unavailable')"
-_GAP = "\\s\\p{Zs}’"  # noqa: RUF001 - the Swiss apostrophe
-_LIKE_AN_ID = r"^0\d|^\d{16,}$"
+import numpy as np
+
+from stream.recordings.sheet import MARK, NO_VALUE, Sheet, split
+
+Converter = Callable[[list[str]], list[Any]]
+
+_WORD = "word"
+"""The shape of every cell that is no number."""
+_LEADING_ZERO = b"\xff"
+_TO_SHAPE = bytes.maketrans(b"0123456789" + _LEADING_ZERO, b"11111111110")
+_LIKE_AN_ID = re.compile(r"0\d|\d{16,}$")
+_WHOLE = re.compile(r"[-+]?\d{1,15}")
+_GROUPING = {".": re.compile(r"[,\s\u2019]"), ",": re.compile(r"[.\s\u2019]")}
+_WRITTEN_WITH = {
+    mark: re.compile(rf"[-+\u2212]?([1-9]\d{{0,2}}({group.pattern}\d{{3}})+|\d*)([{mark}]\d+)?([eE][-+]?\d+)?")
+    for mark, group in _GROUPING.items()
+}
 
 
-def present(cell: str) -> str:
-    """The cell, or NULL if it says that there is no value."""
-    return f"CASE WHEN {cell} NOT IN {_NO_VALUE} THEN {cell} END"
-
-
-def _written_with(decimal: str) -> str:
-    group = "," if decimal == "." else "."
-    whole = rf"[1-9]\d{{0,2}}([{group}{_GAP}]\d{{3}})+|\d*"
-    return rf"[-+\x{{2212}}]?({whole})([{decimal}]\d+)?([eE][-+]?\d+)?"
-
-
-def _is(cell: str, decimal: str) -> str:
-    return f"regexp_full_match({cell}, '{_written_with(decimal)}')"
+def _is(cell: str, decimal: str) -> bool:
+    return bool(_WRITTEN_WITH[decimal].fullmatch(cell))
 
 
 def _plain(cell: str, decimal: str) -> str:
     """The cell with a decimal point and no grouping, if it is a number."""
-    group = "," if decimal == "." else "."
-    digits = f"translate(regexp_replace({cell}, '[{group}{_GAP}]', '', 'g'), chr(8722) || ',', '-.')"
-    return f"CASE WHEN {_is(cell, decimal)} THEN {digits} ELSE {cell} END"
+    return _GROUPING[decimal].sub("", cell).replace("\u2212", "-").replace(",", ".") if _is(cell, decimal) else cell
 
 
-def typed_cells(sheet: Sheet, names: Collection[str], read: Collection[str], decimal: str | None) -> dict[str, str]:
-    """For each of these columns, its value: a number if the whole column is numbers, else text.
+def as_float(cell: str) -> float:
+    """NaN if it is no finite number."""
+    try:
+        return number if math.isfinite(number := float(cell)) else math.nan
+    except ValueError:
+        return math.nan
+
+
+def _shapes(sheet: Sheet, name: str) -> set[str]:
+    shapes, mark = set[str](), MARK.encode()
+    for text in sheet.blocks(name):
+        kept = text.encode(errors="replace").replace(mark + b"0", mark + _LEADING_ZERO)
+        written = kept.replace(b"-0", b"-" + _LEADING_ZERO).translate(_TO_SHAPE).decode()
+        for shape in set(split(written)) - shapes:
+            known = shape in NO_VALUE or _is(shape, ".") or _is(shape, ",") or not math.isnan(as_float(shape))
+            shapes.add(shape if known else _WORD)
+    return shapes
+
+
+def converters(
+    sheet: Sheet, names: Collection[str], read: Collection[str], decimal: str | None
+) -> dict[str, Converter]:
+    """For each of these columns, what gives its cells' values: numbers if the whole column is numbers, else text.
 
     Only a column that is `read` can stop the file by being ambiguous.
     """
-    cells = {name: present(sheet.columns[name]) for name in names}
-    if not cells:
-        return {}
-    # Most tables hold only plain numbers and words, and need no closer look.
-    marked = ", ".join(
-        f"bool_or(TRY_CAST({cell} AS DOUBLE) IS NULL AND regexp_matches({cell}, '^[-+\\x{{2212}}\\d,].*\\d$'))"
-        for cell in map(sheet.columns.get, names)
-    )
-    if decimal == "," or sheet.separator == ";" or any(sheet.one(f"SELECT {marked} FROM cells")):
-        marks = dict.fromkeys(cells, decimal) if decimal else _decimal_marks(sheet, cells, read)
-        cells = {name: _plain(cell, marks[name]) for name, cell in cells.items()}
-    return {name: _narrowest(sheet, cell) for name, cell in cells.items()}
+    shapes = {name: _shapes(sheet, name) for name in names}
+    marks = dict.fromkeys(names, decimal) if decimal else _decimal_marks(sheet, shapes, read)
+    return {name: _converter(shapes[name], marks[name]) for name in names}
 
 
-def _decimal_marks(sheet: Sheet, cells: Mapping[str, str], read: Collection[str]) -> dict[str, str]:
+def _decimal_marks(sheet: Sheet, shapes: Mapping[str, set[str]], read: Collection[str]) -> dict[str, str]:
     """A column shows its own mark by a number that can be read only one way. Failing that, the others show it."""
-    shown: dict[str, set[str]] = {}
-    for name, cell in cells.items():
-        point, comma = _is(cell, "."), _is(cell, ",")
-        proofs = sheet.one(f"SELECT bool_or({point} AND NOT {comma}), bool_or({comma} AND NOT {point}) FROM cells")
-        shown[name] = {mark for mark, proof in zip(".,", proofs, strict=True) if proof}
+    shown = {
+        name: {"." if _is(shape, ".") else "," for shape in own if _is(shape, ".") != _is(shape, ",")}
+        for name, own in shapes.items()
+    }
     anywhere = set[str]().union(*shown.values())
     marks = {}
-    for name, cell in cells.items():
+    for name in shapes:
         candidates = shown[name] or anywhere
-        if len(candidates) != 1 and name in read:
-            # Semicolons come from where a point may group thousands.
-            suspects = ",." if sheet.separator == ";" and not candidates else ","
-            doubtful = f"regexp_matches({cell}, '[{suspects}]') AND ({_is(cell, '.')} OR {_is(cell, ',')})"
-            count, example = sheet.first(cell, doubtful)
-            if count:
-                cause = f"the mark in {example} may be for decimals or thousands; give --decimal , or --decimal ."
-                raise sheet.file.error(cause, f"column {name!r}")
+        # Semicolons come from where a point may group thousands.
+        doubtful = partial(_has_mark, ",." if sheet.separator == ";" and not candidates else ",")
+        if len(candidates) != 1 and name in read and any(map(doubtful, shapes[name])):
+            _, example = sheet.first(name, (np.fromiter(map(doubtful, split(t)), bool) for t in sheet.blocks(name)))
+            cause = f"the mark in {example} may be for decimals or thousands; give --decimal , or --decimal ."
+            raise sheet.file.error(cause, f"column {name!r}")
         marks[name] = "," if candidates == {","} else "."
     return marks
 
 
-def _narrowest(sheet: Sheet, cell: str) -> str:
-    numeric, whole = sheet.one(
-        f"""
-        SELECT bool_and(coalesce(isfinite(number), false) AND NOT regexp_matches(cell, '{_LIKE_AN_ID}')),
-               bool_and(number = trunc(number) AND abs(number) < 1e15)
-        FROM (SELECT {cell} AS cell, TRY_CAST(cell AS DOUBLE) AS number FROM cells) WHERE cell IS NOT NULL
-        """
-    )
-    return f"({cell})::DOUBLE{'::BIGINT' if whole else ''}" if numeric else f"nfc_normalize({cell})"
+def _has_mark(marks: str, cell: str) -> bool:
+    return any(mark in cell for mark in marks) and (_is(cell, ".") or _is(cell, ","))
+
+
+def _converter(shapes: set[str], decimal: str) -> Converter:
+    plain = {_plain(shape, decimal) for shape in shapes - NO_VALUE}
+    kind: Callable[[str], Any] = str
+    if not any(math.isnan(as_float(shape)) or _LIKE_AN_ID.match(shape) for shape in plain):
+        kind = int if all(_WHOLE.fullmatch(shape) for shape in plain) else float
+    if plain == shapes:
+        return lambda cells: list(map(kind, cells))
+    if plain == shapes - NO_VALUE:
+        return lambda cells: [None if cell in NO_VALUE else kind(cell) for cell in cells]
+
+    def convert(cells: list[str]) -> list[Any]:
+        return list(map({cell: kind(_plain(cell, decimal)) for cell in set(cells) - NO_VALUE}.get, cells))
+
+    return convert

@@ -1,152 +1,95 @@
-"""A table's cells as text in a temporary DuckDB database, which spills to disk what does not fit in memory."""
+"""A table's cells, in blocks of rows that wait in a temporary file, so that a column can be gone over many times.
 
-import shutil
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
+One column of a block is one text, in which each cell follows a `MARK`. Most questions about a column can be put to
+that text as a whole, which is far quicker than asking each cell.
+"""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, compress, islice
 from typing import Any
+from unicodedata import normalize
 
-import duckdb
+from stream.inference.arrays import Bools
+from stream.recordings.source import File
+from stream.recordings.spill import Spill
 
-from stream.recordings.layout import find_layout, respelled
-from stream.recordings.options import ReadOptions
-from stream.recordings.source import Content, File
-
-_HEAD_LINES = 200
-_SPARE_COLUMNS = 24
-_MOST_COLUMNS = 200
-_LONGEST_LINE = 2 << 20
-_SETTINGS: dict[str, Any] = {
-    "memory_limit": "400MB",
-    "threads": 2,
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-}
+MARK = "\0"
+NO_VALUE = frozenset(["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "None", "unknown", "unavailable"])
+_ESCAPED_MARK = "\ud800"  # Half of a surrogate pair is in no text.
+_SAMPLE = 2000
 
 
-@dataclass(frozen=True, slots=True)
+def joined(cells: Sequence[str]) -> str:
+    text = MARK.join(["", *cells])
+    if text.count(MARK) > len(cells):
+        text = MARK.join(["", *(cell.replace(MARK, _ESCAPED_MARK) for cell in cells)])
+    return normalize("NFC", text)
+
+
+def split(text: str) -> list[str]:
+    cells = text.split(MARK)
+    del cells[0]
+    return [cell.replace(_ESCAPED_MARK, MARK) for cell in cells] if _ESCAPED_MARK in text else cells
+
+
+def shown(cell: str, row: int) -> str:
+    return f"{cell[:60]!r} in data row {row + 1}"
+
+
 class Sheet:
-    """The table `cells`, in the file's order: trimmed, with NULL for a blank."""
+    """Beside the file's `columns` it keeps what is worked out from them, as text or as an array for each block."""
 
-    database: duckdb.DuckDBPyConnection
-    file: File
-    columns: dict[str, str]
-    """From a column's name to its name in SQL. Nothing from a file is ever part of a query's text."""
-    separator: str = ""
+    def __init__(self, file: File, spill: Spill, columns: Sequence[str], separator: str = "") -> None:
+        self.file, self.spill, self.columns, self.separator = file, spill, columns, separator
+        self.sizes: list[int] = []
+        """The number of rows in each block."""
+        self._places: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
 
-    def one(self, query: str, *parameters: Any) -> tuple[Any, ...]:
-        return self.database.execute(query, parameters).fetchone() or ()
+    def append(self, cells: Mapping[str, Sequence[str]]) -> None:
+        if size := len(next(iter(cells.values()))):
+            self.sizes.append(size)
+            for name, column in cells.items():
+                self._places[name].append(self.spill.put(joined(column)))
 
-    def first(self, value: str, condition: str, rows: str = "cells") -> tuple[int, str]:
-        """How many rows meet a condition, and `value` in the first of them, for a message."""
-        query = f"SELECT count(*), min(cells.rowid), arg_min({value}, cells.rowid) FROM {rows} WHERE {condition}"
-        count, row, example = self.one(query)
-        return count, f"{str(example)[:60]!r} in data row {row + 1}" if count else ""
+    def get(self, name: str, block: int) -> Any:
+        return self.spill.get(self._places[name][block])
 
-    def drop(self, condition: str, value: str, subject: str, rows: str = "cells") -> None:
-        """Removes the rows that meet a condition, with a note."""
-        count, example = self.first(value, condition, rows)
-        if count:
-            self.file.note(subject, count, example)
-            kept = f"SELECT cells.* FROM {rows} WHERE ({condition}) IS NOT TRUE ORDER BY cells.rowid"
-            self.database.execute(f"CREATE OR REPLACE TABLE cells AS {kept}")
+    def put(self, name: str, block: int, value: Any) -> None:
+        if name not in self._places:
+            self._places[name] = array("q", [0] * len(self.sizes))
+        self._places[name][block] = self.spill.put(value)
 
+    def blocks(self, name: str) -> Iterator[Any]:
+        return map(self.spill.get, self._places[name])
 
-@contextmanager
-def open_sheet(content: Content, file: File, options: ReadOptions, known: Collection[str]) -> Iterator[Sheet]:
-    with (
-        TemporaryDirectory(prefix="beliefstream-") as folder,
-        duckdb.connect(config=_SETTINGS | {"temp_directory": folder}) as database,
-    ):
-        database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        # DuckDB reads a plain copy: it cannot follow a pipe twice, and takes some characters in a name as a pattern.
-        copy = Path(folder, "table")
-        try:
-            load = _load_parquet if content.head.startswith(b"PAR1") else _load_text
-            names, separator = load(database, content, copy, file, options, known)
-            copy.unlink()
-            if twice := [name for name in known if names.count(name) > 1]:
-                raise file.error(f"two columns are called {twice[0]!r}; rename them with --columns")
-            yield Sheet(database, file, {name: f"c{index}" for index, name in enumerate(names) if name}, separator)
-        except (duckdb.InvalidInputException, duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            cause = " ".join(str(error).replace(str(copy), file.path.name).splitlines()[:3])
-            raise file.error(f"it cannot be read as a table: {cause[:400]}") from None
+    def set_blocks(self, name: str, values: Iterable[Any]) -> None:
+        self._places[name] = array("q", map(self.spill.put, values))
 
+    def cells(self, name: str) -> Iterator[str]:
+        return chain.from_iterable(map(split, self.blocks(name)))
 
-def _kept(names: list[str], known: Collection[str], options: ReadOptions) -> list[str]:
-    """Blanks the names that nothing reads, if there are many. A few are kept, to suggest when a field is misspelt."""
-    spare = _MOST_COLUMNS if options.every_column else _SPARE_COLUMNS
-    return [name if name in known or index < spare else "" for index, name in enumerate(names)]
+    def sample(self, name: str) -> list[str]:
+        """The first cells that hold a value."""
+        return list(islice((cell for cell in self.cells(name) if cell not in NO_VALUE), _SAMPLE))
 
+    def row(self, block: int, row: int) -> Iterator[str]:
+        return (split(self.get(name, block))[row] for name in self.columns)
 
-def _trimmed(cell: str) -> str:
-    """`trim` looks up every character in Unicode's tables, so it is spared a cell of ASCII that needs none."""
-    tidy = f"strlen({cell}) = length({cell}) AND NOT prefix({cell}, ' ') AND NOT suffix({cell}, ' ')"
-    return f"CASE WHEN {tidy} AND {cell} <> '' THEN {cell} ELSE nullif(trim({cell}), '') END"
+    def first(self, name: str, chosen: Iterable[Bools]) -> tuple[int, str]:
+        """How many rows are chosen, block by block, and this column's cell in the first of them, for a message."""
+        count, example = 0, ""
+        for block, rows in enumerate(chosen):
+            if not example and rows.any():
+                row = int(rows.argmax())
+                example = shown(split(self.get(name, block))[row], sum(self.sizes[:block]) + row)
+            count += int(rows.sum())
+        return count, example
 
-
-def _load_parquet(
-    database: duckdb.DuckDBPyConnection,
-    content: Content,
-    copy: Path,
-    file: File,
-    options: ReadOptions,
-    known: Collection[str],
-) -> tuple[list[str], str]:
-    with copy.open("wb") as plain:
-        shutil.copyfileobj(content.stream, plain)
-    table = database.read_parquet(str(copy))
-    names = _kept(respelled(table.columns, known), known, options)
-    cells = [f"TRY(decode(#{n}))" if kind == "BLOB" else f"#{n}::VARCHAR" for n, kind in enumerate(table.types, 1)]
-    table.project(", ".join(f"{cells[index]} AS c{index}" for index, name in enumerate(names) if name)).create("cells")
-    return names, ""
-
-
-def _load_text(
-    database: duckdb.DuckDBPyConnection,
-    content: Content,
-    copy: Path,
-    file: File,
-    options: ReadOptions,
-    known: Collection[str],
-) -> tuple[list[str], str]:
-    with content.text() as text, copy.open("w", encoding="utf-8", newline="") as plain:
-        head = list(islice(iter(lambda: text.readline(_LONGEST_LINE), ""), _HEAD_LINES))
-        layout = find_layout(head, file, options, known)
-        plain.writelines(head[layout.skip :])
-        shutil.copyfileobj(text, plain)
-    names = _kept(layout.columns, known, options)
-    in_file = [f"c{index}" for index in range(len(names))]
-    cells = [cell for cell, name in zip(in_file, names, strict=True) if name]
-    trimmed = ", ".join(f"{_trimmed(cell)} AS {cell}" for cell in [*cells, "extra"])
-    database.execute(
-        f"""
-        CREATE TABLE cells AS
-        SELECT * FROM (
-            SELECT {trimmed} FROM read_csv(
-                $path, columns = $columns, delim = $separator, quote = '"', escape = '"', header = false,
-                auto_detect = false, null_padding = true, strict_mode = false, parallel = false, buffer_size = 8000000
-            )
-        )
-        WHERE coalesce({", ".join(cells)}, extra) IS NOT NULL
-        """,
-        {"path": str(copy), "columns": dict.fromkeys([*in_file, "extra"], "VARCHAR"), "separator": layout.separator},
-    )
-    sheet = Sheet(database, file, {})
-    # A quote that is never closed takes the rows below it into its cell.
-    swallowed = rf"'\n([^\n]*\x{{{ord(layout.separator):x}}}){{{min(len(names), 20) - 1}}}'"
-    cases = [f"WHEN contains({cell}, chr(10)) AND regexp_matches({cell}, {swallowed}) THEN {cell}" for cell in cells]
-    cell = f"CASE {' '.join(cases)} END"
-    count, example = sheet.first(cell, f"{cell} IS NOT NULL")
-    if count:
-        raise file.error(f"the quote before {example} is not closed on its line")
-    count, example = sheet.first("extra", "extra IS NOT NULL")
-    if count and not options.skip_bad_lines:
-        advice = "quote a value that holds the separator, or pass over such rows with --skip-bad-lines"
-        raise file.error(f"{example} lies beyond the last of the {len(names)} columns; {advice}")
-    sheet.drop("extra IS NOT NULL", "extra", "rows skipped for having too many cells")
-    return names, layout.separator
+    def drop(self, block: int, rows: Bools) -> None:
+        if rows.any():
+            for name in self._places:
+                old = self.get(name, block)
+                self.put(name, block, joined(list(compress(split(old), ~rows))) if type(old) is str else old[~rows])
+            self.sizes[block] -= int(rows.sum())

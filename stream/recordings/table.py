@@ -1,6 +1,9 @@
 """Tables: a message for each row, sorted by time, whether the file is newest first or grouped by entity."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -8,22 +11,29 @@ import numpy as np
 from stream.config.root import Config
 from stream.config.source import PLACEHOLDER, captures_of
 from stream.errors import suggestion
+from stream.inference.arrays import Bools, Floats
 from stream.readings.messages import Message
 from stream.readings.times import LAST_TIME
 from stream.recordings.arrivals import UNSET_BEFORE, WILD_NOTE, plausible_span
-from stream.recordings.dates import TIMED_CELLS, newest_first, read_times
-from stream.recordings.numbers import present, typed_cells
+from stream.recordings.dates import SECONDS, newest_first, read_times, unreadable
+from stream.recordings.numbers import as_float, converters
 from stream.recordings.options import ReadOptions, Wanted
 from stream.recordings.row_topics import topic_template
-from stream.recordings.sheet import Sheet, open_sheet
+from stream.recordings.sheet import Sheet, shown, split
 from stream.recordings.source import Content, File
+from stream.recordings.spill import sorted_by_time
+from stream.recordings.table_files import open_sheet
 
-_BATCH = 4096
 _TIME_NAMES = ("timestamp", "datetime", "date_time", "time", "last_changed", "tst", "ts", "_time", "date")
 _HISTORY_EXPORT = ("entity_id", "state", "last_changed")
 _USUAL_BASE = "ha"
 _RECORDING = ("topic", "payload")
-_SUMMARY = "(grand )?(totals?|sum|average|mean):?"
+_SUMMARY = re.compile("(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+_TRUE = frozenset(["1", "true", "t", "yes", "y"])
+_ARRIVAL = " arrival"
+_SAMPLE = 10_000
+
+_Cells = Mapping[str, list[str]]
 
 
 def read_table(content: Content, file: File, config: Config, options: ReadOptions) -> Iterator[list[Message]]:
@@ -36,75 +46,117 @@ def read_table(content: Content, file: File, config: Config, options: ReadOption
         for name in filter(None, [options.time_column, options.payload_column, *options.fields]):
             if name not in sheet.columns:
                 raise file.error(f"there is no column {name!r}; {suggestion(name, sheet.columns)}")
-        topic, parameters, bare = _routing(sheet, options, wanted)
+        topics, bare = _routing(sheet, options, wanted)
         if options.every_column:
             read += sheet.columns
-        elif not bare and not sheet.columns.keys() & wanted.values:
+        elif not bare and set(sheet.columns).isdisjoint(wanted.values):
             field = wanted.values[0]
             hint = suggestion(field, sheet.columns)
             raise file.error(f"no column holds a field that the config reads, such as {field!r}; {hint}")
+        if not sheet.sizes:
+            return
         time_name = next((name for name in times if name in sheet.columns), None)
         _drop_trimmings(sheet, time_name)
+        step, in_order = 1, True
         if time_name:
-            keys = [sheet.columns[name] for name in [*names, "entity_id", "topic"] if name in sheet.columns]
-            arrival, rest = _sorted_by_time(sheet, time_name, options, config, keys)
+            keys = [name for name in [*names, "entity_id", "topic"] if name in sheet.columns]
+            written = read_times(sheet, time_name, options, config.timezone, keys)
+            _drop_unreadable(sheet, time_name, written)
+            step = -1 if newest_first(sheet) else 1
+            in_order = _find_arrivals(sheet, written, step)
             if not (keys or options.topic):
                 _refuse_to_merge(sheet, wanted, [*read, *times])
-        else:
-            arrival, rest = "'nan'::DOUBLE", "FROM cells ORDER BY rowid"
-        shown = [bare] if bare else list(sheet.columns)
-        numeric = [name for name in shown if name not in {*names, time_name, "payload"}]
-        values = {name: f"nfc_normalize({sheet.columns[name]})" for name in shown}
-        values |= typed_cells(sheet, numeric, [*read, *filter(None, [bare])], options.decimal)
-        if time_name in values:
-            values[time_name] = "time"
-        (total,) = sheet.one("SELECT count(*) FROM cells")
-        retained = f"TRY_CAST({sheet.columns.get('retain', 'NULL')} AS BOOLEAN) IS TRUE"
-        query = f"SELECT {', '.join(values.values())}, {topic}, {arrival} AS arrival, {retained} {rest}"
-        result, done = sheet.database.execute(query, parameters), 0
-        while rows := result.fetchmany(_BATCH):
-            done += len(rows)
-            file.progress = done / total
-            *cells, topics, arrivals, retains = zip(*rows, strict=True)
-            payloads = cells[0] if bare else _records(dict(zip(values, cells, strict=True)), options.sparse)
-            yield list(map(Message, topics, payloads, arrivals, retains))
+        fields = [bare] if bare else sheet.columns
+        numeric = [name for name in fields if name not in {*names, time_name, "payload"}]
+        convert = converters(sheet, numeric, [*read, *filter(None, [bare])], options.decimal)
+
+        def messages(block: int) -> list[Message]:
+            cells = _CellsOnDemand(sheet, block)
+            values = {
+                name: _known(sheet.get(SECONDS, block)) if name == time_name else convert.get(name, _text)(cells[name])
+                for name in fields
+            }
+            payloads = values[bare] if bare else _records(values, options.sparse)
+            arrivals = sheet.get(_ARRIVAL, block).tolist() if time_name else repeat(math.nan)
+            retained = (
+                [cell.lower() in _TRUE for cell in cells["retain"]] if "retain" in sheet.columns else repeat(False)
+            )
+            return list(map(Message, topics(cells), payloads, arrivals, retained))[::step]
+
+        batches = filter(None, map(messages, range(len(sheet.sizes))[::step]))
+        done, total = 0, sum(sheet.sizes)
+        for batch in batches if in_order else sorted_by_time(batches, sheet.spill):
+            file.progress = (done := done + len(batch)) / total
+            yield batch
+
+
+class _CellsOnDemand(dict[str, list[str]]):
+    def __init__(self, sheet: Sheet, block: int) -> None:
+        self._sheet, self._block = sheet, block
+
+    def __missing__(self, name: str) -> list[str]:
+        return self.setdefault(name, split(self._sheet.get(name, self._block)))
+
+
+def _text(cells: list[str]) -> Sequence[str | None]:
+    return cells if all(cells) else [cell or None for cell in cells]
+
+
+def _known(times: Floats) -> Any:
+    return (np.where(blank, np.array(None), times) if (blank := np.isnan(times)).any() else times).tolist()
 
 
 def _records(columns: Mapping[str, Sequence[Any]], sparse: bool) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = [{} for _ in next(iter(columns.values()))]
+    blank = {} if sparse else dict.fromkeys(columns)
+    records = list(map(dict.copy, repeat(blank, len(next(iter(columns.values()))))))
     for name, cells in columns.items():
         for record, cell in zip(records, cells, strict=True):
-            if cell is not None or not sparse:
+            if cell is not None:
                 record[name] = cell
     return records
 
 
-def _routing(sheet: Sheet, options: ReadOptions, wanted: Wanted) -> tuple[str, list[str], str | None]:
-    """A row's topic as SQL, its parameters, and the column that is the whole payload, if one is."""
+def _routing(
+    sheet: Sheet, options: ReadOptions, wanted: Wanted
+) -> tuple[Callable[[_Cells], Iterable[str]], str | None]:
+    """What gives the topics of a block's rows, and the column that is the whole payload, if one is."""
     columns, bare = sheet.columns, options.payload_column
     bases = {"/".join(topic.split("/")[:-3]) for topic in wanted.topics if topic.endswith("/state")} - {""}
     if options.every_column:
         bases = {_USUAL_BASE}
-    if not options.topic and len(bases) == 1 and columns.keys() >= set(_HISTORY_EXPORT):
+    if not options.topic and len(bases) == 1 and set(columns) >= set(_HISTORY_EXPORT):
         # Home Assistant's history, sent as mqtt_statestream would have sent it.
-        return f"concat(?, '/', replace({columns['entity_id']}, '.', '/'), '/state')", [*bases], "state"
+        [base] = bases
+        return lambda cells: [f"{base}/{name.replace('.', '/')}/state" for name in cells["entity_id"]], "state"
     template = topic_template(sheet.file, options, wanted, columns)
     if template == "{topic}" and "payload" in columns:
         bare = bare or "payload"
     parts = PLACEHOLDER.split(template)
-    terms = [columns[part] if index % 2 else "?" for index, part in enumerate(parts)]
-    return f"concat({', '.join(terms)})", parts[::2], bare
+
+    def topics(cells: _Cells) -> Iterable[str]:
+        terms = [cells[part] if index % 2 else repeat(part) for index, part in enumerate(parts) if part]
+        return map("".join, zip(*terms, strict=False))
+
+    return topics, bare
 
 
 def _refuse_to_merge(sheet: Sheet, wanted: Wanted, used: Sequence[str]) -> None:
     """A table with a row for each machine at each time must not become one entity, named after the file."""
     others = [name for name in sheet.columns if name not in used]
-    rows, moments = sheet.one("SELECT count(time), count(DISTINCT time) FROM times")
-    if not (others and captures_of(wanted.topics[0]) and rows >= 1.5 * moments > 3):
+    if not (others and captures_of(wanted.topics[0])):
         return
-    for name in others:
-        cell = sheet.columns[name]
-        kinds, apart = sheet.one(f"SELECT count(DISTINCT {cell}), count(DISTINCT (time, {cell})) FROM {TIMED_CELLS}")
+    share = np.uint64((2**64 - 1) // (sum(sheet.sizes) // (5 * _SAMPLE) + 1))
+
+    def sampled(times: Floats) -> Bools:
+        """All the rows of some moments, which are picked by a multiplicative hash."""
+        return ~np.isnan(times) & (times.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) <= share)
+
+    times = [time for each in sheet.blocks(SECONDS) for time in each[sampled(each)].tolist()]
+    rows, moments = len(times), len(set(times))
+    for name in others if rows >= 1.5 * moments > 3 else ():
+        blocks = zip(sheet.blocks(name), sheet.blocks(SECONDS), strict=True)
+        cells = [cell for text, each in blocks for cell in compress(split(text), sampled(each).tolist())]
+        kinds, apart = len(set(cells) - {""}), len(set(zip(times, cells, strict=True)))
         if apart >= 0.95 * rows and kinds * moments <= 1.25 * rows:
             parts = PLACEHOLDER.split(wanted.topics[0])[::2]
             each, one = f"{{{name}}}".join(parts), "NAME".join(parts)
@@ -114,55 +166,59 @@ def _refuse_to_merge(sheet: Sheet, wanted: Wanted, used: Sequence[str]) -> None:
 
 def _drop_trimmings(sheet: Sheet, time_name: str | None) -> None:
     """Removes a row of units below the header, and totals below the data."""
-    label = f"coalesce({', '.join(sheet.columns.values())})"
-    totals = f"rowid >= (SELECT count(*) - 3 FROM cells) AND regexp_full_match(lower({label}), '{_SUMMARY}')"
-    sheet.drop(totals, label, "rows of totals skipped")
-    if time_name and sheet.one(f"SELECT {sheet.columns[time_name]} FROM cells LIMIT 1") == (None,):
-        numbers = sheet.database.execute("SELECT TRY_CAST(COLUMNS(*) AS DOUBLE) IS NOT NULL FROM cells LIMIT 2")
-        first, *others = map(any, numbers.fetchall())
-        if any(others) and not first:
-            sheet.drop("rowid = 0", label, "rows of units skipped")
+    last_rows = [(block, row) for block in range(len(sheet.sizes))[-3:] for row in range(sheet.sizes[block])[-3:]]
+    totals = 0
+    for block, row in reversed(last_rows[-3:]):
+        if _SUMMARY.fullmatch(label := next(filter(None, sheet.row(block, row)), "")):
+            sheet.file.note(
+                "rows of totals skipped", totals := totals + 1, shown(label, sum(sheet.sizes[:block]) + row)
+            )
+            sheet.drop(block, np.arange(sheet.sizes[block]) == row)
+    if time_name and sheet.sizes[0] > 1 and not next(sheet.cells(time_name)):
+        first, second = (any(not math.isnan(as_float(cell)) for cell in sheet.row(0, row)) for row in (0, 1))
+        if second and not first:
+            sheet.file.note("rows of units skipped", 1, shown(next(filter(None, sheet.row(0, 0)), ""), 0))
+            sheet.drop(0, np.arange(sheet.sizes[0]) == 0)
 
 
-def _sorted_by_time(sheet: Sheet, name: str, options: ReadOptions, config: Config, keys: list[str]) -> tuple[str, str]:
-    """A row's arrival as SQL, and the rest of the query that selects the rows in that order."""
-    cell = _with_date(sheet, name)
-    read_times(sheet, name, cell, options, config.timezone, keys)
-    unread = f"time IS NULL AND {cell} IS NOT NULL"
-    unreadable, example = sheet.first(cell, unread, TIMED_CELLS)
-    timed, latest = sheet.one(f"SELECT count(time), max(time) FILTER (time <= {LAST_TIME}) FROM times")
-    if unreadable > timed:
+def _drop_unreadable(sheet: Sheet, name: str, written: str) -> None:
+    count, example = sheet.first(written, unreadable(sheet, written))
+    if not count:
+        return
+    if count > sum(np.count_nonzero(~np.isnan(times)) for times in sheet.blocks(SECONDS)):
         advice = "use ISO 8601 or seconds since 1970, or give --time-column or --date-order"
         raise sheet.file.error(f"{example} is not a time; {advice}", f"column {name!r}")
-    if unreadable:
-        sheet.drop(unread, cell, "rows skipped for an unreadable time", TIMED_CELLS)
-        read_times(sheet, name, cell, options, config.timezone, keys)
-    if latest is None:
-        return "'nan'::DOUBLE", f"FROM {TIMED_CELLS} ORDER BY cells.rowid"
+    sheet.file.note("rows skipped for an unreadable time", count, example)
+    for block, rows in enumerate(unreadable(sheet, written)):
+        sheet.drop(block, rows)
 
-    was_set = f"abs(time) >= {UNSET_BEFORE if latest >= UNSET_BEFORE else 0} AND time <= {LAST_TIME}"
-    thinned = f"rowid % {timed // 10_000 | 1} = 0 OR time = {latest!r}"
-    sample = sheet.database.execute(f"SELECT time FROM times WHERE {was_set} AND ({thinned})").fetchnumpy()["time"]
-    low, high = plausible_span(np.asarray(sample))
-    plausible = f"{was_set} AND time BETWEEN {low!r} AND {high!r}"
-    wild, example = sheet.first(cell, f"NOT ({plausible})", TIMED_CELLS)
+
+def _find_arrivals(sheet: Sheet, written: str, step: int) -> bool:
+    """A wild or blank time becomes the one before, going by `step`. Returns whether they are then in order."""
+    latest = max(times[times <= LAST_TIME].max(initial=-math.inf) for times in sheet.blocks(SECONDS))
+    if latest == -math.inf:
+        sheet.set_blocks(_ARRIVAL, (np.full(size, np.nan) for size in sheet.sizes))
+        return True
+
+    def was_set(times: Floats) -> Bools:
+        return (abs(times) >= (UNSET_BEFORE if latest >= UNSET_BEFORE else 0)) & (times <= LAST_TIME)
+
+    def plausible(times: Floats) -> Bools:
+        return was_set(times) & (low <= times) & (times <= high)
+
+    stride = sum(sheet.sizes) // _SAMPLE | 1
+    sample = np.concatenate([times[was_set(times)][::stride].copy() for times in sheet.blocks(SECONDS)])
+    low, high = plausible_span(sample)
+    wild, example = sheet.first(written, (~(plausible(times) | np.isnan(times)) for times in sheet.blocks(SECONDS)))
     if wild:
         sheet.file.note(WILD_NOTE, wild, example)
-    order = f"cells.rowid {'DESC' if newest_first(sheet) else 'ASC'}"
-    arrival = "time"
-    if wild or sheet.one(f"SELECT bool_or({cell} IS NULL) FROM cells")[0]:
-        good = f"CASE WHEN {plausible} THEN time END IGNORE NULLS"
-        arrival = f"""coalesce(
-            last_value({good}) OVER (ORDER BY {order}),
-            first_value({good}) OVER (ORDER BY {order} ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING))"""
-    return arrival, f"FROM {TIMED_CELLS} ORDER BY arrival, {order}"
-
-
-def _with_date(sheet: Sheet, name: str) -> str:
-    """The time column, joined with its other half if the date and the time of day have a column each."""
-    date, clock = sheet.columns.get("date"), sheet.columns.get("time")
-    if date and clock and name in ("date", "time"):
-        (split,) = sheet.one(rf"SELECT avg(regexp_matches({clock}, '^\d\d?:\d\d')::INT) > 0.5 FROM cells")
-        if split:
-            return f"({date} || ' ' || {clock})"
-    return present(sheet.columns[name])
+    order = range(len(sheet.sizes))[::step]
+    in_turn = (sheet.get(SECONDS, block)[::step] for block in order)
+    before, in_order = next(time for times in in_turn for time in times[plausible(times)]), True
+    for block in order:
+        times = np.append(before, sheet.get(SECONDS, block)[::step])
+        if not (good := plausible(times)).all():
+            times = times[np.maximum.accumulate(np.arange(len(times)) * good)]
+        before, in_order = times[-1], in_order and bool((times[:-1] <= times[1:]).all())
+        sheet.put(_ARRIVAL, block, times[1:][::step])
+    return in_order

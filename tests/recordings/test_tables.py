@@ -1,10 +1,14 @@
 import gzip
+import random
+import sys
+from datetime import UTC, datetime, timedelta
 
 import duckdb
 import pytest
 
 from stream import Message
 from stream.errors import BeliefstreamError
+from stream.recordings import spill, table_files
 from tests.recordings.reading import T0, feed_of, messages, plant, timeline
 
 CLEAN = "time,power\n2024-03-14 10:00:00,1.5\n2024-03-14 10:00:10,1200.25\n2024-03-14 10:01:00,-3\n"
@@ -49,10 +53,20 @@ SAVED = {
     "month's name": CLEAN.replace("2024-03-14", "14 Mar 2024"),
     "twelve hours": dated("3/14/2024 10:00 AM", "3/14/2024 10:00:10 am", "Mar 14, 2024 10:01 AM"),
     "zones": dated("2024-03-14T10:00:00Z", "2024-03-14T11:00:10Z+0100", "2024-03-14 05:01:00.000-0500"),
+    "zones by name": dated("2024-03-14 10:00:00 UTC", "2024-03-14 03:00:10 PDT", "2024-03-14 12:01:00 GMT+2"),
+    "a spreadsheet's short month": CLEAN.replace("2024-03-14", "14-Mar-24"),
     "digits only": dated(20240314100000, 20240314100010, 20240314100100),
     "milliseconds": dated(T0 * 1000, (T0 + 10) * 1000, (T0 + 60) * 1000),
     "date and time apart": CLEAN.replace("time,", "Date,Time,").replace(" ", ","),
 }
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(table_files, "_HEAD_LINES", 4)
+    monkeypatch.setattr(table_files, "_BLOCK", 200)
+    monkeypatch.setattr(spill, "_IN_MEMORY", 1000)
+    monkeypatch.setattr(spill, "_MERGED_AT_ONCE", 3)
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -199,14 +213,14 @@ def test_a_header_alone_is_an_empty_feed(tmp_path):
     assert messages(feed_of(tmp_path, HEADER)) == []
 
 
-def test_a_large_table_with_no_times_keeps_its_order(tmp_path):
-    rows = list(range(400_000))
+def test_a_large_table_with_no_times_keeps_its_order(tmp_path, small_blocks):
+    rows = list(range(4000))
     found = messages(feed_of(tmp_path, "power\n" + "\n".join(map(str, rows))))
     assert sum(message.payload["power"] != row for row, message in zip(rows, found, strict=True)) == 0
 
 
-def test_every_row_of_a_large_table_keeps_its_own_time(tmp_path):
-    rows = range(400_000)
+def test_every_row_of_a_large_table_keeps_its_own_time(tmp_path, small_blocks):
+    rows = range(4000)
     text = "time,power\n" + "".join(f"{T0 + row},{row * 7919 % 1000}\n" for row in rows)
     found = messages(feed_of(tmp_path, text))
     assert [message.time - T0 for message in found] == list(rows)
@@ -223,3 +237,69 @@ def test_several_machines_do_not_become_one_that_is_named_after_the_file(tmp_pat
     assert {message.topic for message in apart} == {"press/P1", "press/P2"}
     one = messages(feed_of(tmp_path, text.replace("P2", "P1"), config=config))
     assert {message.topic for message in one} == {"press/file0"}
+
+
+@pytest.mark.parametrize("arrangement", ["in order", "newest first", "by entity", "shuffled"])
+def test_a_table_of_many_blocks_is_sorted_and_ties_keep_their_order(tmp_path, small_blocks, arrangement):
+    rows = [(T0 + number // 7, f"m{number % 3}", number) for number in range(900)]
+    if arrangement == "by entity":
+        rows.sort(key=lambda row: row[1])
+    elif arrangement == "shuffled":
+        rows[100:200] = random.Random(0).sample(rows[100:200], 100)
+        rows[200:] = rows[600:] + rows[200:600]
+    lines = [f'{time},{name},{n},"two\nlines"\n' if n % 50 == 9 else f"{time},{name},{n},\n" for time, name, n in rows]
+    text = "time,entity,power,note\n" + "".join(lines[::-1] if arrangement == "newest first" else lines)
+    found = messages(feed_of(tmp_path, text, config=plant(topic="{entity}")))
+    assert [(each.time, each.topic, each.payload["power"]) for each in found] == sorted(rows, key=lambda row: row[0])
+    assert sum(each.payload["note"] == "two\nlines" for each in found) == 18
+
+
+def test_what_a_late_block_shows_holds_for_the_whole_table(tmp_path, small_blocks):
+    text = "time;power\n" + "3/4/2024 10:00;1.234\n" * 50 + "3/14/2024 10:00;1,5\nnoon;1\n;2\nTotal;3\n"
+    feed = feed_of(tmp_path, text)
+    assert timeline(feed) == [(-10 * 86400, 1234)] * 50 + [(0, 1.5), (0, 2)]
+    assert [note.rpartition(" (first: ")[2] for note in feed.notes] == [
+        "'Total' in data row 54)",
+        "'noon' in data row 52)",
+    ]
+
+
+def test_a_short_row_and_a_long_one_do_not_make_up_for_each_other(tmp_path):
+    with pytest.raises(BeliefstreamError, match="'3' in data row 2 lies beyond"):
+        messages(feed_of(tmp_path, f"time,power\n{T0}\n{T0},2,3\n"))
+
+
+@pytest.mark.parametrize(
+    "written_as", ["%Y-%m-%dT%H:%M:%S.%fZ", "%d.%m.%Y %H:%M:%S,%f", "%m/%d/%y %I:%M:%S %p", "%B %d, %Y %H:%M:%S"]
+)
+def test_dates_are_those_that_datetime_wrote(tmp_path, written_as):
+    rng, unit = random.Random(0), 1 if "%f" in written_as else 10**6
+    steps = sorted(rng.randrange(5 * 365 * 86400 * 10**6) // unit * unit for _ in range(2000))
+    moments = [datetime(2023, 1, 1, tzinfo=UTC) + timedelta(microseconds=step) for step in steps]
+    text = "time\tpower\n" + "".join(f"{moment:{written_as}}\t1\n" for moment in moments)
+    assert [each.time for each in messages(feed_of(tmp_path, text))] == [moment.timestamp() for moment in moments]
+
+
+@pytest.mark.parametrize("time", ["2023-02-29 10:00", "2024-13-01 10:00", "2024-03-14 25:00", "2024-03-14 10:00 XYZ"])
+def test_a_date_that_does_not_exist_is_skipped(tmp_path, time):
+    feed = feed_of(tmp_path, f"{CLEAN}{time},7\n")
+    assert timeline(feed) == EXPECTED
+    assert time in feed.notes[0]
+
+
+@pytest.mark.parametrize(("zone", "hours"), [("Asia/Shanghai", -8), ("America/Chicago", 6), ("UTC", 6)])
+def test_the_zone_of_the_config_says_what_its_own_abbreviation_means(tmp_path, zone, hours):
+    feed = feed_of(tmp_path, HEADER + "2024-03-14 10:00:00 CST,1\n", config=plant(zone))
+    assert timeline(feed) == [(hours * 3600, 1)]
+
+
+def test_a_cell_may_hold_any_character(tmp_path):
+    feed = feed_of(tmp_path, "power,note\n1,a\0b\n2,c\n")
+    assert [message.payload for message in messages(feed)] == [{"power": 1, "note": "a\0b"}, {"power": 2, "note": "c"}]
+
+
+def test_only_parquet_needs_its_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    assert timeline(feed_of(tmp_path, CLEAN)) == EXPECTED
+    with pytest.raises(BeliefstreamError, match=r"pip install '.\[parquet\]'"):
+        messages(feed_of(tmp_path, b"PAR1"))

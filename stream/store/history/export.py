@@ -147,8 +147,11 @@ def export_csv(reader: HistoryReader, table: str, chosen: Selection, file: TextI
 
 
 def export_parquet(reader: HistoryReader, table: str, chosen: Selection, path: Path) -> None:
-    import duckdb
-
+    try:
+        import duckdb
+    except ImportError:
+        advice = "in the project's folder, run: pip install '.[parquet]'"
+        raise BeliefstreamError(f"{path}: Parquet needs an extra; {advice}") from None
     columns, rows = TABLES[table]
     with TemporaryDirectory(dir=path.parent) as folder, duckdb.connect() as database:
         with (draft := Path(folder, "rows.csv")).open("w", encoding="utf-8", newline="") as file:
