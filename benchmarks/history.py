@@ -24,7 +24,7 @@ from stream.estimators.output import Output, Publication
 from stream.estimators.stretches import SettledSegment, StaleInterval
 from stream.readings.times import iso_times
 from stream.store.database import Store
-from stream.store.history.blocks import gathered, thinned
+from stream.store.history.blocks import as_block, thinned
 from stream.store.history.reader import HistoryReader, Present
 from stream.store.history.retention import Retention
 from stream.store.history.totals import total_columns, totals, write_csv
@@ -81,18 +81,20 @@ class Day:
     def detail(self, number, first=0, end=STEPS):
         rows = slice(first * len(self.names), end * len(self.names))
         entities, time = self.names * (end - first), self.time[rows] + FIRST_DAY + number * DAY
-        ones = np.ones(len(time), np.int64)
+        estimators, ones = ["p"] * len(time), np.ones(len(time), np.int64)
         believed = self.state.ravel()[rows], ones < 1, ones, self.probabilities[rows]
         return (
-            EstimateColumns("p", STATES, entities, time, *believed, time),
-            ReadingColumns("p", (("amps", "amps"),), entities, time, ones.astype(np.int8)[:, None], self.amps[rows]),
+            EstimateColumns(estimators, STATES, entities, time, *believed, time),
+            ReadingColumns(
+                estimators, (("amps", "amps"),), entities, time, ones.astype(np.int8)[:, None], self.amps[rows]
+            ),
         )
 
 
 def fill(store, config, day, days):
     now = FIRST_DAY + days * DAY
     writer, retention = HistoryWriter(store.database, config, lambda: now), Retention(store.database, lambda: now)
-    thin = dict(zip(("estimates", "readings"), (thinned(gathered([each])) for each in day.detail(0)), strict=True))
+    thin = dict(zip(("estimates", "readings"), (thinned(as_block(each)) for each in day.detail(0)), strict=True))
 
     def commit(out=None):
         with store.transaction():

@@ -46,8 +46,8 @@ class HistoryViews:
         return Present(now, unsettled_of(engine.estimators, estimator, entities, now))
 
     @contextmanager
-    def _reading(self, present: Present, estimator: str = "") -> Iterator[HistoryReader]:
-        recent = self._service.history.recent(estimator)
+    def _reading(self, present: Present) -> Iterator[HistoryReader]:
+        recent = self._service.history.recent()
         with Store.reading(self._service.config.store) as store:
             yield HistoryReader(store.database, present, recent)
 
@@ -62,7 +62,7 @@ class HistoryViews:
         present = self._present(estimator, [entity])
 
         def read() -> dict[str, Any]:
-            with self._reading(present, estimator) as reader:
+            with self._reading(present) as reader:
                 return entity_history(reader, config, estimator, entity, span, query)
 
         return read
@@ -74,7 +74,7 @@ class HistoryViews:
         estimate = self._service.engine.estimate(estimator, entity)
 
         def read() -> dict[str, Any]:
-            with self._reading(present, estimator) as reader:
+            with self._reading(present) as reader:
                 if (beginning := reader.beginning(*key)) is None:
                     return {}
                 start, end = _drawn_span(query, first, last, beginning, reader.now)

@@ -267,8 +267,9 @@ class Engine:
                 for name, readings in self.router.read(batch, self.clock, self.catching_up, out).items():
                     self._listener.note(name, readings)
                     self._registries[name].update(readings, out)
-                    out.count(name, "no_field", self.missing_fields.note(name, readings, out.lacking))
-                    out.lacking.clear()
+                    if out.lacking or self.missing_fields.follows(name):
+                        out.count(name, "no_field", self.missing_fields.note(name, readings, out.lacking))
+                        out.lacking.clear()
                     self._note_due(name)
             self.clock = latest_arrival(batch, self.clock)
 

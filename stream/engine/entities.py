@@ -67,32 +67,33 @@ class EntityRegistry:
             foreign = {name for name in set(readings.entities) - {EVERY_ENTITY} if not self._owns(self._name, name)}
             if foreign:
                 readings = readings.take([row for row, name in enumerate(readings.entities) if name not in foreign])
-        known, present = self.estimator.entities, set(readings.entities)
-        strangers = [name for name in present if name not in known]
-        if not readings:
+        if not (present := set(readings.entities)):
             return
+        known = self.estimator.entities
         self.keep_for_snapshot(None if EVERY_ENTITY in present else present)
-        if not strangers:
-            self._weigh(self._without_repeats(readings, out), out)
-        elif len(known) + len(strangers) <= self._capacity:
-            self._admit(readings, out)
-        else:
-            for part in self._within_limit(readings, out):
+        if strangers := [name for name in present if name not in known]:
+            for part in (
+                [readings] if len(known) + len(strangers) <= self._capacity else self._within_limit(readings, out)
+            ):
                 self._admit(part, out)
-        self._changed.update(name for name in present if name in known)
-        for name, time in sorted(self._heard_now.items(), key=itemgetter(1)):
-            self._heard_at[name] = time
-            self._heard_at.move_to_end(name)
-        self._heard_now.clear()
+            present.difference_update([name for name in strangers if name not in known])
+        else:
+            self._weigh(self._without_repeats(readings, out), out)
+        self._changed |= present
+        if self._heard_now:
+            for name, time in sorted(self._heard_now.items(), key=itemgetter(1)):
+                self._heard_at[name] = time
+                self._heard_at.move_to_end(name)
+            self._heard_now.clear()
 
     def _without_repeats(self, readings: Readings, out: Output) -> Readings:
-        fresh = self._repeats.drop(readings)
-        out.count(self._name, "duplicates", len(readings) - len(fresh))
+        if (fresh := self._repeats.drop(readings)) is not readings:
+            out.count(self._name, "duplicates", len(readings) - len(fresh))
         return fresh
 
     def _weigh(self, readings: Readings, out: Output, own: Sequence[bool] | None = None) -> None:
         """Rows that are not the entity's `own` do not postpone its expiry."""
-        if not readings:
+        if not readings.entities:
             return
         accepted = self.estimator.update(readings, out)
         out.readings.append((self._name, readings))

@@ -1,4 +1,7 @@
-"""Estimates and readings in columns, so that history can keep them without an object for each."""
+"""Estimates and readings in columns, so that history can keep them without an object for each.
+
+The rows of one piece may be of several estimators, so that many estimators cost history little more than one.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +16,7 @@ from stream.inference.arrays import Bools, Floats, Ints
 class EstimateColumns(msgspec.Struct, gc=False):
     """The estimates that were sent, and those that a backlog passed through, in order. The arrays never change."""
 
-    estimator: str
+    estimators: list[str]
     states: tuple[str, ...]
     entities: list[str]
     time: Floats
@@ -30,7 +33,7 @@ class EstimateColumns(msgspec.Struct, gc=False):
 class ReadingColumns(msgspec.Struct, gc=False):
     """The readings that were accepted, and word of availability, in order. Nothing changes the arrays afterwards."""
 
-    estimator: str
+    estimators: list[str]
     channels: tuple[tuple[str, str], ...]
     """For each column of `values`, its input's name and its own. Most inputs have one, under their own name."""
     entities: list[str]

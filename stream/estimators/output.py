@@ -125,7 +125,8 @@ class Output:
 
     def count(self, estimator: str, event: str, times: int = 1) -> None:
         if times:
-            self.counts[estimator, event] += times
+            key = estimator, event
+            self.counts[key] = self.counts.get(key, 0) + times  # A Counter is slow to miss.
 
     def request(self, topic: str, payload: bytes) -> None:
         self.requests.append(Request(topic, payload))

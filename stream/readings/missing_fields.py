@@ -40,6 +40,10 @@ class MissingFields:
         self._misses: dict[str, dict[str, dict[int, _Misses]]] = {}
         self._lookalikes: dict[tuple[str, str], bool] = {}
 
+    def follows(self, estimator: str) -> bool:
+        """Whether any of its entities has lacked a field."""
+        return estimator in self._misses
+
     def note(self, estimator: str, readings: Readings, lacking: Iterable[str]) -> int:
         """Looks at the entities in `lacking`, and those that were before. Returns how many records held no field."""
         by_entity, selectors, empty = self._misses.setdefault(estimator, {}), self._selectors[estimator], 0

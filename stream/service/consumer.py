@@ -32,7 +32,7 @@ from stream.store.journal import Entry
 
 log = structlog.get_logger()
 
-_USUAL_BATCH, _BATCH_FOR_EACH, _LARGEST_BATCH = 2048, 16, 60_000
+_USUAL_BATCH, _BATCH_FOR_EACH, _LARGEST_BATCH = 2048, 16, 16_384
 """In messages. Each estimator's turn has a fixed cost, so with many of them a backlog is cut into larger batches."""
 _TICKS_APART = 0.02
 _LONGEST_OUTBOX = 4000

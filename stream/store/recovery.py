@@ -25,7 +25,7 @@ from stream.estimators.kinds import kind_of
 from stream.estimators.output import Job, Output
 from stream.store.database import Key, Store, StoreError
 from stream.store.faults import Outcome, apply_after_fault, apply_screened
-from stream.store.history.buffer import Piece
+from stream.store.history.blocks import Piece
 from stream.store.history.changes import detail_of
 from stream.store.journal import MAIN, Entry, JournalRow, unposted
 from stream.store.snapshots import (

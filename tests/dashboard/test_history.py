@@ -13,7 +13,7 @@ from stream import parse_config
 from stream.dashboard.timeline import bands, reading_columns
 from stream.estimators.columns import ReadingColumns
 from stream.readings.messages import Message
-from stream.store.history.blocks import gathered, thinned
+from stream.store.history.blocks import as_block, thinned
 from stream.store.history.reader import Detail
 from stream.store.history.schema import ALWAYS
 from stream.store.history.sources import stored_readings
@@ -163,8 +163,8 @@ def test_a_thinned_chart_keeps_its_peak_and_its_gap_and_gains_no_other(aged):
     time = START + np.delete(np.arange(0.0, 200_000, 10), slice(9000, 9500))
     values = np.random.default_rng(0).random((len(time), 1))
     values[1234] = 101_325.25
-    block = gathered(
-        [ReadingColumns("pump", (("amps", "amps"),), ["a"] * len(time), time, np.ones_like(values), values)]
+    block = as_block(
+        ReadingColumns(["pump"] * len(time), (("amps", "amps"),), ["a"] * len(time), time, np.ones_like(values), values)
     )
     detail = Detail(thinned(block), ALWAYS) if aged else Detail(block, 0)
     (channel,) = reading_columns(detail, config, 0, int(block.time[-1]), 400)

@@ -89,7 +89,7 @@ class DiscreteEstimator(Estimator):
         self._out = out
         said = evidence.status, evidence.values, evidence.log_likelihoods
         self._store.read(Rows(slots, readings.clock, readings.time, retained, *said))
-        kept = slots != REJECTED
+        kept: Bools = slots != REJECTED
         entities, columns = readings.entities, (readings.time, evidence.status, evidence.values)
         if self._store.tally["rejected"]:
             self._store.tally["rejected"] = 0
@@ -98,8 +98,8 @@ class DiscreteEstimator(Estimator):
                 self._inputs.take_back(readings.entities[row])
             entities, columns = list(compress(entities, kept)), (columns[0][kept], columns[1][kept], columns[2][kept])
         if entities:
-            inputs = self._inputs
-            out.accepted.append(ReadingColumns(self.context.name, inputs.channels, entities, *columns, inputs.words))
+            inputs, estimators = self._inputs, [self.context.name] * len(entities)
+            out.accepted.append(ReadingColumns(estimators, inputs.channels, entities, *columns, inputs.words))
         self._drain()
         del self._out
         if strangers:

@@ -20,7 +20,6 @@ from stream.estimators.output import Output, Publication, PublicationKind, publi
 from stream.estimators.stretches import SettledSegment, StaleInterval
 from stream.inference.arrays import Bools, Ints
 
-_COUNTS = ("readings", "late", "forced")
 _ROWS_AT_ONCE = 2048  # More would no longer fit the processor's cache.
 
 
@@ -66,8 +65,6 @@ class _Results:
         self._payloads = payloads
         self.segments, self.events, self.estimates = _Rows(SEGMENT), _Rows(EVENT), _Rows(ESTIMATE)
         self.figures, self.statuses = bytearray(), bytearray()
-        self.ends: list[int] = []
-        """Where each turn's estimates end."""
 
     def write(self, out: Output) -> None:
         if self.segments.entities:
@@ -95,11 +92,9 @@ class _Results:
         sent, states = rows.records, self._payloads.states
         figures = np.frombuffer(self.figures).reshape(len(sent), -1)
         statuses = np.frombuffer(self.statuses, np.int8).reshape(len(sent), -1)
-        columns = [sent[field].copy() for field in ("as_of", "state", "stale", "epoch")]
-        columns += figures[:, : len(states)].copy(), sent["since"].copy()
-        for start, end in zip([0, *self.ends], self.ends, strict=False):
-            own = [column[start:end] for column in columns]
-            out.estimates.append(EstimateColumns(rows.estimators[start], states, rows.entities[start:end], *own))
+        columns = sent["as_of"].copy(), sent["state"].copy(), sent["stale"].copy(), sent["epoch"].copy()
+        probabilities, since = figures[:, : len(states)].copy(), sent["since"].copy()
+        out.estimates.append(EstimateColumns(rows.estimators, states, rows.entities, *columns, probabilities, since))
         if (only_kept := np.isnan(sent["sent_at"])).any():
             rows, figures, statuses = rows.where(~only_kept), figures[~only_kept], statuses[~only_kept]
         if rows.entities:
@@ -124,15 +119,13 @@ class ResultWriter:
             self.names[slot], self.topics[slot] = name, publication_topic(self._topic, name)
 
     def drain(self, out: Output) -> None:
-        tally = self._store.tally
-        _, sent, settled, events, _, *counts = tally.item()[:8]
+        sent, settled, events, _, readings, late, forced = self._store.take_counts()
         if sent or settled or events:
             self._take(sent if self.with_estimates else 0, settled, events, out)
-            tally["sent"] = tally["settled"] = tally["events"] = 0
-        for name, count in zip(_COUNTS, counts, strict=True):
-            if count:
-                out.count(self.estimator, name, count)
-                tally[name] = 0
+        out.count(self.estimator, "readings", readings)
+        if late or forced:
+            out.count(self.estimator, "late", late)
+            out.count(self.estimator, "forced", forced)
 
     def _take(self, sent: int, settled: int, events: int, out: Output) -> None:
         memory, deferred = self._store.memory, out.deferred
@@ -145,7 +138,6 @@ class ResultWriter:
             results.estimates.add(memory.sent[:sent], self)
             results.figures += memory.sent_figures[:sent].tobytes()
             results.statuses += memory.sent_statuses[:sent].tobytes()
-            results.ends.append(len(results.estimates.entities))
         if deferred is None or len(results.estimates.entities) >= _ROWS_AT_ONCE:
             results.write(out)
         else:

@@ -7,9 +7,11 @@ rows, and one entity is read from a few.
 import sys
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count
+from functools import reduce
+from itertools import chain, count, pairwise
+from operator import attrgetter, iadd
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -25,6 +27,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+Piece = EstimateColumns | ReadingColumns
 Column = tuple[str, ...]
 """`STATE`, `STALE` or `("probability", state)` of estimates; `("status", input)` or `("value", input, channel)`."""
 Values = NDArray[np.floating[Any]]
@@ -49,7 +52,7 @@ class Block:
 
     columns: tuple[Column, ...]
     names: list[str]
-    """Sorted."""
+    """Sorted. Some may have no rows."""
     entity: Ints
     time: Ints
     """In microseconds."""
@@ -62,7 +65,7 @@ class Block:
         return len(self.time)
 
     def take(self, rows: Ints | Bools | slice) -> Self:
-        return replace(self, entity=self.entity[rows], time=self.time[rows], values=self.values[rows])
+        return type(self)(self.columns, self.names, self.entity[rows], self.time[rows], self.values[rows], self.words)
 
     def of(self, entity: str) -> Self:
         code = _position(self.names, entity)
@@ -105,7 +108,8 @@ def _position(names: list[str], name: str) -> int:
     return place if names[place : place + 1] == [name] else -1
 
 
-def _coded(entities: Iterable[str]) -> tuple[list[str], Ints]:
+def coded(entities: Iterable[str]) -> tuple[list[str], Ints]:
+    """The names in order, and each one's place among them."""
     met: dict[str, int] = defaultdict(count().__next__)
     codes = np.fromiter(map(met.__getitem__, entities), np.int64)
     names, ranks = sorted(met), np.empty(len(met), np.int64)
@@ -113,26 +117,44 @@ def _coded(entities: Iterable[str]) -> tuple[list[str], Ints]:
     return names, ranks[codes]
 
 
-def gathered(pieces: Sequence[Any]) -> Block:
-    """Pieces of the engine's output, which all have the same columns."""
-    first: EstimateColumns | ReadingColumns = pieces[0]
-    names, entity = _coded(chain.from_iterable(piece.entities for piece in pieces))
+def concatenated(pieces: Sequence[Any]) -> Piece:
+    """Pieces of the engine's output, which all have the same columns, as one."""
+    first: Piece = pieces[0]
+    if len(pieces) == 1:
+        return first
+    whole: dict[str, Any] = {}
+    for field in first.__struct_fields__:
+        if isinstance(getattr(first, field), np.ndarray):
+            whole[field] = np.concatenate(list(map(attrgetter(field), pieces)))
+        elif isinstance(getattr(first, field), list):
+            whole[field] = reduce(iadd, map(attrgetter(field), pieces), [])
+    if isinstance(first, ReadingColumns) and first.words:
+        whole["words"] = _all_words({id(piece.words): piece.words for piece in pieces}.values())
+    return msgspec.structs.replace(first, **whole)
 
-    def whole(field: str) -> NDArray[Any]:
-        return np.concatenate([getattr(piece, field) for piece in pieces])
 
-    time = np.rint(whole("time") * 1e6).astype(np.int64)
+def _all_words(parts: Iterable[Mapping[str, Mapping[float, str]]]) -> Words:
+    """A code stands for the same word wherever it is used."""
+    words = Words()
+    for part in parts:
+        for channel, known in part.items():
+            words.setdefault(channel, {}).update(known)
+    return words
+
+
+def as_block(piece: Piece) -> Block:
+    names, entity = coded(piece.entities)
+    time = np.rint(piece.time * 1e6).astype(np.int64)
     values: Values
-    if isinstance(first, EstimateColumns):
-        values = np.empty((len(time), 2 + len(first.states)), np.float32)
-        values[:, 0], values[:, 1], values[:, 2:] = whole("state"), whole("stale"), whole("probabilities")
-        return Block((STATE, STALE, *(("probability", name) for name in first.states)), names, entity, time, values, {})
-    status = whole("status")
-    values = np.hstack([np.where(status, status, np.nan), whole("values")])
-    inputs = dict.fromkeys(name for name, _ in first.channels)
-    columns = (*(("status", name) for name in inputs), *(("value", *channel) for channel in first.channels))
+    if isinstance(piece, EstimateColumns):
+        values = np.empty((len(time), 2 + len(piece.states)), np.float32)
+        values[:, 0], values[:, 1], values[:, 2:] = piece.state, piece.stale, piece.probabilities
+        return Block((STATE, STALE, *(("probability", name) for name in piece.states)), names, entity, time, values, {})
+    values = np.hstack([np.where(piece.status, piece.status, np.nan), piece.values])
+    inputs = dict.fromkeys(name for name, _ in piece.channels)
+    columns = (*(("status", name) for name in inputs), *(("value", *channel) for channel in piece.channels))
     block = Block(columns, names, entity, time, values, {})
-    block.words = _words_used(block, pieces[-1].words)
+    block.words = _words_used(block, piece.words)
     return block
 
 
@@ -152,16 +174,13 @@ def joined(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     layouts = dict.fromkeys(block.columns for block in reversed(blocks))
     columns = tuple(dict.fromkeys(chain.from_iterable(layouts)))
-    names, words = blocks[0].names, Words()
+    names, words = blocks[0].names, _all_words(block.words for block in blocks)
     if all(block.names == names for block in blocks):
         entities = [block.entity for block in blocks]
     else:
-        names, codes = _coded(chain.from_iterable(block.names for block in blocks))
+        names, codes = coded(chain.from_iterable(block.names for block in blocks))
         starts = np.cumsum([0, *(len(block.names) for block in blocks[:-1])])
         entities = [codes[start + block.entity] for start, block in zip(starts, blocks, strict=True)]
-    for block in blocks:
-        for channel, known in block.words.items():
-            words.setdefault(channel, {}).update(known)
     time = np.concatenate([block.time for block in blocks])
     values = np.concatenate([_widened(block, columns) for block in blocks])
     return Block(columns, names, np.concatenate(entities), time, values, words)
@@ -196,7 +215,7 @@ def outstanding(groups: Ints, columns: Sequence[Values]) -> Bools:
 
 
 def _starts(groups: Ints) -> Ints:
-    return np.flatnonzero(np.append(True, groups[1:] != groups[:-1]))
+    return np.concatenate(([True], groups[1:] != groups[:-1])).nonzero()[0]
 
 
 def likeliest(block: Block) -> Ints:
@@ -222,13 +241,13 @@ def chunks_of(block: Block) -> Iterator[Chunk]:
     layout = msgspec.Raw(msgspec.msgpack.encode((block.values.dtype.str, block.columns)))
     for start in range(0, len(block), _CHUNK_ROWS):
         rows = order[start : start + _CHUNK_ROWS]
-        part = replace(block, entity=block.entity[rows], time=block.time[rows], values=block.values.take(rows, axis=0))
-        starts = _starts(part.entity)
+        part = Block(block.columns, block.names, block.entity[rows], block.time[rows], block.values.take(rows, 0), {})
+        starts, steps = _starts(part.entity), part.time.astype("<i8")
         names = [block.names[code] for code in part.entity[starts].tolist()]
-        steps = np.diff(part.time, prepend=0)
+        steps[1:] -= part.time[:-1]
         steps[starts] = part.time[starts]
-        planes = steps.astype("<i8")[:, None].view(np.uint8).T.tobytes() + part.values.view(np.uint8).T.tobytes()
-        counts = np.diff(starts, append=len(part)).tolist()
+        planes = steps[:, None].view(np.uint8).T.tobytes() + part.values.view(np.uint8).T.tobytes()
+        counts = [end - first for first, end in pairwise([*starts.tolist(), len(part)])]
         content = _Content(layout, names, counts, _words_used(part, block.words), memoryview(planes))
         data = zstd.compress(msgspec.msgpack.encode(content), options=_COMPRESSION)
         yield Chunk(names[0], names[-1], int(part.time.min()), int(part.time.max()), data)

@@ -2,9 +2,9 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import compress, count, islice, repeat
+from itertools import compress, count, islice
 from operator import ne
 from typing import Literal
 
@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from stream.estimators.base import Overview
 from stream.estimators.columns import EstimateColumns
 from stream.estimators.output import Output
-from stream.store.history.buffer import Piece
+from stream.store.history.blocks import Piece
 from stream.store.history.resumptions import Key, entity_from, read_resumptions, span_from
 from stream.store.history.schema import ALWAYS, END, GAP, LABEL, RESET, SEGMENT, Row, microseconds
 
@@ -59,7 +59,7 @@ class ChangeFinder:
         self._shown: defaultdict[str, dict[str, _Shown]] = defaultdict(dict)
         self._since: defaultdict[str, dict[str, Row]] = defaultdict(dict)
         """When the state began and when the staleness did, and the state before with its beginning."""
-        self._moved: defaultdict[str, set[str]] = defaultdict(set)
+        self._moved: set[tuple[str, str]] = set()
         self.due: set[tuple[str, str]] = set()
         """The moved entities whose turn to be written has come."""
         self.pending = HistoryChanges([])
@@ -116,7 +116,7 @@ class ChangeFinder:
             elif sent.kind == "estimate":
                 removals[sent.estimator][sent.entity].append(microseconds(sent.time))
         for piece in out.estimates:
-            self._follow(piece, models.get(piece.estimator), removals.get(piece.estimator, {}), changes)
+            self._follow(piece, models, removals, changes)
         for estimator, gone in removals.items():
             for entity, times in gone.items():
                 if times:
@@ -170,26 +170,30 @@ class ChangeFinder:
                 self.pending.resumptions[key] = self._resumed[key] = self._resumed[key] + by
 
     def _follow(
-        self, piece: EstimateColumns, model: Model | None, gone: dict[str, list[int]], changes: HistoryChanges
+        self,
+        piece: EstimateColumns,
+        models: Mapping[str, Model],
+        removals: Mapping[str, Mapping[str, list[int]]],
+        changes: HistoryChanges,
     ) -> None:
-        estimator, entities = piece.estimator, piece.entities
-        shown, sinces, moved = self._shown[estimator], self._since[estimator], self._moved[estimator]
+        estimators, entities = piece.estimators, piece.entities
         states = list(map(piece.states.__getitem__, piece.state.tolist()))
         stales, epochs, times = piece.stale.tolist(), piece.epoch.tolist(), piece.time
         # This is lazy, so each row is compared with what the rows before it have left. Few rows differ.
-        differs = map(ne, map(shown.get, entities), zip(states, stales, epochs, strict=True))
-        for row in compress(count(), differs):
-            entity, time = entities[row], round(times.item(row) * 1e6)
+        earlier_rows: Iterable[object] = map(dict.get, map(self._shown.__getitem__, estimators), entities)
+        for row in compress(count(), map(ne, earlier_rows, zip(states, stales, epochs, strict=True))):
+            estimator, entity, time = estimators[row], entities[row], round(times.item(row) * 1e6)
+            shown, sinces, model = self._shown[estimator], self._since[estimator], models.get(estimator)
             state, stale, epoch = now = states[row], stales[row], epochs[row]
             before, began = shown.get(entity), round(piece.since.item(row) * 1e6)
             if before and model != "posterior" and stale == before[1] and epoch == before[2]:
                 since, stale_since, _, _ = sinces[entity]
                 shown[entity], sinces[entity] = now, (began, stale_since, before[0], since)
-                moved.add(entity)
+                self._moved.add((estimator, entity))
                 continue
             renewed = before and before[2] not in (epoch, _UNKNOWN_EPOCH)
             # Within one batch it may have expired and come back. An epoch is the clock in whole milliseconds.
-            if renewed and (removed := gone.get(entity)) and removed[0] < (epoch + 1) * 1000:
+            if renewed and (removed := removals.get(estimator, {}).get(entity)) and removed[0] < (epoch + 1) * 1000:
                 self._remove(estimator, entity, removed.pop(0), model, changes)
                 before = None
             elif renewed:
@@ -217,8 +221,7 @@ class ChangeFinder:
         flood = sum(len(piece.entities) for piece in out.estimates) >= _FLOOD
         if not flood or abs((now := out.estimates[-1].time.item(-1)) - self._noted_at) >= _NOTED_EVERY:
             self._noted_at = now if flood else self._noted_at
-            for estimator, moved in self._moved.items():
-                self.due.update(zip(repeat(estimator), moved))
+            self.due |= self._moved
             self._moved.clear()
         for estimator, entity in list(islice(self.due, most)):
             self.due.remove((estimator, entity))

@@ -15,7 +15,7 @@ import orjson
 from stream.estimators.base import Estimator
 from stream.estimators.stretches import Unsettled
 from stream.store.history.blocks import Block, joined, opened
-from stream.store.history.buffer import DetailKind
+from stream.store.history.buffer import DetailKind, Unflushed
 from stream.store.history.resumptions import RESUMED_AT
 from stream.store.history.schema import ALWAYS, END, GAP, LABEL, NO_DATA, OWN, RESET, SEGMENT, microseconds
 from stream.store.history.timeline import Timeline
@@ -76,7 +76,7 @@ class HistoryReader:
         self.database, self._present = database, present
         self.now = microseconds(present.now)
         flushes = database.execute("SELECT flushes FROM history_counts").fetchone()[0]
-        self._recent = recent.series if flushes <= recent.flushes else {}
+        self._recent = recent.detail if flushes <= recent.flushes else Unflushed()
 
     def estimators(self) -> list[str]:
         return [name for (name,) in self.database.execute("SELECT DISTINCT estimator FROM history_entities")]
@@ -224,9 +224,8 @@ class HistoryReader:
             "AND first_entity <= :entity AND last_entity >= :entity"
         )
         key = _key(estimator, entity, start, end) | {"kind": kind}
-        found: list[tuple[int, bool, Block]] = []
-        if unflushed := self._recent.get((estimator, kind)):
-            found += [(ALWAYS, False, mine) for block in unflushed.whole() if (mine := block.of(entity))]
+        unflushed = self._recent.blocks((estimator, kind))
+        found = [(ALWAYS, False, mine) for block in unflushed if (mine := block.of(entity))]
         for number, thin, data in self.database.execute(f'{own} AND "end" >= :start AND start <= :end', key):
             if block := opened(data, entity):
                 found.append((number, thin, block))
@@ -258,8 +257,7 @@ class HistoryReader:
                     "SELECT data, thinned FROM history_chunks WHERE id = ?", key
                 ).fetchone()
                 yield opened(data), bool(thin)
-            if unflushed := self._recent.get((estimator, kind)):
-                yield from ((block, False) for block in unflushed.whole())
+            yield from ((block, False) for block in self._recent.blocks((estimator, kind)))
 
         for block, thin in stored():
             if block and (inside := block.take((block.time >= start) & (block.time < end))):

@@ -17,7 +17,7 @@ from stream.estimators.output import Output
 from stream.inference.arrays import Floats
 from stream.store.database import Store
 from stream.store.history.blocks import Words, joined
-from stream.store.history.buffer import DetailBuffer, Series
+from stream.store.history.buffer import Unflushed
 from stream.store.history.reader import HistoryReader, Present, unsettled_of
 from stream.store.history.schema import ALWAYS, microseconds
 from stream.store.history.writer import HistoryWriter, Recent, temporary_database
@@ -44,15 +44,13 @@ def stored_history(config: Config) -> Iterator[HistoryReader]:
         if store.format < _WITH_HISTORY:
             raise BeliefstreamError(f"the store {store.path} has no history yet; that begins at the service's next run")
         recovered = recover(store, None, None)
-        engine, buffer = recovered.engine, DetailBuffer()
-        buffer.add(recovered.detail)
+        engine = recovered.engine
         listening = is_locked(Path(f"{store.path.resolve()}.lock")) and not engine.catching_up
         now = max(engine.clock, time.time()) if listening else engine.clock
         present = _present(engine, now)
         if (stopped_at := store.fact("history_stopped_at", float)) is not None:
             present = Present(stopped_at)
-        series: list[Series] = [(name, kind) for name in engine.estimators for kind in ("estimates", "readings")]
-        yield HistoryReader(store.database, present, Recent(series={key: buffer.copy(key) for key in series}))
+        yield HistoryReader(store.database, present, Recent(detail=Unflushed(recovered.detail)))
 
 
 @contextmanager

@@ -18,7 +18,8 @@ import msgspec
 from stream.config.root import Config
 from stream.estimators.base import Estimator
 from stream.estimators.output import Output
-from stream.store.history.buffer import DetailBuffer, Piece, Series, Unflushed
+from stream.store.history.blocks import Piece, joined
+from stream.store.history.buffer import DetailBuffer, Unflushed
 from stream.store.history.changes import ChangeFinder, HistoryChanges, Model
 from stream.store.history.resumptions import RESUMED_AT, Key, write_resumptions
 from stream.store.history.retention import Retention
@@ -42,7 +43,7 @@ class Recent:
     """Detail that was not in the store when it had had `flushes` flushes. After one more, all of it is."""
 
     flushes: float = float("inf")
-    series: dict[Series, Unflushed] = field(default_factory=dict)
+    detail: Unflushed = field(default_factory=Unflushed)
 
 
 class HistoryWriter:
@@ -142,8 +143,8 @@ class HistoryWriter:
     def flush(self) -> None:
         """When `full`, and whenever journal entries are dropped. It must follow a `write` in its transaction."""
         self._flushing = True
-        for series, block in self._buffer.blocks(_detail(self._writing)):
-            self._retention.keep(series, block)
+        for series in (detail := self._buffer.copy(_detail(self._writing))):
+            self._retention.keep(series, joined(detail.blocks(series)))
         self._database.execute("UPDATE history_counts SET flushes = ?", (self._flushes + 1,))
         self._retention.enforce(self._settings)
 
@@ -215,14 +216,12 @@ class HistoryWriter:
                 interrupted.append((estimator, entity))
         self.resume(interrupted, now)
 
-    def recent(self, estimator: str) -> Recent:
+    def recent(self) -> Recent:
         """For a reader on any thread. It waits until the rows that have been prepared so far are in the store."""
         with self._changed:
             if last := next((each for each in reversed(self._waiting) if each.urgent), None):
                 self._changed.wait_for(lambda: all(each is not last for each in self._waiting), _LONGEST_WAIT)
-            later = _detail(self._waiting)
-            wanted: list[Series] = [(estimator, "estimates"), (estimator, "readings")]
-            return Recent(self._flushes, {series: self._buffer.copy(series, later) for series in wanted})
+            return Recent(self._flushes, self._buffer.copy(_detail(self._waiting)))
 
     def _insert(self, table: str, rows: list[Row]) -> None:
         """Many rows to a statement, since each statement gives up the GIL and then has to wait for it."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stream.estimators.columns import EstimateColumns, ReadingColumns
-from stream.store.history.blocks import BUCKET, STATE, chunks_of, gathered, joined, opened, thinned
+from stream.store.history.blocks import BUCKET, STATE, as_block, chunks_of, joined, opened, thinned
 from tests.support import START
 
 
@@ -14,7 +14,7 @@ def readings(rng, size, entities):
     values = np.where(which, rng.normal(101_325, 50, (size, 2)), np.nan)
     names = [f"é{number}" for number in rng.integers(entities, size=size)]
     time = START + rng.random(size) * 7200
-    return ReadingColumns("p", (("a", "a"), ("b", "b")), names, time, which.astype(np.int8), values)
+    return ReadingColumns(["p"] * len(names), (("a", "a"), ("b", "b")), names, time, which.astype(np.int8), values)
 
 
 def rows(block):
@@ -24,7 +24,7 @@ def rows(block):
 
 @pytest.mark.parametrize(("size", "entities"), [(1, 1), (5000, 1), (5000, 7), (9000, 9000)])
 def test_chunks_hold_every_row_exactly(size, entities):
-    block = gathered([readings(np.random.default_rng(size), size, entities)])
+    block = as_block(readings(np.random.default_rng(size), size, entities))
     chunks = list(chunks_of(block))
     assert rows(joined([opened(chunk.data) for chunk in chunks])) == sorted(rows(block), key=lambda row: row[0])
     for name in block.names[:3]:
@@ -34,7 +34,7 @@ def test_chunks_hold_every_row_exactly(size, entities):
 
 
 def test_a_damaged_chunk_is_passed_over():
-    data = bytearray(next(chunks_of(gathered([readings(np.random.default_rng(0), 100, 2)]))).data)
+    data = bytearray(next(chunks_of(as_block(readings(np.random.default_rng(0), 100, 2)))).data)
     data[-20] ^= 1
     assert opened(bytes(data)) is None
 
@@ -48,7 +48,7 @@ def test_thinning_keeps_each_inputs_ends_and_extremes_in_every_bucket():
                     groups.setdefault((name, time // BUCKET, column), []).append(values[column])
         return {key: (each[0], each[-1], min(each), max(each)) for key, each in groups.items()}
 
-    block = gathered([readings(np.random.default_rng(1), 6000, 3)])
+    block = as_block(readings(np.random.default_rng(1), 6000, 3))
     assert summary(thinned(block)) == summary(block)
     assert len(thinned(block)) <= 4 * len(summary(block))
 
@@ -56,8 +56,8 @@ def test_thinning_keeps_each_inputs_ends_and_extremes_in_every_bucket():
 def test_states_keep_their_names_across_configs():
     def estimate(states, state):
         probabilities, one = np.eye(len(states))[[states.index(state)]], np.ones(1, np.int64)
-        return gathered(
-            [EstimateColumns("p", states, ["a"], one, one * states.index(state), one < 1, one, probabilities, one)]
+        return as_block(
+            EstimateColumns(["p"], states, ["a"], one, one * states.index(state), one < 1, one, probabilities, one)
         )
 
     block = joined([estimate(("off", "on"), "on"), estimate(("on", "idle", "off"), "off")])

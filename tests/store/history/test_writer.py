@@ -69,7 +69,7 @@ class Kept:
         present = Present(
             now, unsettled_of(self.engine.estimators, "m", list(self.engine.estimators["m"].entities), now)
         )
-        return HistoryReader(self.database, present, self.writer.recent("m"))
+        return HistoryReader(self.database, present, self.writer.recent())
 
     def timeline(self, start=0):
         found = self.reader().timeline("m", "a", start and (START + start) * 10**6, ALWAYS)
@@ -184,7 +184,7 @@ def test_a_failed_commit_that_is_repeated_leaves_no_double():
 def test_a_flush_under_a_reader_leaves_no_double():
     kept = Kept()
     kept.feed(steady(100))
-    recent = kept.writer.recent("m")
+    recent = kept.writer.recent()
     kept.keep(Output(), flush=True)
     assert len(HistoryReader(kept.database, Present(), recent).detail("m", "readings", "a", 0, ALWAYS).block) == 10
 
@@ -224,7 +224,8 @@ def a_day(kept, number, readings=8640, segments=4):
     values[readings // 2] = 99
     time, status = np.linspace(start, start + DAY, readings, endpoint=False), np.ones((readings, 1), np.int8)
     kept.database.execute("INSERT OR IGNORE INTO history_entities VALUES ('m', 'a', 'up', 0, NULL, 1, NULL, NULL)")
-    out = Output(accepted=[ReadingColumns("m", (("amps", "amps"),), ["a"] * readings, time, status, values)])
+    piece = ReadingColumns(["m"] * readings, (("amps", "amps"),), ["a"] * readings, time, status, values)
+    out = Output(accepted=[piece])
     out.segments = [SettledSegment("m", "a", 1, "up", 1, 1, start + n, start + n + 1, True, 0) for n in range(segments)]
     kept.keep(out, flush=True)
     for _ in range(6):

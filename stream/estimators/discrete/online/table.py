@@ -9,7 +9,7 @@ import numpy as np
 from stream.estimators.discrete.online.driver import READ, drive, install_memory, install_rows, load_kernels
 from stream.estimators.discrete.online.gaps import MOST_FOR_POWERS
 from stream.estimators.discrete.online.memory import LAYOUT, MEMORY_BYTES, ROWS_BYTES, Memory, Rows
-from stream.estimators.discrete.online.records import CLOSED, TIME_FIELDS, Records, blank
+from stream.estimators.discrete.online.records import CLOSED, TALLY, TIME_FIELDS, Records, blank
 from stream.estimators.discrete.online.timers import EVENTS_BY_ALERT, RUNS_BY_STATE
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.chains.transitions import Transitions
@@ -17,6 +17,7 @@ from stream.inference.jit.pinning import Bytes
 
 NONE_RETAINED: Bools = np.zeros(0, np.bool_)
 
+_TALLIED = TALLY.names or ()
 _OUTPUT_ROWS = 4096
 _OUTPUT_FIGURES = 65_536
 
@@ -82,7 +83,7 @@ class EntityTable:
             "tracks": self.tracks,
             "runs": 2 * RUNS_BY_STATE * states,
             "entries": 4,
-            "sent": 8,
+            "sent": 32,
             "segments": 2 * RUNS_BY_STATE * states,
             "events": 2 * RUNS_BY_STATE * states,
             "trace": 1024 * (inputs + 1) if rules["tracing"] else 0,
@@ -92,6 +93,7 @@ class EntityTable:
         )
         self.memory.due[:] = math.inf
         self.tally = self.memory.tally[0]
+        self._counts = self.memory.tally.view(np.int64)[_TALLIED.index("sent") : _TALLIED.index("rejected")]
         self.slots = 0
         """How many have ever been in use."""
         self._free: list[int] = []
@@ -163,6 +165,12 @@ class EntityTable:
             if row == len(slots):
                 return
             self._make_room(slots[row])
+
+    def take_counts(self) -> list[int]:
+        """The counts in `tally`, from `sent` to `forced`, which it sets to zero."""
+        counts: list[int] = self._counts.tolist()
+        self._counts.fill(0)
+        return counts
 
     def shift(self, seconds: float) -> float:
         """Moves every moment that is remembered, by whole steps if there are steps. Returns how far."""
