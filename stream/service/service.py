@@ -12,6 +12,7 @@ import structlog
 from stream.config.root import Config
 from stream.errors import BrokerError
 from stream.estimators.output import Job, Output, Publication
+from stream.inference.jit.paging import unmap_compiler
 from stream.mqtt.connection import Session, stay_connected
 from stream.mqtt.link import Link
 from stream.mqtt.session import refresh_topic
@@ -218,6 +219,7 @@ class Service:
 
     async def _warm_up(self) -> None:
         await self.engine.warm_up()
+        unmap_compiler()
         self._warm.set()
 
     async def _follow_clock(self) -> None:

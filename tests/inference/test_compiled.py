@@ -87,12 +87,24 @@ from stream.inference.jit.elsewhere import warm_up_elsewhere
 warm_up_elsewhere(helper.warm_up)
 print("loaded" if helper.doubled.stats.cache_hits else "compiled")
 """
+UNMAPPED = """
+import psutil
+from stream.inference.jit.compiled import kernel
+from stream.inference.jit.paging import unmap_compiler
+
+def resident():
+    return sum(each.rss for each in psutil.Process().memory_maps() if "libllvmlite" in each.path)
+
+before = resident()
+unmap_compiler()
+print(resident() / before, kernel(lambda x: x + 2)(1))
+"""
 NO_PROCESSES = "import sys; sys.executable = 'missing'\n"
 NEWER_NUMBA = """
 from numba.core import caching, cpu
-from stream.inference.jit import compiled
+from stream.inference.jit import compiled, pipeline
 
-compiled._LIBRARY_INTERNALS = ("_renamed",)
+pipeline._LIBRARY_INTERNALS = ("_renamed",)
 compiled.resolve_name = lambda _: object()
 caching.IndexDataCacheFile.__init__ = lambda *_, **__: None
 """
@@ -100,9 +112,9 @@ caching.IndexDataCacheFile.__init__ = lambda *_, **__: None
 
 @pytest.fixture
 def run(tmp_path):
-    def run(addend=1, before=""):
+    def run(addend=1, before="", after=""):
         (tmp_path / "callee.py").write_text(CALLEE.format(addend))
-        command = [sys.executable, "-B", "-c", before + SCRIPT]
+        command = [sys.executable, "-B", "-c", before + SCRIPT + after]
         environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
         return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
 
@@ -155,3 +167,17 @@ def test_bounds_checking_reaches_internal_functions(tmp_path):
 
 def test_nothing_is_left_to_load_after_warming():
     assert subprocess.run([sys.executable, "-c", WARMED], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_a_cached_kernel_can_be_compiled_into_a_new_caller(tmp_path, run):
+    """Its bitcode is parsed only then."""
+    run()
+    calling = "from stream.inference.jit.compiled import no_alloc\nprint(no_alloc(lambda x: 1 + doubled(x))(1))"
+    assert run(after=calling) == ["4", "compiling", "5"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_compiler_leaves_memory_and_comes_back_when_it_is_needed(run):
+    *_, share, compiled = run(after=UNMAPPED)
+    assert float(share) < 0.2
+    assert compiled == "3"

@@ -10,22 +10,30 @@ from stream.config.limits import Limits
 from stream.estimators.base import EstimatorContext
 from stream.estimators.discrete.estimator import DiscreteEstimator
 from stream.estimators.discrete.model import rules_of
-from stream.estimators.discrete.online.driver import load_kernels
+from stream.estimators.discrete.online.driver import TICK, drive, install_memory, install_rows, load_kernels
+from stream.estimators.discrete.online.memory import MEMORY_BYTES, ROWS_BYTES, Rows
+from stream.estimators.discrete.online.models import plain_model
 from stream.estimators.discrete.online.records import RULES
+from stream.estimators.discrete.online.table import EntityTable
 from stream.estimators.output import Output
-from stream.inference.jit.elsewhere import WarmUp, warm_up_elsewhere
+from stream.inference.jit.elsewhere import warm_up_elsewhere
+from stream.inference.likelihoods.densities import Gaussian
 from stream.readings.messages import Match, Message, Readings
 
 
 def warm_up(config: DiscreteConfig | None = None) -> None:
     """Those that this config needs, or all."""
     with_rate = config is None or any(each.remembers for one in config.inputs.values() for each in one.measures())
-    largest: list[WarmUp] = [partial(_take_a_reading, with_rate)]
+    warm_up_elsewhere(partial(_load_driver, with_rate), partial(_load_the_rest, config))
+
+
+def _load_the_rest(config: DiscreteConfig | None) -> None:
+    """All that can be compiled while another process compiles the driver, which takes longest."""
+    _load_small_kernels()
     if config is None or config.learned_inputs():
         from stream.estimators.discrete.learner.table import warm_up_learner
 
-        largest.append(warm_up_learner)
-    warm_up_elsewhere(*largest)
+        warm_up_learner()
     if config is None:
         rules = np.ones(1, RULES)[0]
         rules["tracks"], rules["confidence"], rules["learning"] = 3, 0.5, False
@@ -35,7 +43,15 @@ def warm_up(config: DiscreteConfig | None = None) -> None:
 
 
 @cache
-def _take_a_reading(with_rate: bool) -> None:
+def _load_small_kernels() -> None:
+    install_memory(np.zeros(MEMORY_BYTES, np.uint8), EntityTable(plain_model(np.ones(1)), lambda: None).memory)
+    install_rows(np.zeros(ROWS_BYTES, np.uint8), *Rows(np.zeros(0, np.int64), np.zeros(0)))
+    Gaussian(np.zeros(1), np.ones(1)).log_likelihoods(np.zeros(1))
+
+
+@cache
+def _load_driver(with_rate: bool) -> None:
+    drive(np.zeros(MEMORY_BYTES, np.uint8), np.zeros(ROWS_BYTES, np.uint8), TICK, 0)  # with no rows
     level: dict[str, Any] = {"field": "level", "gaussian": {"only": {"mean": 0, "sd": 1}}}
     inputs = {"level": level, "change": level | ({"rate": {"over": 1, "per": 1}} if with_rate else {})}
     model = {"kind": "posterior", "topic": "warmup", "evidence": "each", "states": ["only"], "inputs": inputs}

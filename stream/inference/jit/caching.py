@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding as llvm  # type: ignore[import-untyped]
 
 _IMPORT = re.compile(rb"^from (stream[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -25,6 +26,7 @@ def enable_caching(compiled: Any) -> bool:
         stored._cache_file._source_stamp = _stamp(compiled.py_func.__module__), bool(numba.config.BOUNDSCHECK)
         stored.load_overload = partial(_load, stored, stored.load_overload)
         stored.save_overload = partial(_save, stored.save_overload)
+        stored._impl.rebuild = partial(_rebuild, stored._impl.rebuild)
     except (RuntimeError, AttributeError):
         return False
     return True
@@ -41,6 +43,18 @@ def _load(stored: Any, stock_load: Any, signature: Any, context: Any) -> Any:
         with suppress(OSError):
             stored.flush()
         return None
+
+
+def _rebuild(stock_rebuild: Any, context: Any, payload: Any) -> Any:
+    """numba would also parse the kernel's bitcode, which is large, and of use only to compile another that calls it."""
+    match payload:
+        case (name, "object", (code, bitcode)), description, *rest:
+            entries = description.llvm_func_name, description.llvm_cpython_wrapper_name
+            stub = llvm.parse_assembly("".join(f'@"{entry}" = global i8 0\n' for entry in entries)).as_bitcode()
+            kernel = stock_rebuild(context, ((name, "object", (code, stub)), description, *rest))
+            kernel.library._get_module_for_linking = cache(partial(llvm.parse_bitcode, bitcode))
+            return kernel
+    return stock_rebuild(context, payload)
 
 
 def _save(stock_save: Any, signature: Any, kernel: Any) -> None:

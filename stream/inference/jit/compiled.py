@@ -1,7 +1,7 @@
 """The one way to compile a kernel: cached on disk, free of the GIL, and safe with infinities.
 
-To compile and load faster, this module and `caching` reach beneath numba's public interface. Wherever a newer numba
-lacks what they reach for, its stock behaviour is used: slower to start, with the same results.
+To compile and load faster, this package reaches beneath numba's public interface. Wherever a newer numba lacks what it
+reaches for, the stock behaviour is used: slower to start, with the same results.
 """
 
 from collections.abc import Callable
@@ -11,9 +11,10 @@ from pkgutil import resolve_name
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import compiler, event
+from numba.core import event
 
 from stream.inference.jit.caching import enable_caching
+from stream.inference.jit.pipeline import Compiler, InternalCompiler, NoAllocCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,10 +24,10 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "nsz"},
     "no_cfunc_wrapper": True,
+    "pipeline_class": Compiler,
     "forceinline": False,  # or numba would take it from the first caller, and copy whole trees of calls into each other
 }
 _UNDOCUMENTED_OPTIONS = {"_nrt", "no_cfunc_wrapper", "no_cpython_wrapper"}
-_LIBRARY_INTERNALS = ("_optimize_final_module", "_finalized", "_get_module_for_linking")
 
 
 def kernel(function: Function) -> Function:
@@ -40,7 +41,7 @@ def inline(function: Function) -> Function:
 
 def no_alloc(function: Function) -> Function:
     """A kernel that makes no arrays, and so need not count references to those that it passes around."""
-    return _cached(function, _nrt=False)
+    return _cached(function, _nrt=False, pipeline_class=NoAllocCompiler)
 
 
 def internal(function: Function) -> Function:
@@ -76,36 +77,8 @@ def on_first_compile(callback: Callable[[], None]) -> None:
     event.register("numba:compile", FirstCompile(callback))
 
 
-class _ForLinking(compiler.Compiler):  # type: ignore[misc]
-    """Leaves optimising and machine code to the kernel that an internal function ends up in.
-
-    numba would do both for each one, together with all that it calls, and then again for each of its callers.
-    """
-
-    def compile_extra(self, function: Any) -> Any:
-        with suppress(AttributeError):
-            library = self.state.targetctx.codegen().create_library(function.__qualname__)
-            if all(hasattr(library, name) for name in _LIBRARY_INTERNALS):
-                self._defer(library)
-        return super().compile_extra(function)
-
-    def _defer(self, library: Any) -> None:
-        library.enable_object_caching()
-        optimise = library._optimize_final_module
-
-        def set_aside() -> None:
-            library._finalized = True
-            library._get_module_for_linking()  # keeps a copy for the callers
-            for defined in library.get_defined_functions():
-                defined.linkage = "internal"  # and so unused, and dropped at once
-            optimise()
-
-        library._optimize_final_module = set_aside
-        self.state.library = library
-
-
 def _internal(function: Function, **options: Any) -> Function:
-    compiled = _njit(function, _nrt=False, no_cpython_wrapper=True, pipeline_class=_ForLinking, **options)
+    compiled = _njit(function, _nrt=False, no_cpython_wrapper=True, pipeline_class=InternalCompiler, **options)
     with suppress(AttributeError):
         # numba would compile it again for each constant argument, and for each width of integer.
         template = compiled.get_call_template

@@ -96,6 +96,10 @@ class Gaussian(Density):
         _parabolas(np.ascontiguousarray(values, np.float64), self._shape, result)
         return result
 
+    def entropy(self) -> Floats:
+        entropy: Floats = 0.5 - self._shape[2]
+        return entropy
+
     def moments(self) -> tuple[Floats, Floats]:
         return self.mean, self.sd
 

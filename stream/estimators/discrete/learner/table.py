@@ -73,7 +73,6 @@ class LearnerTable:
         own.rests[:] = np.isin(config.names, config.rest_states())
         own.custom[:] = tuple(config.rest_states()) != config.names[:1]
         own.first_moves[:] = config.matrix()
-        install_learned(room, own)
 
     def _zeros(self, name: str) -> Records:
         kind, dimensions = LAYOUT[name]
@@ -84,10 +83,11 @@ class LearnerTable:
         return sum(int(getattr(self.own, name)[:1].nbytes) for name in _BY_SLOT)
 
     def reserve(self, slots: int) -> None:
+        """Comes before the kernel meets any entity."""
         if slots > self._sizes["slots"]:
             self._sizes["slots"] = slots
             self.own = self.own._replace(**{name: lengthened(getattr(self.own, name), slots) for name in _BY_SLOT})
-            install_learned(self._room, self.own)
+        install_learned(self._room, self.own)
 
     def clear(self, slot: int, entity: str) -> None:
         """Leaves the entity with the config's numbers alone."""
