@@ -4,6 +4,7 @@ A subcommand's module has `configure(parser)` and `run(args)`. Only the chosen o
 """
 
 import argparse
+import gc
 import io
 import os
 import signal
@@ -47,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Our matrices are small, and on a busy machine OpenBLAS's threads spend their time waiting for each other.
     if not os.environ.keys() & {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"}:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Imports and batches make many objects and few cycles. To look for cycles as often as usual costs a third more.
+    gc.set_threshold(100_000)
     if "run" in arguments[:1] and hasattr(signal, "SIGHUP"):  # A reload during the imports must not end it.
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     parser = argparse.ArgumentParser("beliefstream", description="Turns noisy MQTT messages into live beliefs.")

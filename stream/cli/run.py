@@ -49,9 +49,7 @@ def run(args: argparse.Namespace) -> None:
         return
     on_first_compile(lambda: log.info("compiling the numerical kernels; this takes a while, and happens only once"))
     config = load_config(args.config)
-    # Otherwise every full collection walks the libraries' objects, and a batch sets off many, while messages wait.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    gc.freeze()  # or every full collection would walk the libraries' objects, while messages wait
     sys.setswitchinterval(_GIL_TURN)
     service = Service(config)
     asyncio.run(_until_signalled(service, args.config, reload_wanted))
