@@ -166,7 +166,7 @@ class DiscreteEstimator(Estimator):
         return [float(due[self._slots[name]]) if name in self._slots else math.inf for name in entities]
 
     def resume(self, since: float, now: float, out: Output) -> None:
-        if not (self._rules["step"] and now > since):
+        if not ((self._rules["step"] or self._store.tracks > 1) and now > since):
             return
         store, rules, slots = self._store, self._rules, self._all_slots()
         store.memory.entities["changed"][slots] = True  # The downtime is saved with each of them.

@@ -23,7 +23,7 @@ from stream.inference.arrays import Bools, Ints
 _ROWS_AT_ONCE = 2048  # More would no longer fit the processor's cache.
 
 
-class _Rows:
+class _Records:
     """Records from the buffers of several tables, with whom each is about."""
 
     def __init__(self, kind: np.dtype[np.void]) -> None:
@@ -43,8 +43,8 @@ class _Rows:
     def records(self) -> Records:
         return np.frombuffer(self._records, self._kind)
 
-    def where(self, kept: Bools) -> "_Rows":
-        rows, flags = _Rows(self._kind), kept.tolist()
+    def where(self, kept: Bools) -> "_Records":
+        rows, flags = _Records(self._kind), kept.tolist()
         rows._records += self.records[kept].tobytes()
         rows.estimators, rows.entities, rows.topics = (
             list(compress(column, flags)) for column in (self.estimators, self.entities, self.topics)
@@ -63,7 +63,7 @@ class _Results:
 
     def __init__(self, payloads: Payloads) -> None:
         self._payloads = payloads
-        self.segments, self.events, self.estimates = _Rows(SEGMENT), _Rows(EVENT), _Rows(ESTIMATE)
+        self.segments, self.events, self.estimates = _Records(SEGMENT), _Records(EVENT), _Records(ESTIMATE)
         self.figures, self.statuses = bytearray(), bytearray()
 
     def write(self, out: Output) -> None:
@@ -74,21 +74,21 @@ class _Results:
         if self.estimates.entities:
             self._write_estimates(self.estimates, out)
 
-    def _write_segments(self, rows: _Rows, out: Output) -> None:
+    def _write_segments(self, rows: _Records, out: Output) -> None:
         segments = rows.records
         out.publications += rows.publications("segment", self._payloads.segments(segments), "clock")
         states = map(self._payloads.states.__getitem__, segments["state"].tolist())
         rest = (segments[field].tolist() for field in ("first", "last", "start", "end", "exact", "unobserved"))
         out.segments += map(SettledSegment, rows.estimators, rows.entities, segments["epoch"].tolist(), states, *rest)
 
-    def _write_events(self, rows: _Rows, out: Output) -> None:
+    def _write_events(self, rows: _Records, out: Output) -> None:
         stale, events = rows.where(was_stale := rows.records["kind"] == WAS_STALE), rows.where(~was_stale)
         times = stale.records["start"].tolist(), stale.records["end"].tolist()
         out.stale += map(StaleInterval, stale.estimators, stale.entities, *times)
         if events.entities:
             out.publications += events.publications("event", self._payloads.events(events.records), "clock")
 
-    def _write_estimates(self, rows: _Rows, out: Output) -> None:
+    def _write_estimates(self, rows: _Records, out: Output) -> None:
         sent, states = rows.records, self._payloads.states
         figures = np.frombuffer(self.figures).reshape(len(sent), -1)
         statuses = np.frombuffer(self.statuses, np.int8).reshape(len(sent), -1)

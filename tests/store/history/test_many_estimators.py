@@ -17,7 +17,7 @@ def symbols(low, high):
     return {"inputs": {"amps": {"categorical": {"down": {low: 0.9, high: 0.1}, "up": {low: 0.2, high: 0.8}}}}}
 
 
-EVENTS = {"hold": "30s", "publish": "every", "cycle": {"rest": "down"}}
+EVENTS = {"dwell": {"down": "2min", "up": "2min"}, "window": 4, "hold": "30s", "publish": "every", "cycle": {"rest": "down"}}
 ESTIMATORS = {
     "a": MODELS["stepped"] | EVENTS | numbers(10),
     "b": MODELS["stepped"] | EVENTS | numbers(7),
@@ -31,9 +31,9 @@ VALUES = {"c": ["shut", "open"], "d": ["cold", "hot"]}
 def results(names, batch):
     """By estimator: what it published, by topic, and what history has of it."""
     rng = np.random.default_rng(0)
-    times = np.cumsum(rng.choice([0, 1, 50], 600, p=[0.3, 0.68, 0.02])).tolist()
+    times = np.cumsum(rng.choice([0, 1, 50], 600, p=[0.195, 0.8, 0.005])).tolist()
     feed = [
-        (f"{name}/{rng.integers(2)}", VALUES.get(name, [0, 10])[time // 100 % 2], time)
+        (f"{name}/{rng.integers(2)}", VALUES.get(name, [0, 10])[time // 150 % 2], time)
         for name, time in zip(rng.choice(list(ESTIMATORS), len(times)), times, strict=True)
     ]
     kept = Kept(estimators={name: ESTIMATORS[name] | {"topic": name + "/{entity}"} for name in names})
