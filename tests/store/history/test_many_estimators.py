@@ -17,12 +17,13 @@ def symbols(low, high):
     return {"inputs": {"amps": {"categorical": {"down": {low: 0.9, high: 0.1}, "up": {low: 0.2, high: 0.8}}}}}
 
 
-EVENTS = {"dwell": {"down": "2min", "up": "2min"}, "window": 4, "hold": "30s", "publish": "every", "cycle": {"rest": "down"}}
+STEPPED = MODELS["stepped"] | {"dwell": {"down": "2min", "up": "2min"}}
+EVENTS = {"window": 4, "hold": "30s", "publish": "every", "cycle": {"rest": "down"}}
 ESTIMATORS = {
-    "a": MODELS["stepped"] | EVENTS | numbers(10),
-    "b": MODELS["stepped"] | EVENTS | numbers(7),
-    "c": MODELS["stepped"] | EVENTS | symbols("shut", "open"),
-    "d": MODELS["stepped"] | EVENTS | symbols("cold", "hot"),
+    "a": STEPPED | EVENTS | numbers(10),
+    "b": STEPPED | EVENTS | numbers(7),
+    "c": STEPPED | EVENTS | symbols("shut", "open"),
+    "d": STEPPED | EVENTS | symbols("cold", "hot"),
     "e": MODELS["posterior"] | numbers(10),
 }
 VALUES = {"c": ["shut", "open"], "d": ["cold", "hot"]}
