@@ -88,7 +88,9 @@ async def first_start():
         yield "from the first start, with nothing compiled, until messages are kept", time.perf_counter() - began
 
 
-async def faults(entities):
+async def faults(entities, journaled=0):
+    """With so many messages in the journal since the last snapshot."""
+
     def update(of, readings, out):
         accepted = sound(of, readings, out)
         return 1 / 0 if -1 in readings.records else accepted
@@ -98,6 +100,9 @@ async def faults(entities):
         durable = DurableEngine(store, parse_config({"estimators": ESTIMATORS}, folder))
         durable.run(Entry([Message(f"{SOURCE}m{number}", b"1", 1.8e9) for number in range(entities)]))
         durable.snapshot()
+        for start in range(0, journaled, ROUND):
+            rows = range(start, start + ROUND)
+            durable.run(Entry([Message(f"{SOURCE}m{1 + row % (entities - 1)}", b"1", 1.8e9) for row in rows]))
         with patch.object(DiscreteEstimator, "update", update):
             for number in range(200):
                 began = time.process_time()
@@ -105,7 +110,9 @@ async def faults(entities):
                 seconds.append(time.process_time() - began)
                 assert [each.code for each in out.rejections] == ["fault"]
         assert durable.partition_of("machine").engine.estimate("machine", "m0")["readings"] == 1
-    yield f"the first message that faults the engine, {entities:,} entities", seconds[0]
+    yield f"the first message that faults the engine, {entities:,} entities, {journaled:,} journaled", seconds[0]
+    if journaled:
+        return
     yield "each of the next hundred, from other entities", statistics.mean(seconds[1:101])
     yield "each of those after that", statistics.mean(seconds[101:])
 
@@ -116,6 +123,7 @@ async def main(quick):
         beside_a_search(*((128, 100) if quick else (1024, 1000))),
         first_start(),
         faults(1000 if quick else 10_000),
+        faults(*((1000, 5000) if quick else (10_000, 100_000))),
     ]
     rows = [[name, f"{seconds * 1e3:,.1f} ms"] for part in parts async for name, seconds in part]
     print_table(["pauses", "takes"], rows)

@@ -7,7 +7,7 @@ so where a feed is cut into batches makes no difference.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -73,7 +73,10 @@ class Engine:
     def __init__(
         self, config: Config, owns: Callable[[str, str], bool] | None = None, router: Router | None = None
     ) -> None:
-        """`owns(estimator, entity)` makes it one shard of many, which passes over the other shards' entities."""
+        """`owns(estimator, entity)` makes it one shard of many, which passes over the other shards' entities.
+
+        A `router` that has already met the topics saves time. It may be of a config with more estimators.
+        """
         self.config = config
         self.router = router or Router(config)
         self.clock = 0.0
@@ -83,9 +86,13 @@ class Engine:
         self._commands = command_root(config.prefix)
         self._listener = UnheardInputs(self.router)
         self.missing_fields = MissingFields(self.router.selectors)
+        self._touched: list[tuple[str, Collection[str]]] = []
+        """The estimators and entities that the latest batch has reached."""
+        self._feeding = False
+        selectors = self.router.selectors
         with config.naming_its_file():
             self._registries = {
-                name: EntityRegistry(estimator, EstimatorContext.of(config, name), self.router.selectors[name], owns)
+                name: EntityRegistry(estimator, EstimatorContext.of(config, name), selectors[name], self._touched, owns)
                 for name, estimator in config.estimators.items()
             }
         self.estimators = {name: registry.estimator for name, registry in self._registries.items()}
@@ -97,12 +104,14 @@ class Engine:
 
     def process(self, messages: Sequence[Message], tick: float | None = None) -> Output:
         """Takes in a batch and runs the timers up to its last arrival. A `tick` runs them on, and ends a backlog."""
-        out, start = Output(), 0
+        out, start, self._feeding = Output(), 0, True
+        self._touched.clear()
         for position in self._command_positions(messages):
             self._feed(messages[start:position], out)
             self._obey(messages[position], out)
             start = position + 1
         self._feed(messages[start:], out)
+        self._feeding = False
         if tick is not None:
             self.clock, self.catching_up = max(self.clock, tick), False
         if not self.catching_up:
@@ -118,7 +127,7 @@ class Engine:
         out, since = Output(), self.clock
         self.clock, self.catching_up = max(since, now), True
         for name, estimator in self.estimators.items():
-            self._registries[name].keep_for_snapshot()
+            self._registries[name].unsaved.keep()
             with _blaming(name):
                 estimator.resume(since, self.clock, out)
             self._note_due(name)
@@ -181,11 +190,11 @@ class Engine:
     def take_changes(self) -> list[Saved]:
         """The state of each entity that has changed since the last call."""
         nodes = self.router.sparkplug.take_changes() if self.router.sparkplug else {}
-        return [Saved(EDGE_NODES, *each) for each in nodes.items()] + [
-            Saved(name, entity, state)
-            for name, registry in self._registries.items()
-            for entity, state in registry.take_changes().items()
-        ]
+        saved = [Saved(EDGE_NODES, *each) for each in nodes.items()]
+        for name, registry in self._registries.items():
+            registry.begin_snapshot()
+            saved += [Saved(name, *each) for each in registry.unsaved.take().items()]
+        return saved
 
     def changes_in_chunks(self) -> Iterator[list[Saved]]:
         """What `take_changes` would give at the first chunk, though the engine is used between the chunks."""
@@ -194,7 +203,7 @@ class Engine:
         for registry in self._registries.values():
             registry.begin_snapshot()
         for name, registry in self._registries.items():
-            while states := registry.take_from_snapshot(_SAVING_CHUNK):
+            while states := registry.unsaved.take(_SAVING_CHUNK):
                 chunk += [Saved(name, *each) for each in states.items()]
                 if (weight := weight + len(states) + _ESTIMATOR_WEIGHT) > _SAVING_CHUNK:
                     yield chunk
@@ -229,6 +238,29 @@ class Engine:
             if name in self.estimators:
                 wanted[name].update(map(decode_level, rest[:1]))
         return wanted
+
+    def damaged(self) -> dict[str, set[str]] | None:
+        """After `process` has raised: the entities that it may have changed, by estimator.
+
+        None unless the rest are known to be sound, and these can be worked out again without the rest.
+        """
+        found = defaultdict[str, set[str]](set)
+        for name, entities in self._touched:
+            found[name].update(entities)
+        apart = all(
+            self.estimators[name].discards and not self._registries[name].was_full and EVERY_ENTITY not in entities
+            for name, entities in found.items()
+        )
+        return dict(found) if apart and self._feeding and not self.router.sparkplug else None
+
+    def mend(self, sound: "Engine") -> None:
+        """Undoes the call that raised. `sound` has the `damaged` entities, and the clock, as they were before it."""
+        damaged = self.damaged()
+        assert damaged is not None
+        self.clock, self._feeding = sound.clock, False
+        for name, entities in damaged.items():
+            self._registries[name].put_back(entities, sound._registries[name].save(entities), self.clock)
+            self._note_due(name)
 
     def restore(self, saved: Iterable[Saved], clock: float, catching_up: bool = False) -> list[Mismatch]:
         """Takes back saved state, which another config may have written, and returns what does not fit this one."""
@@ -265,6 +297,8 @@ class Engine:
             batch, start = messages[start:end], end
             with out.deferring():
                 for name, readings in self.router.read(batch, self.clock, self.catching_up, out).items():
+                    if name not in self._registries:
+                        continue
                     self._listener.note(name, readings)
                     self._registries[name].update(readings, out)
                     if out.lacking or self.missing_fields.follows(name):

@@ -10,12 +10,13 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, compress, islice
+from itertools import chain, compress
 from operator import itemgetter
 from typing import Any
 
 from stream.config.shared_inputs import shared_inputs
 from stream.config.source import EstimatorConfig
+from stream.engine.changes import UnsavedChanges
 from stream.engine.envelope import STATE_FORMAT, Envelope, pack, unpack
 from stream.engine.standing import EVERY_ENTITY, StandingReadings
 from stream.errors import UnreadableError, refusal, suggestion
@@ -40,9 +41,13 @@ class EntityRegistry:
         config: EstimatorConfig,
         context: EstimatorContext,
         selectors: Sequence[Selector],
+        touched: list[tuple[str, Collection[str]]],
         owns: Callable[[str, str], bool] | None = None,
     ) -> None:
-        """`owns(estimator, entity)` makes it one shard of many, which passes over the other shards' entities."""
+        """It adds to `touched` its name with the entities that are about to change, but for the work of timers.
+
+        `owns(estimator, entity)` makes it one shard of many, which passes over the other shards' entities.
+        """
         self.estimator = kind_of(config).build(context)
         self.expire = config.expire
         self._kind, self._name, self._limits, self._owns = config.kind, context.name, context.limits, owns
@@ -53,10 +58,9 @@ class EntityRegistry:
         self._standing = StandingReadings(selectors, shared)
         self._heard_at: OrderedDict[str, float] = OrderedDict()  # longest idle first; kept only with `expire`
         self._heard_now: dict[str, float] = {}
-        self._changed: set[str] = set()
-        self._unsaved: set[str] = set()
-        """While a snapshot is being taken in parts: the names that it still lacks."""
-        self._saved: dict[str, bytes | None] = {}
+        self.unsaved, self._touched = UnsavedChanges(self.save), touched
+        self.was_full = False
+        """Whether a name has been turned away or forgotten for want of room, so that it depended on the others."""
 
     def update(self, readings: Readings, out: Output) -> None:
         if self._shared:
@@ -70,16 +74,16 @@ class EntityRegistry:
         if not (present := set(readings.entities)):
             return
         known = self.estimator.entities
-        self.keep_for_snapshot(None if EVERY_ENTITY in present else present)
+        self._before_change(present)
         if strangers := [name for name in present if name not in known]:
             for part in (
                 [readings] if len(known) + len(strangers) <= self._capacity else self._within_limit(readings, out)
             ):
                 self._admit(part, out)
-            present.difference_update([name for name in strangers if name not in known])
+            present = {name for name in present if name in known}
         else:
             self._weigh(self._without_repeats(readings, out), out)
-        self._changed |= present
+        self.unsaved.names |= present
         if self._heard_now:
             for name, time in sorted(self._heard_now.items(), key=itemgetter(1)):
                 self._heard_at[name] = time
@@ -113,6 +117,7 @@ class EntityRegistry:
                     yield readings.take(rows)
                     admitted, rows = set(), []
                 if len(known) >= self._capacity:
+                    self.was_full = True
                     out.reject(readings.messages[row], "too_many_entities", self._why_full(), self._name)
                     continue
                 admitted.add(name)
@@ -201,13 +206,14 @@ class EntityRegistry:
 
     def _note_standing(self, row: Row) -> None:
         if self._standing.note(row):
-            self._changed.add(row.entity)
+            self.unsaved.names.add(row.entity)
         standing = self._standing.by_entity
         if len(standing) - (EVERY_ENTITY in standing) > self._limits.entities:
             oldest = next(name for name in standing if name != EVERY_ENTITY)
-            self.keep_for_snapshot([oldest])
+            self.was_full = True
+            self._before_change([oldest])
             del standing[oldest]
-            self._changed.add(oldest)
+            self.unsaved.names.add(oldest)
 
     def _weigh_with_standing(self, readings: Readings, out: Output) -> None:
         """Hands each new entity its standing readings first, and each shared reading to every entity."""
@@ -235,7 +241,7 @@ class EntityRegistry:
                 self._weigh(Readings.of(ready), out, own + [False] * (len(ready) - len(own)))
                 ready, own, begun = [], [], {}
         if shared:
-            self._changed.update(known, [EVERY_ENTITY])
+            self.unsaved.names.update(known, [EVERY_ENTITY])
             # What is wrong with a shared reading is said once, and not again for each entity.
             said = {(each.topic, each.time, each.reason) for each in refused}
             later = out.rejections[reported:]
@@ -264,8 +270,9 @@ class EntityRegistry:
             if len(entity) > self._limits.entity_name:
                 raise refusal("the entity's name is longer than limits.entity_name")
             if len(estimator.entities) >= self._capacity:
+                self.was_full = True
                 raise UnreadableError("too_many_entities", self._why_full())
-        self.keep_for_snapshot([entity])
+        self._before_change([entity])
         if new:
             self.begin(entity, now)
         try:
@@ -274,7 +281,7 @@ class EntityRegistry:
             if new and entity in estimator.entities:
                 estimator.remove(entity, now, Output())
             raise
-        self._changed.add(entity)
+        self.unsaved.names.add(entity)
         if new and self.expire:
             self._heard_at[entity] = now
 
@@ -295,17 +302,17 @@ class EntityRegistry:
 
     def expire_until(self, now: float, out: Output) -> None:
         while (due := self.next_expiry()) <= now:
-            self.keep_for_snapshot(islice(self._heard_at, 1))
+            self._before_change([next(iter(self._heard_at))])
             entity, _ = self._heard_at.popitem(last=False)
             self._repeats.memories.pop(entity, None)
-            self._changed.add(entity)
+            self.unsaved.names.add(entity)
             self.estimator.remove(entity, due, out)
             out.count(self._name, "expired")
 
     def postpone_expiry(self, seconds: float) -> None:
-        self.keep_for_snapshot()
+        self.unsaved.keep()
         self._heard_at = OrderedDict((entity, time + seconds) for entity, time in self._heard_at.items())
-        self._changed.update(self._heard_at)
+        self.unsaved.names.update(self._heard_at)
 
     def shift(self, seconds: float) -> None:
         """See `Estimator.shift`."""
@@ -316,32 +323,26 @@ class EntityRegistry:
                 recent.began += seconds
         for reading in chain.from_iterable(self._standing.by_entity.values()):
             reading.time += seconds
-        self._changed.update(self.estimator.entities, self._standing.by_entity)
-
-    def take_changes(self) -> dict[str, bytes | None]:
-        """The state of each name that has changed since the last call, or None where nothing is left."""
-        self.begin_snapshot()
-        return self.take_from_snapshot(len(self._unsaved) + len(self._saved))
+        self.unsaved.names.update(self.estimator.entities, self._standing.by_entity)
 
     def begin_snapshot(self) -> None:
-        """Of the names that have changed since the last. Each is saved when it is taken, or before it changes again.
+        """Of the names that have changed since the last. Take it from `unsaved`."""
+        self.unsaved.names.update(filter(self.estimator.entities.__contains__, self.estimator.take_changed()))
+        self.unsaved.begin_snapshot()
 
-        Timers may run meanwhile. An entity that is saved with its timers ahead goes on just the same.
-        """
-        self._unsaved |= self._changed
-        self._unsaved.update(filter(self.estimator.entities.__contains__, self.estimator.take_changed()))
-        self._changed.clear()
+    def _before_change(self, names: Collection[str]) -> None:
+        self._touched.append((self._name, names))
+        self.unsaved.keep(None if EVERY_ENTITY in names else names)
 
-    def keep_for_snapshot(self, names: Iterable[str] | None = None) -> None:
-        """These, or all, are about to change."""
-        if self._unsaved and (due := sorted(self._unsaved if names is None else self._unsaved.intersection(names))):
-            self._saved |= dict.fromkeys(due) | self.save(due)
-            self._unsaved.difference_update(due)
-
-    def take_from_snapshot(self, most: int) -> dict[str, bytes | None]:
-        """Empty once all has been taken."""
-        self.keep_for_snapshot(islice(self._unsaved, max(0, most - len(self._saved))))
-        return {name: self._saved.pop(name) for name in list(islice(self._saved, most))}
+    def put_back(self, names: Collection[str], saved: Mapping[str, bytes], clock: float) -> None:
+        """After a fault: drops all that is known of these names, and takes back what was saved of them."""
+        self.estimator.discard(names)
+        self._heard_now.clear()
+        for kept in self._repeats.memories, self._standing.by_entity, self._heard_at:
+            for name in names:
+                kept.pop(name, None)
+        self.restore(saved, clock)
+        self.unsaved.names.update(names)
 
     def save(self, names: Collection[str]) -> dict[str, bytes]:
         """Leaves out the names of which nothing is known."""
@@ -378,7 +379,7 @@ class EntityRegistry:
             heard_at = {name: each.heard_at or clock for name, each in fitting.items() if name in beliefs}
             self._heard_at = OrderedDict(sorted((self._heard_at | heard_at).items(), key=itemgetter(1)))
             # Saved without `expire`. Their idle time starts now, and must not start again at the next restore.
-            self._changed.update(name for name in heard_at if fitting[name].heard_at is None)
+            self.unsaved.names.update(name for name in heard_at if fitting[name].heard_at is None)
         return misfits
 
 

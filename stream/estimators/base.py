@@ -92,6 +92,8 @@ class Estimator(ABC):
     """Those that may begin an entity. The others reach `command` only for an entity that exists."""
     capacity: float = math.inf
     """How many entities fit within `limits.cells`, for a kind whose entities are large."""
+    discards = False
+    """Whether it has `discard`. If not, a fault in it costs a rebuild of the whole engine."""
 
     @property
     @abstractmethod
@@ -139,6 +141,10 @@ class Estimator(ABC):
     @abstractmethod
     def remove(self, entity: str, now: float, out: Output) -> None:
         """Settles and forgets an entity, and clears its retained topics. It must leave nothing behind."""
+
+    def discard(self, entities: Collection[str]) -> None:
+        """After a fault in a call that concerned only these: forgets them, and whatever that call left half done."""
+        raise NotImplementedError
 
     @abstractmethod
     def current(self, entities: Iterable[str], now: float) -> list[Publication]:

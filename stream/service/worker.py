@@ -116,7 +116,9 @@ class Worker:
         except Exception:
             await self._committer.commit()
             self._committer.on_progress()
-            return await self.thread.run(partial(self.partition.repair, row))
+            sound = await self.thread.run(self.partition.rebuild_damaged)
+            mended = await self._run(partial(self.partition.mend, row, sound))
+            return mended or await self.thread.run(partial(self.partition.repair, row))
 
     def _note(self, outcome: Outcome) -> None:
         self._stats.faults += len(outcome.faults)

@@ -195,8 +195,13 @@ class Store:
     def remove_fact(self, name: str) -> None:
         self.database.execute("DELETE FROM facts WHERE name = ?", (name,))
 
-    def states(self) -> dict[Key, bytes]:
-        rows = self.database.execute("SELECT estimator, entity, state FROM states ORDER BY rowid")
+    def states(self, only: Iterable[Key] | None = None) -> dict[Key, bytes]:
+        execute, query = self.database.execute, "SELECT estimator, entity, state FROM states"
+        rows: Iterable[Any]
+        if only is None:
+            rows = execute(f"{query} ORDER BY rowid")
+        else:
+            rows = (row for key in only for row in execute(f"{query} WHERE estimator = ? AND entity = ?", key))
         return {(estimator, entity): self._unseal(state) for estimator, entity, state in rows}
 
     def set_states(self, states: Mapping[Key, bytes | None]) -> None:

@@ -32,7 +32,7 @@ from stream.store.history.writer import HistoryWriter, temporary_database
 from stream.store.journal import MAIN, Entry, JournalRow, digests, must_arrive
 from stream.store.outbox import Outbox
 from stream.store.partition import Partition
-from stream.store.recovery import Recovered, rebuild, recover
+from stream.store.recovery import Recovered, recover
 from stream.store.snapshots import Checkpoint, States, as_states, checkpoint_name, is_entity, restore, stored_keys
 from stream.store.splitter import Splitter
 
@@ -177,9 +177,8 @@ class DurableEngine:
         self.keeping, self.jobs = keeping, recovered.jobs()
         self.partitions: dict[str, Partition] = {}
         for name, each in recovered.partitions.items():
-            again = partial(rebuild, self.store.path, each.engine.config, name)
             waiting = [row for row in recovered.waiting if row.partition == name]
-            partition = self.partitions[name] = Partition(name, each.engine, again, waiting)
+            partition = self.partitions[name] = Partition(name, each.engine, self.store.path, waiting)
             if not recovered.rewritten:
                 partition.applied, partition.replay_seconds = self._applied.get(name, 0), each.seconds
                 partition.journal_bytes = sum(row.size for row in recovered.stored[name].rows if row.applied)
@@ -355,10 +354,11 @@ class DurableEngine:
         for partition in self.partitions.values():
             with suppress(TimerError):  # Its entries then wait for the service, which reports it.
                 while partition.queue:
+                    row = partition.queue[0]
                     try:
-                        outcome = partition.apply(partition.queue[0])
+                        outcome = partition.apply(row)
                     except Exception:
-                        outcome = partition.repair(partition.queue[0])
+                        outcome = partition.mend(row, partition.rebuild_damaged()) or partition.repair(row)
                     self.commit(self.result(partition, outcome))
                     outputs.append(outcome.out)
         return outputs

@@ -20,6 +20,7 @@ from stream.config.packed import PackedConfig
 from stream.config.root import Config
 from stream.engine.engine import EDGE_NODES, Engine, Mismatch, TimerError
 from stream.engine.open_alerts import OpenAlerts, open_alerts
+from stream.engine.standing import EVERY_ENTITY
 from stream.errors import ConfigError
 from stream.estimators.kinds import kind_of
 from stream.estimators.output import Job, Output
@@ -131,6 +132,22 @@ def rebuild(path: Path, config: Config, partition: str) -> Engine:
     with Store.reading(path) as store:
         stored = read_partitions(store)[partition]
     return replay(config, stored).engine
+
+
+def rebuild_damaged(path: Path, failed: Engine, partition: str) -> Engine | None:
+    """As `rebuild`, with only the entities that an engine has `damaged`. None if that takes the others too."""
+    if (entities := failed.damaged()) is None:
+        return None
+    keys = {(name, entity) for name, own in entities.items() for entity in (EVERY_ENTITY, *own)}
+    with Store.reading(path) as store:
+        stored = read_partitions(store, keys)[partition]
+    engine = Engine(failed.config.with_only(entities), lambda name, entity: (name, entity) in keys, failed.router)
+    restore(engine, stored.states, stored.checkpoint)
+    for row in [row for row in stored.rows if row.applied]:
+        if engine.catching_up and (stored.checkpoint.catching_up or row.entry.resume is not None):
+            return None  # When the downtime began depends on which entities its backlog had reached.
+        row.entry.apply(engine)
+    return engine
 
 
 def recover(

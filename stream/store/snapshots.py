@@ -77,18 +77,19 @@ def _owner(key: Key, separate: Collection[str]) -> tuple[str, Key]:
     return partition, (decoder, key[1])
 
 
-def read_partitions(store: Store) -> dict[str, StoredPartition]:
+def read_partitions(store: Store, only: Collection[Key] | None = None) -> dict[str, StoredPartition]:
+    """With all their states, or `only` these."""
     separate = store.fact("partitions", list[str]) or []
     checkpoints = {name: store.fact(checkpoint_name(name), Checkpoint) or Checkpoint() for name in [MAIN, *separate]}
     flushed = store.fact("flushed", dict[str, int]) or {}
     partitions = {name: StoredPartition(each, flushed=flushed.get(name, 0)) for name, each in checkpoints.items()}
-    states: States = dict(store.states())
+    states: States = dict(store.states(only))
     for checkpoint in checkpoints.values():
         for chunk in checkpoint.staged:
             states |= store.staged(chunk)
     for stored_key, state in states.items():
         name, key = _owner(stored_key, partitions)
-        if state is not None and name in partitions:
+        if state is not None and name in partitions and (only is None or stored_key in only):
             partitions[name].states[key] = state
     for row in store.journal():
         partitions[row.partition].rows.append(row)

@@ -38,6 +38,8 @@ def _lacking(readings: Readings, evidence: Evidence) -> Iterable[str]:
 class DiscreteEstimator(Estimator):
     """A posterior or an HMM, for all of its entities."""
 
+    discards = True
+
     def __init__(self, config: DiscreteConfig, context: EstimatorContext) -> None:
         self.context, self._config = context, config
         sources = config.sources()
@@ -49,6 +51,8 @@ class DiscreteEstimator(Estimator):
         self._writer = ResultWriter(self._store, config, context)
         self._archive = Archive(self._store, config, self._inputs)
         self._slots: dict[str, int] = {}
+        self._strangers: dict[str, int] = {}
+        """The slots of those whose first readings are being weighed."""
         needs_it = any(each.availability or each.hold for each in sources.values())
         self._minds_retained = bool(needs_it or self._rules["timed"] or model.inputs["shared"].any())
         self._out: Output
@@ -77,9 +81,9 @@ class DiscreteEstimator(Estimator):
     def _drive(self, readings: Readings, evidence: Evidence, out: Output) -> Bools:
         """Runs the kernel on readings that each have a row of evidence. Returns which it accepted."""
         try:
-            slots, strangers = self._slots_of(readings.entities), {}
+            slots = self._slots_of(readings.entities)
         except KeyError:
-            strangers = self._admit(readings.entities)
+            self._strangers = strangers = self._admit(readings.entities)
             slots = np.array(
                 [strangers[name] if name in strangers else self._slots[name] for name in readings.entities]
             )
@@ -102,8 +106,8 @@ class DiscreteEstimator(Estimator):
             out.accepted.append(ReadingColumns(estimators, inputs.channels, entities, *columns, inputs.words))
         self._drain()
         del self._out
-        if strangers:
-            self._enrol(strangers)
+        if self._strangers:
+            self._enrol()
         return kept
 
     def _with_rejected(self, readings: Readings, evidence: Evidence) -> Evidence:
@@ -126,8 +130,9 @@ class DiscreteEstimator(Estimator):
         self._writer.name_slots(slots, strangers)
         return dict(zip(strangers, slots, strict=True))
 
-    def _enrol(self, strangers: dict[str, int]) -> None:
-        """Those with no accepted reading give their slots back."""
+    def _enrol(self) -> None:
+        """Strangers with no accepted reading give their slots back."""
+        strangers, self._strangers = self._strangers, {}
         epochs = self._store.memory.estimates["epoch"][list(strangers.values())].tolist()
         for (name, slot), epoch in zip(strangers.items(), epochs, strict=True):
             if epoch:
@@ -199,6 +204,16 @@ class DiscreteEstimator(Estimator):
         out.publications.append(self.context.publication("estimate", entity, b"", now))
         self._store.free_slot(self._slots.pop(entity))
         self._inputs.forget(entity)
+
+    def discard(self, entities: Collection[str]) -> None:
+        self._writer.with_estimates = True
+        self._enrol()
+        known = [name for name in entities if name in self._slots]
+        self._run(RESET, self._slots_of(known), 0.0, Output())  # It also empties the kernel's buffers.
+        for name in known:
+            self._store.free_slot(self._slots.pop(name))
+        for name in entities:
+            self._inputs.forget(name)
 
     def shift(self, seconds: float) -> None:
         self._inputs.shift(self._store.shift(seconds))
