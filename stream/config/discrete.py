@@ -21,6 +21,11 @@ from stream.inference.chains.durations import count_ages
 DEFAULT_WINDOW = 256
 MOST_AGES = 200_000
 MOST_LEARNED_STATES = 8
+LATENESS = 5.0
+MINUTE = 60.0
+SAMPLES_IN_A_STAY = 10
+"""A held value must give so many in a usual stay, or the shorter stays would be taken for noise."""
+_STEPS_IN_A_LEARNERS_SAMPLE = 6
 _FIRST_STAY = 20
 """In steps: what a model that learns takes each state to last, until it has seen better."""
 _LONGEST_UNDECIDED = 7200.0
@@ -131,7 +136,7 @@ class DiscreteConfig(EstimatorConfig):
 
     def independent_after(self, source: Input) -> float:
         """How long a `latest` value must be held to weigh as one sample."""
-        return source.independent_after or 60.0
+        return source.independent_after or MINUTE
 
     def check_limits(self, limits: Limits) -> None:
         if len(self.states) > limits.states:
@@ -153,7 +158,7 @@ class HmmConfig(DiscreteConfig):
     step: Annotated[Duration, Field(ge=0.001)] | None = None
     dwell: dict[Name, Annotated[Length | float, _by_shape(Length, _Mean)]] | None = None
     next: dict[Name, Annotated[_Weights | list[Name], _by_shape(_Weights, list[Name])]] | None = None
-    lateness: DurationOrZero = 5.0
+    lateness: DurationOrZero = LATENESS
     window: PositiveInt | None = None
     cycle: Cycle | None = None
     learn: bool = False
@@ -236,7 +241,16 @@ class HmmConfig(DiscreteConfig):
         return "latest" if self.step else "each"
 
     def independent_after(self, source: Input) -> float:
-        return source.independent_after or max(60.0, self.step or 0)
+        return source.independent_after or max(min(MINUTE, self._longest_sample()), self.step or 0)
+
+    def _longest_sample(self) -> float:
+        """The longest that the briefest state allows. Large weights and `confidence` are tuned to the minute."""
+        if not self.step or self.confidence < 1 or any(one.weight > 1 for one in self.inputs.values()):
+            return math.inf
+        if not self.has_moves:
+            return _STEPS_IN_A_LEARNERS_SAMPLE * self.step if self.learn else math.inf
+        leave = 1 - float(self.matrix().diagonal().min())
+        return round(self.step / leave / SAMPLES_IN_A_STAY, 3) if leave else math.inf
 
     @property
     def has_moves(self) -> bool:

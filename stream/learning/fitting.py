@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from stream.config.discrete import HmmConfig
+from stream.config.base import format_duration
+from stream.config.discrete import MINUTE, SAMPLES_IN_A_STAY, HmmConfig
 from stream.config.inputs import FAMILIES
 from stream.errors import BeliefstreamError
 from stream.estimators.discrete.inputs import VALUE
@@ -124,8 +125,20 @@ def _written(
         if source is not None or (keys.get("weight") == 0 and not one.feature.clock):
             # What the user did not ask for, or what counts for nothing, must not get a reading rejected.
             keys["unreadable"] = "missing"
+        if _is_brief(history, model) and (held := config.sources()[source or name]).evidence == "latest":
+            # The weights were found under the old default, and the new durations may give another.
+            keys.setdefault("independent_after", format_duration(config.independent_after(held)))
         estimator["inputs"][name] = _without_blanks(keys | _likelihood(one, config.names))
     return _without_blanks(estimator), comments
+
+
+def _is_brief(history: TrainingHistory, model: FittedModel) -> bool:
+    """Whether the default of `independent_after` may be other than a minute or the step, before the fit or after."""
+    config, step = history.config, history.step
+    if not (isinstance(config, HmmConfig) and step and step < MINUTE and model.weights is not None):
+        return False
+    stay = min(1.0, *model.matrix.diagonal(), *(config.matrix().diagonal() if config.has_moves else ()))
+    return config.learn or step < (1 - stay) * 2 * SAMPLES_IN_A_STAY * MINUTE
 
 
 def _real_values(history: TrainingHistory, one: LearnedFeature) -> Floats:

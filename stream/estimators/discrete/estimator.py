@@ -54,7 +54,7 @@ class DiscreteEstimator(Estimator):
         self._strangers: dict[str, int] = {}
         """The slots of those whose first readings are being weighed."""
         needs_it = any(each.availability or each.hold for each in sources.values())
-        self._minds_retained = bool(needs_it or self._rules["timed"] or model.inputs["shared"].any())
+        self._minds_retained = bool(needs_it or self._store.tracks > 1 or model.inputs["shared"].any())
         self._out: Output
         """Only while the kernel runs, so that an idle estimator keeps no old batch alive."""
 

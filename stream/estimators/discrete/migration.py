@@ -75,7 +75,7 @@ def migrate(snapshot: EntityRows, old: Shape, new: Shape, model: Memory) -> None
     _match_alerts(arrays, old, new)
     if not rules["moving"] and (all(old.latest) or all(new.latest)):
         arrays["beliefs"][:] = model.prior  # either no reading has entered it, or only current values are to count
-    if not rules["timed"]:
+    if new.tracks == 1:
         entities["delay"], entities["paused_until"] = 0, -math.inf
     if not rules["cycling"]:
         entities["phase"], arrays["estimates"]["remaining_median"] = UNKNOWN, -1
@@ -124,6 +124,7 @@ def _retime(snapshot: EntityRows, new: Shape) -> None:
         arrays[name] = arrays[name][:0]
     entities["queued"], entities["passed"], tracks = 0, 0, arrays["tracks"]
     tracks["stride"], tracks["idle"], tracks["steady_steps"] = 1, 0, 0
+    tracks["cursor"] = np.maximum(tracks["cursor"], tracks["ended"])
     if new.step:
         tracks["cursor"] = np.maximum(tracks["cursor"], entities["clock"][:, None])
         tracks["index"] = np.floor(tracks["cursor"] / new.step)

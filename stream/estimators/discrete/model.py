@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream.config.discrete import DiscreteConfig, HmmConfig, PosteriorConfig
+from stream.config.discrete import LATENESS, DiscreteConfig, HmmConfig, PosteriorConfig
 from stream.config.shared_inputs import shared_inputs
 from stream.estimators.discrete.clock import QUARTER, zone_offsets
 from stream.estimators.discrete.inputs import Inputs
@@ -56,11 +56,10 @@ def build_model(config: DiscreteConfig, inputs: Inputs) -> OnlineModel:
 def timing_rules(config: DiscreteConfig) -> Records:
     """The rules that say when steps are taken. The others keep their defaults."""
     rules = blank(1, RULES)
-    rules["timed"] = any(source.time_paths() for source in config.sources().values())
+    if any(source.time_paths() for source in config.sources().values()):
+        rules["tracks"], rules["lateness"] = 3, config.lateness if isinstance(config, HmmConfig) else LATENESS
     if isinstance(config, HmmConfig):
         rules["moving"], rules["step"], rules["window"] = True, config.step or 0, min(config.window_steps(), 2**40)
-        if config.step and rules["timed"][0]:
-            rules["tracks"], rules["lateness"] = 3, config.lateness
     return rules
 
 

@@ -14,7 +14,7 @@ class SavedField(NamedTuple):
     field: str
     kind: str
     needs: str
-    """The trait of a model that saves it: any, moving, timed, queue, cycle, alerts or abnormal."""
+    """The trait of a model that saves it: any, moving, queue, cycle, alerts or abnormal."""
 
 
 def _fields(table: str) -> list[SavedField]:
@@ -59,7 +59,7 @@ moving    gathered        f8
 moving    runs            f8  start before unobserved_start unobserved_before
 moving    runs            i8  first
 moving    runs            i4  state parent
-timed     entities        f8  burst_start burst_age earlier_age delay paused_until newest
+queue     entities        f8  burst_start burst_age earlier_age delay paused_until newest
 queue     entities        i4  queued passed
 queue     entries         f8  time stamp arrival
 queue     entries         b1  retained
@@ -81,4 +81,5 @@ cycle     entities        i8  cycles
 cycle     entities        f8  cycle_unobserved
 alerts    alerts          f8  stale_from unobserved
 queue     entities        i4  in_order
+queue     entities        f8  disorder
 """)

@@ -21,6 +21,9 @@ def timeline(result):
     return [each | {"epoch": 0} for each in result.on("e/a/segments")]
 
 
+MOVES = {"down": {"down": 0.99, "running": 0.01}, "running": {"down": 0.01, "running": 0.99}}
+STEPLESS = {"step": None, "dwell": None, "transitions": MOVES}
+MODELS = pytest.mark.parametrize("model", [{}, STEPLESS], ids=["stepped", "stepless"])
 ARRIVALS = {
     "in batches": lambda t: (t // 300 + 1) * 300,
     "in uneven batches": lambda t: next(end for end in (200, 290, 900, 1010, 1500, 2100, 2400) if t < end),
@@ -30,16 +33,17 @@ ARRIVALS = {
 }
 
 
+@MODELS
 @pytest.mark.parametrize("current", [{}, {"hold": "1min"}, {"evidence": "each"}])
 @pytest.mark.parametrize("case", ARRIVALS)
-def test_late_readings_take_their_right_place(case, current):
-    config = press(current, time="t", cycle={"rest": "down"})
+def test_late_readings_take_their_right_place(case, current, model):
+    config, short = press(current, time="t", cycle={"rest": "down"}, **model), 10 if model else 0
     late, prompt = (replay(config, [*feed_of(when), *feed_of(float, 2500)[240:]]) for when in (ARRIVALS[case], float))
     assert timeline(late) == timeline(prompt) and not late.counts["e", "late"]
-    assert spans(timeline(late))[1::2] == STOPS
+    assert spans(timeline(late))[1::2] == [(start, end - short) for start, end in STOPS]
     assert late.last("e/a")["probabilities"] == approx(prompt.last("e/a")["probabilities"])
     cycles = [spans(each for each in one.on("e/a/events") if each["event"] == "finished") for one in (late, prompt)]
-    assert cycles[0] == cycles[1] == [(0, 360), (540, 880), (1000, 1490), (1800, 2090)]
+    assert cycles[0] == cycles[1] == [(a, b - short) for a, b in [(0, 360), (540, 880), (1000, 1490), (1800, 2090)]]
 
 
 def test_a_gateway_is_not_stale_between_its_batches_and_is_once_it_stops():
@@ -49,17 +53,28 @@ def test_a_gateway_is_not_stale_between_its_batches_and_is_once_it_stops():
     assert result.add(result.engine.process([], tick=START + 2800)).last("e/a")["stale"]
 
 
-def test_a_backlog_that_comes_after_the_live_readings_fills_its_gap():
-    config, stops = press(time="t"), [(700, 900)]
-    late = replay(config, feed_of(lambda t: 1700 if 600 < t < 1200 else t, stops=stops))
+@MODELS
+@pytest.mark.parametrize("pace", [1e-4, -1e-4], ids=["oldest first", "newest first"])
+def test_a_backlog_that_comes_after_the_live_readings_fills_its_gap(model, pace):
+    config, stops = press(time="t", **model), [(700, 900)]
+    late = replay(config, feed_of(lambda t: 1705 + t * pace if 600 < t < 1200 else t, stops=stops))
     assert timeline(late) == timeline(replay(config, feed_of(float, stops=stops)))
 
 
-def test_one_input_may_come_in_batches_while_another_is_live():
-    config = press(time="t")
+@MODELS
+def test_an_outage_inside_a_backlog_is_unobserved_and_its_segment_inexact(model):
+    feeds = (feed_of(when, stops=[(200, 300)]) for when in (lambda t: max(t, 2400 * (t > 400)), float))
+    late, prompt = (timeline(replay(press(time="t", **model), feed[:80] + feed[200:])) for feed in feeds)
+    assert late == prompt and [each["exact"] for each in late] == [True, True, False]
+    assert late[-1]["unobserved"] == 1150
+
+
+@MODELS
+def test_one_input_may_come_in_batches_while_another_is_live(model):
+    config = press(time="t", **model)
     inputs = config["estimators"]["e"]["inputs"]
-    inputs["other"] = inputs["current"] | {"topic": "other/{entity}", "field": "current", "weight": 0.001}
-    other = feed_of(float, stops=[], topic="other/a")
+    inputs["other"] = inputs["current"] | {"topic": "other/{entity}", "field": "current", "weight": 1e-5}
+    other = [("other/a", {"current": 10, "t": START + t}, t) for t in range(5, 2400, 10)]
     feeds = (sorted(feed_of(when, 2100) + other, key=lambda row: row[2]) for when in (ARRIVALS["in batches"], float))
     late, prompt = (timeline(replay(config, feed)) for feed in feeds)
     assert late == prompt
@@ -73,8 +88,9 @@ def test_a_device_that_reports_on_change_finishes_its_cycle_in_silence():
     assert [each["event"] for each in result.on("e/a/events")] == ["started", "finished"]
 
 
-def test_what_comes_after_its_segment_was_published_makes_the_next_inexact():
-    result = replay(press(time="t"), feed_of(lambda t: 700 if t == 200 else t))
+@MODELS
+def test_what_comes_after_its_segment_was_published_makes_the_next_inexact(model):
+    result = replay(press(time="t", **model), feed_of(lambda t: 700 if t == 200 else t))
     assert [each["exact"] for each in timeline(result)] == [True, True, False, *[True] * 6]
     assert result.counts["e", "late"] == 1
 
@@ -86,14 +102,16 @@ def test_a_segment_that_silence_settled_stands_when_the_backlog_contradicts_it()
     assert found == [("running", 1, 33, True), ("running", 34, 120, False)]
 
 
+@MODELS
 @pytest.mark.parametrize("seed", range(8))
-def test_restores_and_ticks_change_nothing(seed):
+def test_restores_and_ticks_change_nothing(seed, model):
     rng, lags = random.Random(seed), {}
     stops = [(start, start + rng.choice([10, 60, 300])) for start in range(100, 2400, 400)]
     feed = feed_of(lambda t: t + lags.setdefault(t // 200, rng.choice([0, 0, 30, 250, 700])), stops=stops)
     alerts = {"stopped": {"state": "down", "for": 50}, "silent": {"stale": True}, "odd": {"abnormal": True}}
     dwell = {"down": "20min", "running": {"mean": 300, "sd": 100}}
-    config = press({"hold": rng.choice([None, 40])}, time="t", dwell=dwell, cycle={"rest": "down"}, alerts=alerts)
+    keys = {"dwell": dwell, "cycle": {"rest": "down"}, "alerts": alerts} | model
+    config = press({"hold": rng.choice([None, 40])}, time="t", **keys)
     config, messages, store = parse_config(config), as_messages(feed), {}
     result = Result(Engine(config))
     for start in range(0, len(messages), 7):

@@ -109,7 +109,7 @@ def test_an_old_value_does_not_replace_a_newer_one(ahead):
     feed = [("in/a", {"motion": value, "t": START + ahead + time}, 9) for value, time in (("on", 5), ("off", 2))]
     result = replay(room(time="t"), feed)
     assert result.last("e/a")["probabilities"]["in"] == approx(1 / 3)
-    assert result.counts["e", "late"] == 1 and result.last("e/a")["readings"] == 2
+    assert not result.counts["e", "late"] and result.last("e/a")["readings"] == 2
 
 
 @pytest.mark.parametrize("later, expected", [(1, 1 / 13), (195, 1 / 13), (-30, 1 / 3)])
@@ -121,9 +121,9 @@ def test_a_clock_that_was_ahead_blocks_only_what_is_older_than_its_message(later
     assert replay(room(time="t"), feed).last("e/a")["probabilities"]["in"] == approx(expected)
 
 
-def test_a_value_whose_hold_is_over_when_it_arrives_is_late():
+def test_a_value_whose_hold_is_over_when_it_arrives_goes_quiet():
     result = replay(room(time="t", hold="5min"), [("in/a", {"motion": "on", "t": START - 3600}, 0)])
-    assert result.counts["e", "late"] == 1 and "motion" in result.last("e/a")["quiet"]
+    assert "motion" in result.last("e/a")["quiet"]
 
 
 def test_what_is_impossible_by_now_is_rejected():

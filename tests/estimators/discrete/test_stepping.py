@@ -7,7 +7,17 @@ from pytest import approx
 from stream import Engine, Message, parse_config
 from stream.estimators.discrete.weighings import weighings
 from tests.estimators.discrete import oracles
-from tests.estimators.discrete.oracles import gaussian_logs, hmm, path_of, probabilities, random_chain, seconds
+from tests.estimators.discrete.oracles import (
+    current_at,
+    gaussian_logs,
+    hmm,
+    path_of,
+    press,
+    probabilities,
+    random_chain,
+    seconds,
+    spans,
+)
 from tests.support import START, Result, as_messages, replay
 
 PRIOR, STICKY = [0.5, 0.5], np.array([[0.98, 0.02], [0.05, 0.95]])
@@ -55,7 +65,7 @@ def test_values_weigh_by_the_time_that_they_were_held(seed, hold, publish):
     segments, wanted = result.on("e/a/segments"), oracles.filtered(prior, matrix, logs)
     best = oracles.score(prior, matrix, logs, oracles.best_path(prior, matrix, logs))
     assert oracles.score(prior, matrix, logs, path_of(segments)) == approx(best) and len(path_of(segments)) == steps
-    assert all(each["exact"] for each in segments)
+    assert all(each["exact"] == ("unobserved" not in each) for each in segments)
     assert all((seconds(s["start"]), seconds(s["end"])) == (10 * s["first"] - 10, 10 * s["last"]) for s in segments)
     assert probabilities(result.last("e/a")) == approx(wanted[-1])
     if publish == "every":
@@ -224,7 +234,7 @@ def test_the_path_across_a_downtime_is_the_best_one(seed, size):
     result = restarted(stepped(prior, matrix, window=10**6), feed, backlog, 30 + 10 * steps)
     best = oracles.score(prior, matrix, logs, oracles.best_path(prior, matrix, logs))
     assert oracles.score(prior, matrix, logs, path_of(result.on("e/a/segments"))) == approx(best)
-    assert all(each["exact"] for each in result.on("e/a/segments"))
+    assert all(each["exact"] == ("unobserved" not in each) for each in result.on("e/a/segments"))
     found = oracles.score(prior, matrix, logs, path_of(segments))
     assert found == approx(best) or (found > -np.inf and not all(each["exact"] for each in segments))
 
@@ -292,3 +302,43 @@ def test_entities_with_their_own_times_are_saved_as_they_appear_one_by_one():
         engine.process([Message(f"t/{number}", {"v": number / 10, "at": START}, START)])
         assert restored.restore(engine.take_changes(), engine.clock) == []
         assert restored.estimate("h", str(number)) == engine.estimate("h", str(number))
+
+
+BRIEF = {"step": "1s", "dwell": {"down": "5s", "running": "30s"}}
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [
+        {},
+        {
+            "dwell": None,
+            "transitions": {"down": {"down": 0.8, "running": 0.2}, "running": {"down": 0.03, "running": 0.97}},
+        },
+    ],
+    ids=["dwell", "transitions"],
+)
+def test_states_that_last_seconds_need_no_setting(moves):
+    stops, rng = [(start, start + 3 + start % 4) for start in range(20, 600, 37)], np.random.default_rng(0)
+    levels = {"gaussian": {"down": {"mean": 0, "sd": 1.5}, "running": {"mean": 10, "sd": 1.5}}}
+    feed = [("in/a", current_at(t, stops) + rng.normal(), t) for t in range(600)]
+    assert spans(replay(press(levels, **BRIEF | moves), feed).on("e/a/segments"))[1::2] == stops
+
+
+@pytest.mark.parametrize(
+    ("current", "keys", "expected"),
+    [
+        ({}, {}, 1),
+        ({"weight": 0.5}, {"dwell": {"down": "2min", "running": "1h"}}, 12),
+        ({}, {"dwell": {"down": "10min", "running": "1h"}}, 60),
+        ({}, {"step": "2min", "dwell": {"down": "4min", "running": "1h"}}, 120),
+        ({"weight": 60}, {}, 60),
+        ({}, {"confidence": 0.5}, 60),
+        ({"independent_after": "7s"}, {}, 7),
+        ({}, {"dwell": None, "learn": True}, 6),
+        ({}, {"dwell": None, "learn": True, "step": "10s"}, 60),
+    ],
+)
+def test_how_long_a_held_value_takes_to_be_a_sample(current, keys, expected):
+    model = parse_config(press(current, **BRIEF | keys)).estimators["e"]
+    assert model.independent_after(model.inputs["current"]) == expected

@@ -57,7 +57,8 @@ def washed(times, arrival=None):
     return engine.process(as_messages(feed), tick=START + 24 * HOUR + 60)
 
 
-def test_a_learner_believes_of_its_first_backlog_what_it_would_have_live():
+@pytest.mark.parametrize("jitter", [0, 100], ids=["in order", "a little out of order"])
+def test_a_learner_believes_of_its_first_backlog_what_it_would_have_live(jitter):
     asked = [hour * HOUR + past for hour in range(24) for past in (600, 3000)]
 
     def beliefs(out):
@@ -65,7 +66,8 @@ def test_a_learner_believes_of_its_first_backlog_what_it_would_have_live():
         running = np.concatenate([piece.probabilities[:, piece.states.index("running")] for piece in out.estimates])
         return [running[times <= time][-1] for time in asked]
 
-    late = beliefs(washed(WASHING, 24 * HOUR))
+    rng = np.random.default_rng(0)
+    late = beliefs(washed(sorted(WASHING, key=lambda time: time + jitter * rng.random()), 24 * HOUR))
     assert late == pytest.approx(beliefs(washed(WASHING)), abs=0.02)
     assert [belief > 0.95 for belief in late] == [WASHING[time] for time in asked]
 
@@ -77,3 +79,14 @@ def test_a_learner_still_waits_for_the_whole_of_a_backlog_that_comes_newest_firs
         for order in (times, times[::-1])
     )
     assert backwards == forwards and [state for state, *_ in forwards].count("running") == 2
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("hold", [None, "1min"])
+@pytest.mark.parametrize(
+    "arrival", [lambda t: 1500 if 400 < t < 1500 else t, lambda t: (t // 300 + 1) * 300], ids=["backlog", "batches"]
+)
+def test_every_model_has_late_readings_at_their_own_times(model, hold, arrival):
+    kept, times = Kept(MODELS[model] | {"time": "t", "hold": hold}), sorted(range(0, 1800, 10), key=arrival)
+    kept.feed([("m/a", {"amps": 0 if 420 <= t < 600 else 10, "t": START + t}, arrival(t)) for t in times], tick=1810)
+    assert kept.timeline() == [("up", 0, 420), ("down", 420, 600), ("up", 600, 1810)]

@@ -93,16 +93,9 @@ def fit_cycles(own: Learned, slot: int, now: float) -> None:
         if habits.levels < len(own.rests) or bursts[index].peak >= own.levels[slot, 1].boundary:
             bursts[count] = bursts[index]
             count += 1
-    habits.bursts, limit = count, math.inf
-    for _ in range(4):
-        rest = _usual_rest(own, slot, now, limit)
-        shorter = min(rest * _PAUSE_SHARE, _LONGEST_PAUSE)
-        if limit == math.inf:
-            habits.usual_rest = rest
-        limit = shorter if limit == math.inf else max(shorter, _SHORT_PAUSE)
-        if limit <= _SHORT_PAUSE or _are_programmes(own, slot, limit):
-            break
-    habits.longest_pause = limit = _within(limit, habits.pause_at_least, habits.pause_at_most)
+    habits.bursts = count
+    fit_longest_pause(own, slot, now)
+    limit = habits.longest_pause
     habits.usual_cycle = _usual_size(own, slot, limit, True)
     blip = min(habits.usual_cycle * _BLIP_SHARE, _LONGEST_BLIP)
     habits.longest_blip = _within(blip, habits.blip_at_least, habits.blip_at_most)
@@ -121,6 +114,21 @@ def fit_cycles(own: Learned, slot: int, now: float) -> None:
         if last >= first:
             _read_cycle(own, slot, first, last)
         first = end
+
+
+@internal
+def fit_longest_pause(own: Learned, slot: int, now: float) -> None:
+    """Also sets the usual rest. The entity has been quiet from its last burst until `now`."""
+    habits, limit = own.habits[slot], math.inf
+    for _ in range(4):
+        rest = _usual_rest(own, slot, now, limit)
+        shorter = min(rest * _PAUSE_SHARE, _LONGEST_PAUSE)
+        if limit == math.inf:
+            habits.usual_rest = rest
+        limit = shorter if limit == math.inf else max(shorter, _SHORT_PAUSE)
+        if limit <= _SHORT_PAUSE or _are_programmes(own, slot, limit):
+            break
+    habits.longest_pause = _within(limit, habits.pause_at_least, habits.pause_at_most)
 
 
 @inlined

@@ -48,6 +48,9 @@ def frozen(config: HmmConfig, written: Mapping[str, Any], learned: Mapping[str, 
         | numbers[first].get(name, {})
         for name, source in written["inputs"].items()
     }
+    for name, source in config.sources().items():
+        if config.step and source.evidence == "latest":  # its default would follow the new durations
+            result["inputs"][name]["independent_after"] = f"{config.independent_after(source):.12g}s"
     entities = dict(written.get("entities") or {})
     for entity in [*others, *entities.keys() & {first}]:
         entities[entity] = {"inputs": entities.get(entity, {}).get("inputs", {}) | numbers[entity]}

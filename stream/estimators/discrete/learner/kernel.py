@@ -2,12 +2,13 @@
 
 import math
 
-from stream.estimators.discrete.learner.bursts import add_burst, add_cycle, fit_cycles
+from stream.estimators.discrete.learner.bursts import add_burst, add_cycle, fit_cycles, fit_longest_pause
 from stream.estimators.discrete.learner.clusters import add_sample
 from stream.estimators.discrete.learner.faults import SUSPECT, is_unusual, may_learn
 from stream.estimators.discrete.learner.forecast import extend_trace, forecast, risen_at
 from stream.estimators.discrete.learner.levels import fit_levels, fit_moves, weigh_value
 from stream.estimators.discrete.learner.memory import (
+    CYCLES_TO_JUDGE,
     CYCLES_TO_TRUST,
     PAUSING,
     RESTING,
@@ -28,6 +29,7 @@ from stream.inference.jit.compiled import inlined, internal, no_alloc
 from stream.inference.jit.pinning import Bytes
 
 _CYCLES_TO_BE_OVERDUE = 8
+_LONGEST_SAMPLE = 60.0
 _STEPS_BETWEEN_FITS, _UNUSUAL_BETWEEN_FITS = 128, 4
 
 
@@ -41,7 +43,7 @@ def learn(m: Memory, task: int, track: int, number: int) -> None:
     own: Learned = pinned_learned(m.learner)
     slot, tracks = slot_of(m, track), m.rules[0].tracks
     role, state, step = track - slot * tracks, m.tracks[track], m.rules[0].step
-    start = state.index * step if step else max(state.ended, m.entries[0].time)
+    start = state.index * step if step else state.cursor
     if task == WEIGH:
         entry, source = number // len(m.inputs), number % len(m.inputs)
         _weigh(m, own, track, source, m.entry_logs[entry, source])
@@ -52,7 +54,7 @@ def learn(m: Memory, task: int, track: int, number: int) -> None:
             before.blind = before.stale = True  # the outage had no steps of its own
         # To fall silent in a quiet spell is just what a device that reports on change would do.
         on_change = before.mode == PAUSING and m.holds[track, 0].status == HELD and m.holds[track, 0].regularity <= 0
-        stale = step > 0 and state.stale_from <= start and not on_change
+        stale = state.stale_from <= start and not on_change
         odds = predict(own, slot, role, m.values[track, 0], start, start + step, stale, m.evidence)
         set_moves(own, slot, role, m.moves.chances, m.moves.logs)
         if not math.isnan(odds):
@@ -134,6 +136,8 @@ def _learn_from_step(m: Memory, own: Learned, slot: int, track: int, steps: int,
         # This rest is far longer than any so far, which may show the others to have been pauses.
         habits.rest_fitted = end - habits.began
         _refit_cycles(own, slot, end, False)
+    elif before.mode == PAUSING and now.mode == WORKING and habits.cycles_seen < CYCLES_TO_JUDGE:
+        fit_longest_pause(own, slot, start)  # if these stops are all the rest that it gets, no cycle would ever end
     if m.holds[track, 0].status != HELD:
         return False
     if extend_trace(own, slot, m.values[track, 0], seconds, end, False) and in_cycle:
@@ -159,7 +163,8 @@ def _take_sample(m: Memory, own: Learned, slot: int, track: int, steps: int) -> 
     habits, sample, step = own.habits[slot], own.sample, m.rules[0].step
     for learned in range(len(sample)):
         source = own.sources[learned]
-        held = m.holds[track, source].status == HELD
+        hold = m.holds[track, source]
+        held = hold.status == HELD and not (learned and min(hold.overdue, hold.rejected_from) < m.tracks[track].ended)
         sample[learned] = m.values[track, m.inputs[source].first_column] if held else math.nan
     if not habits.clusters:
         habits.value = habits.base = sample[0]
@@ -176,7 +181,9 @@ def _take_sample(m: Memory, own: Learned, slot: int, track: int, steps: int) -> 
         level = own.levels[slot, other]
         state = other if level.seen and (sample[0] > level.boundary or not level.slope) else state
     unusual = is_unusual(own, slot, state)
-    samples = steps * (step / m.inputs[0].independent_after if step and m.inputs[0].latest else 1.0)
+    # A short step shows brief states, but the odd moments of a long cycle are no more of a fault for it.
+    sample_length = max(m.inputs[0].independent_after, min(habits.usual_cycle / 10, _LONGEST_SAMPLE))
+    samples = steps * (step / sample_length if step and m.inputs[0].latest else 1.0)
     if may_learn(own, slot, state, unusual, samples):
         add_sample(own, slot, float(steps))
         habits.unfitted += steps

@@ -9,7 +9,7 @@ normalises, and `survivors` follows the most probable paths. A posterior is the 
                    |                       |            '------> remaining
                staleness               survivors -> segments, cycles
 
-Most models have one track for each entity. A stepped HMM whose readings have their own times has three, which take
+Most models have one track for each entity. One whose readings have their own times has three, which take
 the same readings from one queue, sorted by time. The *head* takes each at once and gives the estimates. The *closed*
 track follows a little behind, and gives segments and events. The *checkpoint* stays some readings further back, and
 never runs on into a silence. A reading that belongs in a track's past has it rebuilt from the track behind it.

@@ -34,7 +34,7 @@ def follow_delay(m: Memory, slot: int) -> None:
     draining = reading.arrival < entity.paused_until + patience and age < entity.burst_age - patience
     if age <= patience:
         age = 0.0
-    elif rules.step:
+    else:
         entity.paused_until = reading.arrival + _PAUSE
     if reading.arrival >= entity.burst_start + patience and not draining:
         entity.earlier_age = entity.burst_age if entity.burst_age >= 0 else age * (age <= _LONGEST_FIRST_DELAY)

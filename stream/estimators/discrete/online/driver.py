@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from stream.estimators.discrete.online.abnormality import score_reading
 from stream.estimators.discrete.online.alerts import update_alerts
 from stream.estimators.discrete.online.cycles import follow_cycle
-from stream.estimators.discrete.online.delays import follow_delay, overtakes
+from stream.estimators.discrete.online.delays import follow_delay
 from stream.estimators.discrete.online.estimates import OTHER, READING, show, temper
-from stream.estimators.discrete.online.evidence import EACH, add_standing, clear_gathered, expire, take, trace
+from stream.estimators.discrete.online.evidence import is_counted, take, trace
 from stream.estimators.discrete.online.lateness import (
     advance_closed_track,
     find_closing_due,
@@ -29,10 +29,10 @@ from stream.estimators.discrete.online.memory import (
     pinned_rows,
 )
 from stream.estimators.discrete.online.records import ABSENT, REFUSED, VALUE, WENT_OFFLINE
-from stream.estimators.discrete.online.recursion import is_possible, step_belief
+from stream.estimators.discrete.online.recursion import is_possible
 from stream.estimators.discrete.online.remaining import forecast_remaining
 from stream.estimators.discrete.online.staleness import count_rejection
-from stream.estimators.discrete.online.stepping import place, start_track, take_step
+from stream.estimators.discrete.online.stepping import place
 from stream.estimators.discrete.online.timers import has_room, head_time, next_due, run_timers
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.jit.compiled import inlined, no_alloc
@@ -41,14 +41,12 @@ from stream.inference.jit.pinning import Bytes
 
 READ, TICK, FINISH, RESET = range(4)
 REJECTED = -1
-_STEPS_AVERAGED = 256
 
 
 def load_kernels(rules: np.void, alerts: int) -> None:
     """Loads the optional functions that a model needs."""
     for needed, *functions in (
-        (rules["tracks"] > 1, place_by_own_time, find_closing_due, advance_closed_track, join_tracks),
-        (rules["timed"], follow_delay),
+        (rules["tracks"] > 1, place_by_own_time, find_closing_due, advance_closed_track, join_tracks, follow_delay),
         (rules["cycling"], follow_cycle),
         (rules["cycling"] and not rules["learning"], forecast_remaining),
         (rules["learning"], learn),
@@ -164,82 +162,26 @@ def _read(m: Memory, slot: int, clock: float) -> bool:
     if rules.tracks > 1 and time > clock and not (run_timers(m, slot, clock, time, -math.inf) and has_room(m, slot)):
         return False
     entity.clock, entity.changed = clock, True
-    counts = rules.tracing and not rules.moving and _is_blank(m)  # training may ask what is held when no input spoke
+    counts = is_counted(m, 0)
     for source in range(len(m.inputs)):
         if ABSENT < m.entry_statuses[0, source] < WENT_OFFLINE:
-            counts = True
             m.rejections[slot, source] *= reading.retained
-    if rules.timed:
-        follow_delay(m, slot)
     if counts:
         if not estimate.epoch:
             estimate.epoch = max(1, math.floor(clock * 1000))
         estimate.readings += 1
         m.tally[0].readings += 1
 
+    if rules.tracks > 1:
+        follow_delay(m, slot)
     if not (counts or m.tracks[head].started):
         for track in range(head, head + rules.tracks):
             take(m, track, 0)
     elif rules.tracks > 1:
         place_by_own_time(m, slot, counts)
-    elif rules.step:
+    else:
         reading.time = max(time, clock, m.tracks[head].cursor)
         place(m, head, 0)
-    else:
-        _step_by_reading(m, head, counts, clock)
     if estimate.epoch:
         show(m, slot, reading.time, READING if counts else OTHER)
     return True
-
-
-@inlined
-def _is_blank(m: Memory) -> bool:
-    blank = True
-    for source in range(len(m.inputs)):
-        blank &= m.entry_statuses[0, source] == ABSENT
-    return blank
-
-
-@inlined
-def _step_by_reading(m: Memory, track: int, counts: bool, clock: float) -> None:
-    rules, state = m.rules[0], m.tracks[track]
-    if not state.started:
-        if m.entries[0].retained:
-            m.entries[0].time = max(m.entries[0].time, clock)  # an entity does not begin in the broker's memory
-        start_track(m, track, m.entries[0].time)
-    if rules.timed:
-        _note_if_late(m, track, clock)
-    news, time = take(m, track, 0), max(state.ended, m.entries[0].time)
-    if rules.tracing and counts and (news or not rules.moving):
-        add_standing(m, track, m.evidence, 0.0, True)
-    if rules.moving:
-        if counts and news:
-            copy(m.beliefs[track], m.carried[track])
-            state.step_length += (time - state.ended - state.step_length) / max(1, min(state.steps, _STEPS_AVERAGED))
-            take_step(m, track, time, time)
-    elif counts:
-        # Held values may yet be replaced, so they stay out of the belief, and are added whenever it is shown.
-        copy(m.gathered[track, EACH], m.evidence)
-        if step_belief(m, track):
-            copy(m.fresh, m.beliefs[track])
-        clear_gathered(m, track)
-        if rules.tracing:
-            trace(m, track, -1, -1, 1.0, time, time)
-        state.steps, state.ended = state.steps + 1, time
-    expire(m, track, clock)
-
-
-@inlined
-def _note_if_late(m: Memory, track: int, clock: float) -> None:
-    """Without `step`, a reading counts as it arrives. One that is out of order makes its segment inexact."""
-    reading, overtaken, lapsed = m.entries[0], False, False
-    for source in range(len(m.inputs)):
-        hold, status = m.holds[track, source], m.entry_statuses[0, source]
-        if ABSENT < status < WENT_OFFLINE and m.inputs[source].own_time:
-            if overtakes(m, hold.stamp, hold.arrival):
-                hold.stamp = reading.stamp
-            overtaken |= reading.stamp < hold.stamp
-            lapsed |= status == VALUE and reading.stamp + m.inputs[source].hold <= clock
-    m.tally[0].late += (overtaken or lapsed) and not reading.retained
-    if overtaken and not reading.retained:
-        m.entities[track].late_step = m.tracks[track].steps + 1

@@ -36,8 +36,8 @@ def show(m: Memory, slot: int, time: float, cause: int) -> None:
     """Brings the estimate up to date after a reading, a timer or something else, and sends it if it is due."""
     rules, entity, estimate, head = m.rules[0], m.entities[slot], m.estimates[slot], slot * m.rules[0].tracks
     probabilities, figures = m.probabilities, m.figures[slot]
-    as_of = max(time, m.tracks[head].cursor if rules.step else estimate.time)
-    stale = m.tracks[head].stale_from <= (as_of if rules.step else max(time, entity.clock))
+    as_of = max(time, m.tracks[head].cursor)
+    stale = m.tracks[head].stale_from <= as_of
     decoded = _read_track(m, head)
     urgent = stale != estimate.stale
     moved = urgent or entity.unshown or estimate.revision == 0 or decoded != estimate.decoded

@@ -40,6 +40,16 @@ def add_weighted(total: Floats, logs: Floats, weight: float) -> None:
         total[state] += weight * logs[state]
 
 
+@inlined
+def is_counted(m: Memory, entry: int) -> bool:
+    """Whether it is a reading, and not word of availability. Training may ask what a posterior holds with a blank."""
+    counted, blank = False, m.rules[0].tracing and not m.rules[0].moving
+    for source in range(len(m.inputs)):
+        counted |= ABSENT < m.entry_statuses[entry, source] < WENT_OFFLINE
+        blank &= m.entry_statuses[entry, source] == ABSENT
+    return bool(counted or blank)
+
+
 @internal
 def take(m: Memory, track: int, entry: int) -> bool:
     """Applies a reading to what the track holds. Returns whether it is more than a repeat of held values."""

@@ -20,7 +20,7 @@ MOST_QUEUED = 1024
 _ALWAYS_KEPT = 16
 """A reading can always go back past so many that the closed track has taken."""
 _SURELY_IN_ORDER = 16
-"""A backlog comes oldest first if so many old readings running have."""
+"""A backlog comes oldest first, more or less, if so many of its readings have each been the newest so far."""
 
 
 @optional
@@ -28,8 +28,11 @@ def place_by_own_time(m: Memory, slot: int, counts: bool) -> None:
     """Puts the reading in hand in the queue, and brings the head up to date."""
     entity, reading, rules, head = m.entities[slot], m.entries[0], m.rules[0], 3 * slot
     earliest = m.tracks[head + CHECKPOINT].cursor
+    if not rules.step:  # a reading is a step, and the steps that have been published keep their numbers
+        earliest = max(earliest, entity.published_end)
     if reading.retained:  # the broker's memory says what is held now, and is no account of the past
-        open_from = step_index(reading.arrival - rules.lateness - entity.delay, rules.step) * rules.step
+        open_from = reading.arrival - rules.lateness - entity.delay
+        open_from = step_index(open_from, rules.step) * rules.step if rules.step else open_from
         earliest = max(open_from, m.tracks[head + CLOSED].cursor)
     reading.time = max(reading.stamp, earliest)
     rewinding = reading.time < m.tracks[head + CLOSED].cursor
@@ -40,7 +43,8 @@ def place_by_own_time(m: Memory, slot: int, counts: bool) -> None:
         entity.late_step = max(entity.late_step, entity.published + 1, m.tracks[head + CLOSED].steps + 1)
     out_of_order = _pull_back(m, slot) or rewinding or reading.time < m.tracks[head].cursor
     old = reading.arrival - reading.stamp > max(rules.lateness, SKEW)
-    entity.in_order = min(entity.in_order + 1, _SURELY_IN_ORDER) if old and not out_of_order else 0
+    entity.in_order = min(entity.in_order + (not out_of_order), _SURELY_IN_ORDER) * old
+    entity.disorder = max(entity.disorder, m.tracks[head].cursor - reading.time) if old and entity.in_order else 0.0
     _enqueue(m, slot)
     if out_of_order:
         _rebuild_head(m, slot)
@@ -105,20 +109,17 @@ def find_closing_due(m: Memory, slot: int, ending_at: float) -> None:
     if crowded or _checkpoint_may_move(m, slot) or (ending_at > -math.inf and (entity.waiting or timer <= ending_at)):
         entity.closing_due = -math.inf
         return
-    if entity.waiting and m.entries[entity.waiting].time < timer:
-        index = step_index(m.entries[entity.waiting].time, rules.step) + 1
-    elif timer < math.inf:
-        index = step_index(timer, rules.step)
-        index += index * rules.step < timer
-    else:
-        entity.closing_due = math.inf
-        return
+    reads = entity.waiting and m.entries[entity.waiting].time < timer
+    end = m.entries[entity.waiting].time if reads else timer
+    if rules.step and end < math.inf:
+        index = step_index(end, rules.step)
+        end = (index + (1 if reads or index * rules.step < end else 0)) * rules.step
     # A step closes `lateness` after its end: by the readings' own times if they have got so far, or else by the clock.
-    closes = index * rules.step + rules.lateness
+    closes = end + rules.lateness
     burst_over = entity.burst_start + max(rules.lateness, SKEW) if entity.burst_age > 0 else -math.inf
     if closes > entity.newest:
         closes = max(closes + entity.delay, entity.paused_until + rules.lateness)
-    elif _learns_from_backlog(m, slot):
+    elif closes + 2 * entity.disorder <= entity.newest and _learns_from_backlog(m, slot):
         burst_over = -math.inf
     entity.closing_due = max(closes, burst_over)
 

@@ -75,7 +75,7 @@ def take_up_new_config(m: Memory, slot: int, clock: float) -> None:
             if rules.tracks == 1:
                 move_to(m, track, clock)
             mark_evidence_changed(m, track)
-            update_staleness(m, track, m.tracks[track].cursor if rules.step else clock)
+            update_staleness(m, track, m.tracks[track].cursor)
     if rules.learning:
         learn(m, REFIT, closed_track(m, slot), 0)
     show(m, slot, clock if rules.tracks == 1 else m.estimates[slot].as_of, OTHER)

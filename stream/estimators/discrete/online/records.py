@@ -53,13 +53,13 @@ RULES = _record(
     time="downtime_start=-inf downtime_end=-inf",
     f8="step lateness confidence=1 decide_at=inf threshold hysteresis cycle_certainty=0.99",
     i8="window tracks=1 first_state=-1",
-    b1="moving every tracing lingers timed cycling scoring learning require_all",
+    b1="moving every tracing lingers cycling scoring learning require_all",
 )
 """`step` is 0 for a model that steps at each reading. Nobody was listening between `downtime_start` and `downtime_end`.
 
 `first_state` is the one that a threshold must be overcome to leave at the first reading, or -1.
 A chain `lingers` if every substate is at least as likely to stay as to make any one move.
-A model is `timed` if any input has times of its own, and `scoring` if an alert needs to know what is abnormal.
+A model has three `tracks` if any input has times of its own. It is `scoring` if an alert asks what is abnormal.
 """
 
 INPUT = _record(
@@ -92,7 +92,7 @@ ESTIMATE = _record(
 ENTITY = _record(
     time="clock=-inf burst_start=-inf paused_until=-inf newest=-inf published_end=-inf reported_stale=-inf "
     "cycle_boundary=-inf cycle_decided=-inf alert_due=inf closing_due=inf scored_at=-inf",
-    f8="delay burst_age=-1 earlier_age published_unobserved cycle_unobserved=inf abnormality score_gap",
+    f8="delay burst_age=-1 earlier_age disorder published_unobserved cycle_unobserved=inf abnormality score_gap",
     i8="published late_step scored cycles",
     i4="front back waiting queued passed in_order published_state",
     i1="phase",
@@ -100,6 +100,7 @@ ENTITY = _record(
 )
 """`lateness` and `delays` explain the queue and the bursts, `survivors` what is `published`, and `cycles` the `phase`.
 
+`disorder` is the furthest that a reading of the present backlog has come behind the newest.
 An estimate is `pending` if it has not been sent, and `unshown` if something has changed that it does not show yet.
 `cycle_unobserved` is how long the closed track had been stale in all by `cycle_boundary`, or infinite if not known.
 """

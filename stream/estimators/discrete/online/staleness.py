@@ -36,7 +36,6 @@ def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool, 
         return
     if reading.time >= hold.rejected_from:
         hold.rejected_from = math.inf
-    heard = reading.time if rules.step else max(reading.time, reading.arrival) + m.entities[slot_of(m, track)].delay
     gap, by_state = reading.stamp - hold.paced_at, m.regularities[track, source]
     if gap >= _SHORTEST_GAP:
         if gap < math.inf and (rule.own_time or hold.paced_at >= rules.downtime_end):
@@ -57,7 +56,7 @@ def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool, 
     hold.returns, hold.earlier_value = max(-_MOST_RETURNS, min(hold.returns + returned, _MOST_RETURNS)), before
     if hold.regularity >= _STEADY or (by_state[hold.favoured] >= _STEADY and hold.returns <= _RETURNS_TOLERATED):
         wait = hold.pace * (_PACES_IF_REPEATING if hold.regularity >= _STEADY else _PACES)
-        hold.overdue = heard + (max(wait, _LEAST_WAIT) if rule.hold == math.inf else rule.hold)
+        hold.overdue = reading.time + (max(wait, _LEAST_WAIT) if rule.hold == math.inf else rule.hold)
 
 
 @inlined
@@ -84,6 +83,9 @@ def _informed_until(m: Memory, track: int) -> float:
         if not rule.shared:
             stopped = max(stopped, hold.overdue if hold.overdue < math.inf else -math.inf)
             heard = max(heard, hold.stamp if hold.overdue == math.inf else -math.inf)
+    first = m.holds[track, 0]
+    if m.rules[0].learning and first.status == HELD:  # no other input can overrule the value that it left
+        until = min(until, first.overdue, first.rejected_from)
     return min(until, stopped) if heard < stopped else until
 
 

@@ -10,20 +10,22 @@ import math
 
 from stream.estimators.discrete.online.cycles import follow_cycle
 from stream.estimators.discrete.online.evidence import (
+    EACH,
     LATEST,
     add_standing,
     clear_gathered,
     expire,
     in_downtime,
+    is_counted,
     is_leaping,
     take,
     trace,
 )
 from stream.estimators.discrete.online.gaps import MOST_FOR_POWERS, MOST_REPEATS, linger, log_stay, repeat_step
 from stream.estimators.discrete.online.learning import KEEP, learn
-from stream.estimators.discrete.online.memory import Memory, copy, role_of
+from stream.estimators.discrete.online.memory import Memory, copy, role_of, slot_of
 from stream.estimators.discrete.online.records import HEAD, NEVER, NO_STATE, UNHEARD
-from stream.estimators.discrete.online.recursion import is_moving, step_scores, weigh_open_step
+from stream.estimators.discrete.online.recursion import is_moving, step_belief, step_scores, weigh_open_step
 from stream.estimators.discrete.online.staleness import unobserved_by, update_staleness
 from stream.estimators.discrete.online.survivors import decode, narrow, same, slide
 from stream.inference.chains.filtering import log_of
@@ -32,6 +34,7 @@ from stream.inference.jit.compiled import inlined, internal
 
 PATIENCE = 10_000
 _PATIENCE_IN_DOWNTIME = 256
+_STEPS_AVERAGED = 256
 
 
 @inlined
@@ -96,7 +99,8 @@ def move_to(m: Memory, track: int, time: float) -> None:
         offset = _offset(time, state.index * step)
         if offset > state.offset:
             add_standing(m, track, m.gathered[track, LATEST], offset - state.offset, True)
-        state.offset, state.cursor = offset, time
+        state.offset = offset
+    state.cursor = max(state.cursor, time)
     if expire(m, track, time) or was_in_downtime != in_downtime(m, track):
         mark_evidence_changed(m, track)
     if unwatched:
@@ -236,12 +240,37 @@ def follow(m: Memory, track: int, time: float) -> None:
 
 @internal
 def place(m: Memory, track: int, entry: int) -> None:
-    """Brings a stepped track to a reading's time, and applies the reading."""
-    time = m.entries[entry].time
-    if not m.tracks[track].started:
+    """Brings the track to a reading's time, and applies the reading. In an HMM without `step`, any news is a step."""
+    state, rules, time = m.tracks[track], m.rules[0], m.entries[entry].time
+    if not state.started:
         start_track(m, track, time)
     follow(m, track, time)
     move_to(m, track, time)
-    take(m, track, entry)
-    mark_evidence_changed(m, track)
-    m.tracks[track].touched = True
+    news = take(m, track, entry)
+    if rules.step:
+        mark_evidence_changed(m, track)
+        state.touched = True
+        return
+    if news if rules.moving else is_counted(m, entry):
+        if rules.tracing:
+            add_standing(m, track, m.evidence, 0.0, True)
+        if not rules.moving:
+            _add_samples(m, track, time)
+        else:
+            if track == slot_of(m, track) * rules.tracks:
+                copy(m.beliefs[track], m.carried[slot_of(m, track)])
+            state.step_length += (time - state.ended - state.step_length) / max(1, min(state.steps, _STEPS_AVERAGED))
+            take_step(m, track, time, time)
+    expire(m, track, time)
+
+
+@inlined
+def _add_samples(m: Memory, track: int, time: float) -> None:
+    """A posterior's held values may yet be replaced, so they stay out of the belief, and are added when it is shown."""
+    copy(m.gathered[track, EACH], m.evidence)
+    if step_belief(m, track):
+        copy(m.fresh, m.beliefs[track])
+    clear_gathered(m, track)
+    if m.rules[0].tracing:
+        trace(m, track, -1, -1, 1.0, time, time)
+    m.tracks[track].steps, m.tracks[track].ended = m.tracks[track].steps + 1, time

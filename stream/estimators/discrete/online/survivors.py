@@ -12,7 +12,8 @@ decoder's best path comes to `lag` hopelessly, and no moves lead from its surviv
 again: `broken` is the step where it did.
 
 Late readings can send the decoder over the same steps twice. What has been `published` stands, so a segment that
-reaches back into it is cut short, and is not exact. Nor is one that a reading came too late for, at `late_step`.
+reaches back into it is cut short, and is not exact. Nor is one that a reading came too late for, at `late_step`,
+or one with time in it that was not observed.
 """
 
 import math
@@ -29,6 +30,8 @@ from stream.inference.chains.viterbi import best_of
 from stream.inference.jit.compiled import inlined, internal
 
 _HOPELESS = math.log(1e20)
+_ROUNDING = 5e-4
+"""Less than this is published as no time at all."""
 
 
 @internal
@@ -184,6 +187,7 @@ def _emit_root(m: Memory, track: int, last: int, end: float, unobserved: float) 
         segment.first, segment.start, before = entity.published + 1, entity.published_end, entity.published_unobserved
         segment.exact, segment.broken = False, run.state != entity.published_state
     segment.unobserved = max(0.0, min(unobserved - before, end - segment.start))
+    segment.exact &= segment.unobserved < _ROUNDING
     entity.published, entity.published_end, entity.published_unobserved = last, end, unobserved
     entity.published_state = run.state
 

@@ -371,3 +371,12 @@ def test_a_symbol_sent_to_a_learned_input_is_rejected_with_what_to_do():
 def test_what_cannot_be_learned_is_refused(change, cause):
     with pytest.raises(ConfigError, match=cause):
         parse_config(config_of(PLUG | change))
+
+
+@pytest.mark.parametrize(("step", "run", "stop"), [(10, 300, 180), (10, 1200, 120), (1, 30, 5)])
+def test_a_machine_whose_only_rests_are_short_stops_is_learned(step, run, stop):
+    period = run + stop
+    feed = [("plug/a", 100 if at % period < run else 0.5, at) for at in range(0, 30 * period, step)]
+    result = replay(config_of(PLUG | {"step": step}), feed)
+    finished = [each["duration"] for each in result.on("e/a/events") if each["event"] == "finished"]
+    assert finished[-10:] == approx([run] * 10, abs=step) and not result.last("e/a").get("learning")

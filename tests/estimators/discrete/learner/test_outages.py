@@ -6,7 +6,7 @@ from pytest import approx
 from benchmarks import plugs
 from stream import Engine, parse_config
 from tests.examples import config_of
-from tests.support import START, Result, as_messages
+from tests.support import START, Result, as_messages, replay
 
 HOUR = 3600
 OUTAGE = (20 * HOUR, None)
@@ -113,3 +113,24 @@ def test_ticks_and_restores_in_an_outage_change_nothing(model):
     whole, cut = play(model, *parts), play(model, *parts, restoring=True)
     assert learned(whole) == learned(cut)
     assert whole.on("e/a/events") == cut.on("e/a/events") and whole.on("e/a/segments") == cut.on("e/a/segments")
+
+
+@pytest.mark.parametrize("model", [plugs.LEARNING, STEPLESS], ids=["stepped", "stepless"])
+@pytest.mark.parametrize("dead", ["power", "hum"])
+def test_an_input_that_dies_beside_a_live_one_teaches_nothing(model, dead):
+    def record(at, dies_at):
+        working = at % 1800 >= 1200
+        values = {"power": 90 if working else 0.5, "hum": (9 if working else 1) + at % 30 / 100}
+        return {name: value for name, value in values.items() if name != dead or at < dies_at}
+
+    config = config_of(model | {"inputs": {"power": {}, "hum": {}}})
+    dies_at = 8 * 1800 + 1500
+    before, after = (
+        replay(config, [("plug/a", record(at, dies_at), at) for at in range(0, end, 10)], finish=False)
+        for end in (dies_at, dies_at + 10 * HOUR)
+    )
+    assert after.last("e/a").get("stale", False) == (dead == "power")
+    assert learned(after).cycles == approx([600] * len(learned(after).cycles), abs=20)
+    for name, state in learned(before).states.items():
+        assert learned(after).states[name].inputs[dead].usual == approx(state.inputs[dead].usual, rel=0.1)
+        assert learned(after).states[name].lasts == approx(state.lasts, rel=0.2)
