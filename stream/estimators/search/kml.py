@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,6 +10,9 @@ from typing import Any
 from xml.etree.ElementTree import Element, ParseError, iterparse
 
 _OUTLINES = ("outerBoundaryIs", "innerBoundaryIs")
+_CROWDED_TAG = re.compile(rb"<[^<=]*+(?:=[^<=]*+){50000}")
+_ALWAYS_HELD, _BYTES_AN_ELEMENT, _ELEMENTS_AN_ATTRIBUTE, _DEEPEST = 200_000, 24, 2, 256
+"""However short, an element takes about 100 bytes of memory. So the size of a file limits those held at once."""
 
 
 def unzipped(content: bytes, most_bytes: int) -> bytes:
@@ -37,13 +41,24 @@ def finished_elements(content: bytes | str, *tags: str) -> Iterator[Element]:
     plain = content.replace(b"\0", b"") if isinstance(content, bytes) else content.encode(errors="replace")
     if b"<!ENTITY" in plain or b"<!ATTLIST" in plain:
         raise ParseError("it declares entities or attributes of its own, which GPX and KML do not use")
+    if _CROWDED_TAG.search(plain):
+        raise ParseError("an element has thousands of attributes")
     del plain
     source = io.BytesIO(content.lstrip()) if isinstance(content, bytes) else io.StringIO(content.lstrip())
-    for _, element in iterparse(source):
-        element.tag = element.tag.rpartition("}")[2]
-        if element.tag in tags:
+    held, before, most = 0, [], _ALWAYS_HELD + len(content) // _BYTES_AN_ELEMENT
+    for event, element in iterparse(source, ("start", "end")):
+        if event == "start":
+            element.tag = sys.intern(element.tag.rpartition("}")[2])
+            before.append(held + 1)
+            held += 1 + _ELEMENTS_AN_ATTRIBUTE * len(element.keys())
+            if held > most or len(before) > _DEEPEST:
+                raise ParseError("it has far more elements, or deeper ones, than a map or track of its size needs")
+        elif element.tag in tags:
             yield element
             element.clear()
+            held = before.pop()
+        else:
+            before.pop()
 
 
 def positions(element: Element) -> list[list[float]]:
