@@ -61,11 +61,15 @@ class Core(logging.Handler):
             subentries_data=None,
         )
 
-    async def stop(self):
+    async def stop(self, hang_up=True):
         """It leaves its connection for the end of the process to break, so that the broker sends its will."""
-        connection = self.hass.data["mqtt"].client._mqttc.socket()
+        self.connection = self.hass.data["mqtt"].client._mqttc.socket()
         await self.hass.async_stop()
-        connection.shutdown(socket.SHUT_RDWR)
+        if hang_up:
+            await self.hang_up()
+
+    async def hang_up(self):
+        self.connection.shutdown(socket.SHUT_RDWR)
 
     async def set(self, entity, state):
         self.hass.states.async_set(entity, state)

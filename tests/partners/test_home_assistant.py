@@ -224,6 +224,17 @@ def test_a_cycle_that_ends_while_home_assistant_restarts_fires_once(site):
     site.home.has_noted("started", "finished", "started", "finished")
 
 
+def test_an_event_that_comes_as_it_shuts_down_fires_once_though_the_service_restarts_too(site):
+    site.home("stop", False)
+    site.power(500, "started")
+    site.home("hang_up")
+    wait_for(lambda: site.client.seen["homeassistant/status"][-1] == b"offline")
+    site.service.stop()
+    site.service.start()
+    site.start_home()
+    site.home.has_noted(*["started", "finished"] * 2, "started")
+
+
 def test_an_alert_that_leaves_the_config_leaves_home_assistant(site):
     site.reload(WASHER | {"alerts": {"silent": {"stale": True}}})
     site.home.shows(washer_a_it_s_on=None, washer_a_silent="off", washer_a_cycles="2")

@@ -12,11 +12,11 @@ from stream.estimators.base import EventTotals
 from stream.estimators.output import Output, Publication
 from stream.integrations.home_assistant.discovery import Discovery, Retained, layouts_of
 from stream.integrations.home_assistant.echoes import Echoes, PlainIds, find_plain_ids, reads_back
-from stream.integrations.home_assistant.relay import EventRelay
+from stream.integrations.home_assistant.relay import EventRelay, SavedEvents
 from stream.readings.messages import Message
 from stream.service.service import Service
 
-_PLAIN_IDS = "home_assistant_ids"
+_PLAIN_IDS, _EVENTS = "home_assistant_ids", "home_assistant_events"
 _AT_ONCE = 256
 """Entities that are dealt with before the loop may do something else."""
 _TRIES_APART = 0.25
@@ -45,7 +45,8 @@ class Announcer:
     """Keeps Home Assistant's devices in step with the service's entities."""
 
     def __init__(self, service: Service) -> None:
-        self._service, self._relay = service, EventRelay()
+        self._service, self._relay = service, EventRelay(service.kept(_EVENTS, SavedEvents) or SavedEvents())
+        self._monotonic_began = time.time() - time.monotonic()
         self._wanted_again, self._events_came = asyncio.Event(), asyncio.Event()
         self._listening = ExitStack()
         self._connections = service.stats.connections or 1
@@ -78,6 +79,9 @@ class Announcer:
     def _entities(self) -> dict[str, Collection[str]]:
         return {name: estimator.entities for name, estimator in self._service.engine.estimators.items()}
 
+    def _now(self) -> float:
+        return self._monotonic_began + time.monotonic()
+
     def close(self) -> None:
         self._service.sift = None
         self._listening.close()
@@ -94,6 +98,7 @@ class Announcer:
     def connected(self) -> None:
         self._notice_reconnection()
         self._wanted_again.set()
+        self._events_came.set()
 
     def estimator_stopped(self) -> None:
         for name in self._service.engine.stopped:
@@ -102,10 +107,10 @@ class Announcer:
     def _notice_reconnection(self) -> None:
         if self._service.stats.connections > self._connections:
             self._connections = self._service.stats.connections
-            self._relay.reconnected(time.monotonic())
+            self._relay.reconnected(self._now())
 
     def observe(self, out: Output) -> None:
-        discovery, now = self._discovery, time.monotonic()
+        discovery, now, held = self._discovery, self._now(), len(self._relay)
         self._send(discovery.follow(out.publications))
         for each in out.publications if self._known else ():
             if (known := self._known.get(each.estimator)) is None:
@@ -117,8 +122,13 @@ class Announcer:
                 self._relay.device_added(self._event_topic(each), now)
             if each.kind == "event" and discovery.shows(each.estimator, each.entity):
                 self._relay.add(self._event_topic(each), each.payload, now)
+        self._keep_events(held)
         if any(discovery.totals_due.values()):
             self._events_came.set()
+
+    def _keep_events(self, held_before: int) -> None:
+        if len(self._relay) != held_before:
+            self._service.keep(_EVENTS, self._relay.save())
 
     def _event_topic(self, publication: Publication) -> str:
         return f"{self._discovery.layouts[publication.estimator].state_topic(publication.entity)}/event"
@@ -130,7 +140,7 @@ class Announcer:
     def _on_status(self, message: Message) -> None:
         self._notice_reconnection()
         if message.payload in (b"online", b"offline"):
-            self._relay.status_heard(message.payload == b"online")
+            self._relay.status_heard(message.payload == b"online", self._now())
         if message.payload == b"online":
             self._wanted_again.set()
 
@@ -164,8 +174,10 @@ class Announcer:
             await self._send_totals()
             self._notice_reconnection()
             if self._service.connected:
-                self._send(self._relay.take_due(time.monotonic()), retain=False)
-            if self._relay.waiting:
+                held = len(self._relay)
+                self._send(self._relay.take_due(self._now()), retain=False)
+                self._keep_events(held)
+            if self._relay:
                 await asyncio.sleep(_TRIES_APART)
                 self._events_came.set()
 

@@ -10,6 +10,7 @@ from slugify import slugify
 from stream.config.discrete import DiscreteConfig
 from stream.config.home_assistant import RESERVED_PREFIX
 from stream.config.root import Config
+from stream.integrations.home_assistant.relay import LONGEST_WAIT
 from stream.readings.topics import encode_level
 
 Component = dict[str, Any]
@@ -76,6 +77,9 @@ class DeviceLayout:
         if self.event_types:
             found["event"] = {"platform": "event", "name": "Event", "event_types": self.event_types}
             found["event"]["state_topic"] = "/event"
+            # Only a recent number is a repeat, so a clock that was once far ahead cannot silence the entity for good.
+            behind = "(state_attr(entity_id, 'number') or 0) - value_json.number"
+            found["event"]["value_template"] = _template(f"'' if 0 <= {behind} <= {2000 * LONGEST_WAIT} else value")
         if self.rest_states:
             found["cycles"] = {"platform": "sensor", "name": "Cycles", "state_class": "total_increasing"}
             found["cycles"] |= {"state_topic": "/totals", "value_template": _template("value_json.cycles")}
