@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, ParseError, iterparse
 
 _OUTLINES = ("outerBoundaryIs", "innerBoundaryIs")
 _CROWDED_TAG = re.compile(rb"<[^<=]*+(?:=[^<=]*+){50000}")
-_ALWAYS_HELD, _BYTES_AN_ELEMENT, _ELEMENTS_AN_ATTRIBUTE, _DEEPEST = 200_000, 24, 2, 256
+_ALWAYS_HELD, _BYTES_AN_ELEMENT, _ELEMENTS_AN_ATTRIBUTE, _DEEPEST = 100_000, 24, 2, 256
 """However short, an element takes about 100 bytes of memory. So the size of a file limits those held at once."""
 
 
