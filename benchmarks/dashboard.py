@@ -16,6 +16,7 @@ from benchmarks.rig import rig
 from benchmarks.scripts import RESULT, SOURCE, estimator, sample
 from tests.brokers import free_port
 
+QUIET = 0.1
 LISTS = {
     "Last changed": "sort=changed",
     "Most uncertain": "sort=uncertain",
@@ -36,7 +37,11 @@ async def work_off(setup, feed, name):
     """The seconds taken, on the clock and of the processor, and the answer to the last message."""
     before = setup.usage()[0]
     seconds = await setup.drain([*feed, (SOURCE + name, feed[-1][1])], RESULT + name)
-    return seconds, setup.usage()[0] - before, (await setup.answer(RESULT + name))["probabilities"]
+    # A snapshot goes on after the last answer. It counts in the turn that began it, and must not run into the next.
+    used = before
+    while used < (used := setup.usage()[0]):  # noqa: ASYNC110
+        await asyncio.sleep(QUIET)
+    return seconds, used - before, (await setup.answer(RESULT + name))["probabilities"]
 
 
 async def list_milliseconds(session, query, entities):
@@ -72,8 +77,8 @@ async def compare(entities, backlog, rounds):
     assert all(without[2] == with_it[2] for without, with_it in turns)
     rates = [f"{backlog / median(turn[side][0] for turn in turns):,.0f}" for side in (0, 1)]
     by_clock = median(1 - without[0] / with_it[0] for without, with_it in turns)
-    # Processor time is counted in coarse ticks, so it is added up. A snapshot costs several turns and falls in one
-    # by chance, so each side's slowest quarter is left out.
+    # Processor time is counted in coarse ticks, so it is added up. A snapshot costs as much as several turns and falls
+    # in one by chance, so each side's slowest quarter is left out.
     bare_time, watched_time = (sum(sorted(turn[side][1] for turn in turns)[: -rounds // 4]) for side in (0, 1))
     by_processor = 1 - bare_time / watched_time
     return (f"{entities:,}", *rates, f"{by_clock:.1%}", f"{by_processor:.1%}"), lists

@@ -58,11 +58,12 @@ class EventTotals:
     """Those that are active."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class Overview:
     """Every entity in columns, to sort and page through without building estimates.
 
-    A kind leaves out the columns that it does not have.
+    A kind leaves out the columns that it does not have. Unless it is `slow`, it may work a column out when that is
+    first read, so read them before the estimator is used again.
     """
 
     entities: Sequence[str]

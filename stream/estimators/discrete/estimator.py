@@ -16,8 +16,9 @@ from stream.estimators.discrete.model import build_model
 from stream.estimators.discrete.online.driver import FINISH, REJECTED, RESET, TICK
 from stream.estimators.discrete.online.memory import Rows
 from stream.estimators.discrete.online.paths import Run
-from stream.estimators.discrete.online.records import OFFLINE, QUIET, REFUSED, REJECTING, Records
+from stream.estimators.discrete.online.records import REFUSED
 from stream.estimators.discrete.online.table import NONE_RETAINED, EntityTable
+from stream.estimators.discrete.overview import TableOverview
 from stream.estimators.discrete.publishing import ResultWriter
 from stream.estimators.discrete.saving import Archive
 from stream.estimators.output import Output, Publication
@@ -247,18 +248,10 @@ class DiscreteEstimator(Estimator):
         return list(map(EventTotals, memory.entities["cycles"][slots].tolist(), alerts))
 
     def overview(self) -> Overview:
-        memory, slots, size = self._store.memory, self._all_slots(), len(self._config.names)
-        statuses: Records = memory.statuses[slots] % REJECTING
-        silent = (statuses == OFFLINE) | ((statuses == QUIET) & ~self._inputs.has_silence)
-        return Overview(
-            list(self._slots),
-            changed_at=memory.estimates["time"][slots],
-            uncertainty=np.minimum((1 - memory.figures[slots, :size].max(axis=1)) * size / max(size - 1, 1), 1),
-            silent=(silent | (memory.statuses[slots] >= REJECTING)).any(axis=1),
-            state_names=self._config.names,
-            alerts=memory.alerts["active"][slots].sum(axis=1),
-            **{column: memory.estimates[column][slots] for column in ("state", "since", "stale", "learning")},
-        )
+        table = self._store.memory, self._config, self._inputs
+        if len(self._slots) < self._store.slots:  # Some are free.
+            return TableOverview(list(self._slots), self._all_slots(), *table)
+        return TableOverview(self._writer.names, slice(len(self._slots)), *table)
 
     def take_changed(self) -> Collection[str]:
         changed = self._store.memory.entities["changed"][: self._store.slots]

@@ -3,7 +3,6 @@
 Times are in microseconds since the epoch.
 """
 
-import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,18 +15,13 @@ from stream.estimators.base import Estimator
 from stream.estimators.stretches import Unsettled
 from stream.store.history.blocks import Block, joined, opened
 from stream.store.history.buffer import DetailKind, Unflushed
+from stream.store.history.ordering import natural
 from stream.store.history.resumptions import RESUMED_AT
 from stream.store.history.schema import ALWAYS, END, GAP, LABEL, NO_DATA, OWN, RESET, SEGMENT, microseconds
 from stream.store.history.timeline import Timeline
 from stream.store.history.writer import Recent
 
 _CHUNKS_BACK = 64
-_DIGITS = re.compile(r"\d{1,100}")
-
-
-def natural(name: str) -> tuple[str, str]:
-    """A sort key by which press2 comes before press10."""
-    return _DIGITS.sub(lambda digits: f"{len(run := digits[0].lstrip('0')):03}{run}", name.casefold()), name
 
 
 @dataclass(frozen=True, slots=True)

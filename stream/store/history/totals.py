@@ -9,8 +9,9 @@ import numpy as np
 
 from stream.config.root import Config
 from stream.errors import BeliefstreamError
+from stream.store.history.ordering import natural
 from stream.store.history.periods import check_period, periods
-from stream.store.history.reader import HistoryReader, natural
+from stream.store.history.reader import HistoryReader
 from stream.store.history.schema import ALWAYS, NO_DATA
 
 _COLUMNS = ("estimator", "entity", "period", "state", "seconds", "count")

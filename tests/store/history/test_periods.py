@@ -8,8 +8,8 @@ import pytest
 
 from stream import parse_config
 from stream.errors import BeliefstreamError, ConfigError
+from stream.store.history.ordering import natural
 from stream.store.history.periods import parse_span, periods
-from stream.store.history.reader import natural
 from tests.dashboard.site import ESTIMATORS
 
 SHIFTS = {"night": time(22), "early": time(6), "late": time(14)}
