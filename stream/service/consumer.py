@@ -33,7 +33,10 @@ from stream.store.journal import Entry
 log = structlog.get_logger()
 
 _USUAL_BATCH, _BATCH_FOR_EACH, _LARGEST_BATCH = 2048, 16, 16_384
-"""In messages. Each estimator's turn has a fixed cost, so with many of them a backlog is cut into larger batches."""
+"""In messages. Each estimator's turn has a fixed cost, so with many of them a backlog is cut into larger batches.
+
+The largest is as many as a broker may leave unacknowledged, and holds the loop for about a tenth of a second.
+"""
 _TICKS_APART = 0.02
 _LONGEST_OUTBOX = 4000
 _UNHEARD_AFTER = 60
