@@ -25,6 +25,8 @@ SURROUNDINGS = 400_000.0
 _MOST_VALUES = 1 << 24
 _LATTICE_SIDE = 81
 _NODES_TO_EXTEND = 2
+_WIDEST_COLUMN = 10.0
+"""Degrees. A row with no greater gap goes round the world."""
 _FASTEST = {"current": 15.0, "wind": 150.0}
 _METRES_A_DEGREE = 111_195.0
 
@@ -122,11 +124,16 @@ def _crops(mesh: Mesh, grid: Geometry) -> Iterator[tuple[float, Ints, Ints]]:
     if min(np.broadcast_shapes(mesh.lat.shape, mesh.lon.shape)) < 2:
         raise ConfigError("it needs at least two rows and two columns")
     east = (mesh.lon - grid.lon + 180) % 360 - 180
-    # A file of the whole world has a seam, which must not lie near the search.
-    order = np.unique(east[0], return_index=True)[1] if len(east) == 1 else np.arange(east.shape[1])
     lat, middle = np.radians(mesh.lat), math.radians(grid.lat)
-    cosine = np.sin(lat) * math.sin(middle) + np.cos(lat) * math.cos(middle) * np.cos(np.radians(east[:, order]))
-    distance = np.degrees(np.arccos(np.clip(cosine, -1, 1))) * _METRES_A_DEGREE
+    cosine = np.sin(lat) * math.sin(middle) + np.cos(lat) * math.cos(middle) * np.cos(np.radians(east))
+    # A file of the whole world has a seam, which must not lie near the search, and may repeat columns beside it.
+    row = east[np.nanargmax(cosine) // cosine.shape[1] % len(east)]
+    rising, order = np.unique(row.round(4), return_index=True)
+    if len(east) > 1 and not np.diff(rising, prepend=-180, append=180).max() < _WIDEST_COLUMN:
+        order = np.arange(len(row))
+    elif np.median(np.diff(order)) < 0:  # Components along the mesh keep to its own direction.
+        order = order[::-1]
+    distance = np.degrees(np.arccos(np.clip(cosine[:, order], -1, 1))) * _METRES_A_DEGREE
     radius = math.hypot(*grid.shape) * grid.cell / 2
     if not (nearest := np.nanmin(distance)) < radius + SURROUNDINGS:
         area = f"latitudes {mesh.lat.min():.4g} to {mesh.lat.max():.4g}"
@@ -136,8 +143,7 @@ def _crops(mesh: Mesh, grid: Geometry) -> Iterator[tuple[float, Ints, Ints]]:
         near = distance <= (reach := max(radius + share * SURROUNDINGS, nearest))
         rows, columns = (np.flatnonzero(near.any(axis)) for axis in (1, 0))
         rows = np.arange(max(rows[0] - 1, 0), min(rows[-1] + 2, len(near)))
-        columns = order[max(columns[0] - 1, 0) : columns[-1] + 2]
-        yield reach, rows, np.sort(columns) if mesh.axes and (np.diff(columns) < 0).all() else columns
+        yield reach, rows, order[max(columns[0] - 1, 0) : columns[-1] + 2]
 
 
 def _fill(values: Floats, absent: Bools) -> Bools:
