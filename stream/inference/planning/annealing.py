@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.inference.jit.compiled import kernel
+from stream.inference.jit.compiled import inlined, internal, no_alloc
 from stream.inference.planning.swaths import Swath
 
 _ONE_PASS = 256
@@ -27,6 +27,7 @@ _EXPOSURE_MASK = (1 << _TERRAIN_SHIFT) - 1
 _START, _END, _NOWHERE = 0, 1, -1
 # The columns of the chain. The vertices in use fill the first slots, so that one can be picked at random.
 _X, _Y, _PREVIOUS, _NEXT, _SLOT, _IN_SLOT = range(6)
+_PRESS, _LIFT = 1, -1
 _LONGEST_RUN = 6
 _MOVES_A_PRICE = 256
 _MOVES_TO_COOL = 2000
@@ -113,8 +114,11 @@ def anneal(
     board = AnnealingRaster(
         values.ravel(), exposure, _responses(swath), starts, offsets, amounts, values.shape[1], longest
     )
+    legs = np.zeros((2 * _LONGEST_RUN + 2, 5), np.int64)
+    # The vertex last seen in each square a pitch wide, to find a neighbour without a search.
+    squares = np.zeros(bounds[:0:-1] // schedule.pitch + 3, np.int64)
     swept, reached, price = _anneal(
-        board, np.zeros((0, 0), np.bool_) if blocked is None else blocked,
+        board, np.zeros((0, 0), np.bool_) if blocked is None else blocked, legs, squares,
         chain, len(points) + (not fixed_end), bounds, schedule.pitch,
         float(length), float(price), float(least_price), hot, schedule.cold, schedule.turning,
         moves, seed,
@@ -165,12 +169,12 @@ def _stamps(swath: Swath, longest: int) -> tuple[Ints, Ints, Ints, Ints]:
     return np.cumsum([0] + [len(stamp[0]) for stamp in stamps]), rows, columns, amounts
 
 
-@kernel
+@inlined
 def _next_random(state: int) -> int:
     return state * 6364136223846793005 + 1442695040888963407
 
 
-@kernel
+@inlined
 def _put_leg(legs: Ints, leg: int, chain: Ints, one: int, other: int, sign: int) -> int:
     """Lists a leg to lift or to press, unless it leads to a free end. Returns the number listed."""
     if chain[one, _X] == _NOWHERE or chain[other, _X] == _NOWHERE:
@@ -180,7 +184,7 @@ def _put_leg(legs: Ints, leg: int, chain: Ints, one: int, other: int, sign: int)
     return leg + 1
 
 
-@kernel
+@inlined
 def _press(board: AnnealingRaster, legs: Ints, count: int, undo: bool) -> float:
     """The probability gained. A leg too long to have a stamp sweeps nothing."""
     values, exposure, response, starts, offsets, amounts, columns, longest = board
@@ -206,7 +210,7 @@ def _press(board: AnnealingRaster, legs: Ints, count: int, undo: bool) -> float:
     return gained
 
 
-@kernel
+@inlined
 def _added_length(legs: Ints, count: int) -> float:
     length = 0.0
     for leg in range(count):
@@ -214,7 +218,7 @@ def _added_length(legs: Ints, count: int) -> float:
     return length
 
 
-@kernel
+@internal
 def _added_trespass(blocked: Bools, legs: Ints, count: int) -> int:
     """The steps within barriers."""
     trespass = 0
@@ -226,7 +230,7 @@ def _added_trespass(blocked: Bools, legs: Ints, count: int) -> int:
     return trespass
 
 
-@kernel
+@inlined
 def _turn(chain: Ints, before: int, at: int, after: int) -> float:
     """From 0 for straight on to 1 for right round."""
     if min(before, after) == _NOWHERE or min(chain[before, _X], chain[at, _X], chain[after, _X]) == _NOWHERE:
@@ -237,7 +241,7 @@ def _turn(chain: Ints, before: int, at: int, after: int) -> float:
     return math.sqrt(max(1 - cosine, 0.0) / 2)
 
 
-@kernel
+@internal
 def _reconnect(chain: Ints, one: int, other: int) -> None:
     """Joins two vertices to each other, and their successors likewise, by reversing what lies between."""
     from_one, from_other = one, other
@@ -254,7 +258,7 @@ def _reconnect(chain: Ints, one: int, other: int) -> None:
     chain[one, _NEXT], chain[other, _PREVIOUS], chain[first, _NEXT], chain[after, _PREVIOUS] = other, one, after, first
 
 
-@kernel
+@internal
 def _splice(chain: Ints, used: int, first: int, last: int, side: int, added: int) -> int:
     """Puts the vertices of the next free slots between two others, and frees those that were there."""
     gone, vertex = chain[first, side], first
@@ -271,23 +275,17 @@ def _splice(chain: Ints, used: int, first: int, last: int, side: int, added: int
     return used
 
 
-@kernel
+@no_alloc
 def _anneal(
-    board: AnnealingRaster, blocked: Bools, chain: Ints, used: int, bounds: Ints, pitch: int,
+    board: AnnealingRaster, blocked: Bools, legs: Ints, squares: Ints, chain: Ints, used: int, bounds: Ints, pitch: int,
     wanted: float, price: float, least_price: float, hot: float, cold: float, turning: float, moves: int, random: int,
 ) -> tuple[float, float, float]:  # fmt: skip
-    legs = np.zeros((2 * _LONGEST_RUN + 2, 5), dtype=np.int64)
-    # The vertex last seen in each square a pitch wide, to find a neighbour without a search.
-    squares = np.zeros((bounds[2] // pitch + 3, bounds[1] // pitch + 3), dtype=np.int64)
-    # Not literals, or numba would compile the helpers again for each value.
-    zero = used - used
-    press, lift, do, undo = zero + 1, zero - 1, zero > 0, zero == 0
     swept = length = temperature = 0.0
     stiffness = _STIFFNESS + 0.5 * pitch / (wanted + pitch)
     for vertex in range(used):
         if vertex != _END:
-            count = _put_leg(legs, zero, chain, vertex, chain[vertex, _NEXT], press)
-            swept += _press(board, legs, count, do)
+            count = _put_leg(legs, 0, chain, vertex, chain[vertex, _NEXT], _PRESS)
+            swept += _press(board, legs, count, False)
             length += _added_length(legs, count)
 
     for move in range(moves):
@@ -309,7 +307,7 @@ def _anneal(
             side = _NEXT
         x, y, b = chain[a, _X], chain[a, _Y], chain[a, side]
         squares[y // pitch + 1, x // pitch + 1] = a
-        count = _put_leg(legs, zero, chain, a, b, lift)
+        count = _put_leg(legs, 0, chain, a, b, _LIFT)
         back = _PREVIOUS + _NEXT - side
         partner, added, behind = _NOWHERE, 0, chain[a, back]
         turned = -_turn(chain, behind, a, b) - _turn(chain, a, b, chain[b, side])
@@ -319,9 +317,9 @@ def _anneal(
             beyond = chain[partner, side]
             if chain[partner, _SLOT] >= used or partner in (a, b) or beyond in (a, _NOWHERE):
                 continue
-            count = _put_leg(legs, count, chain, partner, beyond, lift)
-            count = _put_leg(legs, count, chain, a, partner, press)
-            count = _put_leg(legs, count, chain, b, beyond, press)
+            count = _put_leg(legs, count, chain, partner, beyond, _LIFT)
+            count = _put_leg(legs, count, chain, a, partner, _PRESS)
+            count = _put_leg(legs, count, chain, b, beyond, _PRESS)
             turned += _turn(chain, behind, a, partner) + _turn(chain, chain[b, side], b, beyond)
             turned += _turn(chain, chain[partner, back], partner, a) + _turn(chain, b, beyond, chain[beyond, side])
             turned -= _turn(chain, chain[partner, back], partner, beyond)
@@ -358,7 +356,7 @@ def _anneal(
                         break
                     x, y = chain[b, _X], chain[b, _Y]
                     gone, b = b, chain[b, side]
-                    count = _put_leg(legs, count, chain, gone, b, lift)
+                    count = _put_leg(legs, count, chain, gone, b, _LIFT)
                     turned -= _turn(chain, gone, b, chain[b, side])
                 elif i == 1:
                     x, y = chain[b, _X], chain[b, _Y]
@@ -367,8 +365,8 @@ def _anneal(
                     chain[new, _X], chain[new, _Y] = x + step_x, y + step_y
                     allowed &= bounds[0] <= x + step_x <= bounds[1] and bounds[0] <= y + step_y <= bounds[2]
                     turned += _turn(chain, behind, tip, new)
-                    count, behind, tip = _put_leg(legs, count, chain, tip, new, press), tip, new
-            count = _put_leg(legs, count, chain, tip, b, press)
+                    count, behind, tip = _put_leg(legs, count, chain, tip, new, _PRESS), tip, new
+            count = _put_leg(legs, count, chain, tip, b, _PRESS)
             turned += _turn(chain, behind, tip, b) + _turn(chain, tip, b, chain[b, side])
             for leg in range(count):
                 allowed &= legs[leg, 4] < 0 or legs[leg, 2] != 0 or legs[leg, 3] != 0
@@ -380,10 +378,10 @@ def _anneal(
         trespass = _added_trespass(blocked, legs, count) if len(blocked) else 0
         if trespass > 0:
             continue
-        gained = _press(board, legs, count, do)
+        gained = _press(board, legs, count, False)
         loss = price * ((1 + excess) * longer + pitch * (turning * turned + _TRESPASS * trespass)) - gained
         if loss > 0 and (loss > 14 * temperature or chance > 0x200000 * math.exp(-loss / temperature)):
-            _press(board, legs, count, undo)
+            _press(board, legs, count, True)
             continue
         swept, length = swept + gained, length + longer
         if partner != _NOWHERE:
