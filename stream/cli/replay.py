@@ -29,8 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    # A batch makes many short-lived lists and no cycles. Looking for cycles as often as usual costs a third more.
-    gc.set_threshold(200_000)
     config = load_config(args.config)
     on_first_compile(say_compiling)
     if args.views:

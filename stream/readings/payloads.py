@@ -1,6 +1,7 @@
 """Turns a payload into a JSON value or a bare word, within the limits."""
 
 import re
+from itertools import repeat
 from typing import Any
 
 import orjson
@@ -31,6 +32,27 @@ def parse_payload(payload: Any, limits: Limits) -> Any:
     if type(parsed) is list:
         check_count(len(parsed), limits)
     return parsed
+
+
+def parse_single_records(payloads: list[Any], limits: Limits) -> list[Any] | None:
+    """What `parse_payload` gives for each, if it is plain to see that each is one sound record. Otherwise None."""
+    kinds: set[Any] = set(map(type, payloads))
+    if kinds == {bytes} or kinds == {str}:
+        [kind], longest = kinds, max(map(len, payloads))
+        if longest > limits.payload_bytes:
+            return None
+        if longest > 2 * limits.nesting:
+            brackets = (b"[", b"{") if kind is bytes else "[{"
+            if sum(max(map(kind.count, payloads, repeat(each))) for each in brackets) > limits.nesting:
+                return None
+        try:
+            if type(orjson.loads(payloads[0])) is list:  # The others are likely to be, and must not be parsed twice.
+                return None
+            payloads = list(map(orjson.loads, payloads))
+        except orjson.JSONDecodeError:
+            return None
+        return None if list in set(map(type, payloads)) else payloads
+    return payloads if kinds.isdisjoint((bytes, str, list)) else None
 
 
 def check_size(payload: bytes | str, limits: Limits) -> None:

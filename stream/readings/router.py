@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from stream.config.root import Config
 from stream.errors import UnreadableError
 from stream.inference.arrays import Floats
 from stream.readings.messages import Match, Message, Readings
-from stream.readings.payloads import is_online, parse_payload
+from stream.readings.payloads import is_online, parse_payload, parse_single_records
 from stream.readings.repeated_hour import RepeatedHourMatch
 from stream.readings.reporter import Reporter
 from stream.readings.routes import RouteTable, TopicRoute
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from stream.readings.formats.sparkplug import SparkplugHost
 
 _UNDECODED: Any = object()
+_WORTH_COLUMNS = 32
 _NOT_ONE_RECORD = frozenset([list, UnreadableError])
 
 
@@ -67,6 +69,14 @@ def latest_arrival(messages: Sequence[Message], clock: float) -> float:
     return clock
 
 
+def _all_plain(by_topic: set[tuple[TopicRoute, ...]]) -> bool:
+    """Whether each topic has one plain route at most, and they lead to the same estimator."""
+    estimators = {
+        route.estimator if route.plain and len(routes) == 1 else None for routes in by_topic for route in routes
+    }
+    return len(estimators) <= 1 and None not in estimators
+
+
 class Router:
     """It has no state that changes a result, but for `sparkplug`. With that, each message must be read only once."""
 
@@ -90,6 +100,8 @@ class Router:
 
     def read(self, messages: Sequence[Message], clock: float, backlog: bool, out: Reporter) -> dict[str, Readings]:
         """`clock` is the latest arrival before these."""
+        if len(messages) >= _WORTH_COLUMNS and not self.sparkplug and (at_once := self._read_at_once(messages, clock)):
+            return at_once
         found: dict[str, _Rows] = {}
         known, limits = self._table.by_topic, self._config.limits
         for message in self.sparkplug.translate(messages, out) if self.sparkplug else messages:
@@ -120,6 +132,24 @@ class Router:
             for name, rows in found.items()
             if rows.records
         }
+
+    def _read_at_once(self, messages: Sequence[Message], clock: float) -> dict[str, Readings] | None:
+        """The same a column at a time, if each message is one reading or none, and all are for one estimator."""
+        known, find = self._table.by_topic.get, self.routes
+        if not _all_plain({find(messages[0].topic), find(messages[1].topic), find(messages[-1].topic)}):
+            return None
+        found = [known(message.topic) or find(message.topic) for message in messages]
+        if not _all_plain(distinct := set(found)) or distinct == {()}:
+            return None
+        times = np.fromiter([message.time for message in messages], np.float64, len(messages))
+        times = np.maximum.accumulate(np.where((clock < times) & (times < LAST_TIME), times, clock))
+        if () in distinct:
+            heard = list(map(bool, found))
+            found, messages, times = list(compress(found, heard)), list(compress(messages, heard)), times[heard]
+        if (records := parse_single_records([message.payload for message in messages], self._config.limits)) is None:
+            return None
+        entities, matches = [route.entity for [route] in found], [route.match for [route] in found]
+        return {found[0][0].estimator: Readings(entities, records, matches, list(messages), times, times)}
 
     def own_time(self, message: Message) -> float | None:
         """The latest own time among a message's readings, to stand in for an arrival that was not recorded."""

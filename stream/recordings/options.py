@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stream.config.root import Config
-from stream.config.search.sensors import Sensor
 from stream.config.source import captures_of
 
 _LOOK_FIELDS = ("searching", "detected", "top", "error", "segment")
@@ -54,10 +53,9 @@ class Wanted:
             for name, source in estimator.sources().items():
                 assert source.topic
                 topics.append(source.topic)
-                if isinstance(source, Sensor):
-                    place = source.position
+                if place := getattr(source, "position", None):  # a search's sensor
                     values += filter(None, [place.lat, place.lon, place.x, place.y, place.accuracy, *_LOOK_FIELDS])
-                    names += captures_of(source.searcher or "")
+                    names += captures_of(getattr(source, "searcher", None) or "")
                 else:
                     values += source.value_paths(name) or _FLOW_FIELDS
                 names += captures_of(source.entity_template()) + captures_of(source.topic)
