@@ -14,7 +14,10 @@ from stream.engine.engine import Engine
 from stream.errors import BeliefstreamError, suggestion
 from stream.estimators.output import Output, Publication
 from stream.integrations.spark import rows, shuffle_blocks
-from stream.integrations.spark.portable_config import PortableConfig, freeze_loaded
+from stream.integrations.spark.garbage import freeze_loaded
+from stream.integrations.spark.log import LOG_OPTIONS
+from stream.integrations.spark.packed_log import PackedLogSource
+from stream.integrations.spark.portable_config import PortableConfig
 from stream.integrations.spark.processor import ShardProcessor
 from stream.integrations.spark.shard import with_views
 from stream.integrations.spark.shuffle_blocks import Remarks
@@ -52,7 +55,7 @@ def publications(
     spark = messages.sparkSession
     if shards is None:
         shards = LIVE_SHARDS if messages.isStreaming else 2 * spark.sparkContext.defaultParallelism
-    messages = _typed(messages)
+    log_options, messages = LOG_OPTIONS.get(messages), _typed(messages)
     portable = PortableConfig.of(config, shards, spark)
     if not messages.isStreaming:
         # With each task's messages in order, a shard need not hold its whole history at once.
@@ -60,7 +63,13 @@ def publications(
         return run_to_end(packed, portable, _all_rows)
     if "HDFSBacked" in (spark.conf.get(_STATE_STORE) or ""):
         spark.conf.set(_STATE_STORE, _ROCKSDB)  # Spark's default store cannot hold this kind of state.
-    by_shard = messages.mapInArrow(partial(_pack, portable), shuffle_blocks.SCHEMA).groupBy("shard")
+    if log_options:
+        spark.dataSource.register(PackedLogSource)
+        source = spark.readStream.format(PackedLogSource.name()).schema(shuffle_blocks.SCHEMA).options(**log_options)
+        packed = source.options(settings=portable.settings.decode(), shards=shards, files=portable.has_files).load()
+    else:
+        packed = messages.mapInArrow(partial(_pack, portable), shuffle_blocks.SCHEMA)
+    by_shard = packed.groupBy("shard")
     timers = "None" if lag is None else "ProcessingTime"
     return by_shard.transformWithStateInPandas(ShardProcessor(portable, lag), rows.SCHEMA, "append", timers)
 
@@ -98,7 +107,7 @@ def _run_shards(portable: PortableConfig, write: Writer, batches: Iterable[pa.Re
         engine, remarks = portable.open().engine(shard), Remarks()
         outputs = replayed(engine, shuffle_blocks.in_order((block.as_py() for _, block in group), remarks))
         yield from map(rows.as_rows, filter(None, write(engine, outputs, remarks)))
-    freeze_loaded()
+    freeze_loaded("shard")
 
 
 def _all_rows(engine: Engine, outputs: Iterator[Output], remarks: Remarks) -> Iterator[list[Publication]]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO, TypedDict
+from weakref import WeakKeyDictionary
 
 import msgspec
 import pyarrow as pa
@@ -20,14 +21,19 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.datasource import DataSource, DataSourceStreamReader, InputPartition
 
 from stream.errors import BeliefstreamError
+from stream.integrations.spark.garbage import freeze_loaded
 from stream.recordings.line import FolderLine
 
 BATCH_BYTES = 64 << 20
 _TASK_BYTES = 8 << 20
+_READ_BYTES = 1 << 20
 _LOOK_BACK = 1 << 16
 _GRACE_SECONDS = 300
 """Spark does not sync a checkpoint on a local disk, so a power cut can take it back to files that it had finished."""
 _NAME = re.compile(r"\.?(\d{20})\.jsonl")
+
+LOG_OPTIONS: "WeakKeyDictionary[DataFrame, dict[str, str]]" = WeakKeyDictionary()
+"""Of each DataFrame that is a log just as `read_log` gave it."""
 
 
 def read_log(
@@ -36,9 +42,11 @@ def read_log(
     """Every machine must see the folder at this path. With `prune`, files that the query is done with are deleted."""
     if not Path(folder).is_dir():
         raise BeliefstreamError(f"there is no folder {folder}; `beliefstream record --folder` writes the log")
-    spark.dataSource.register(_LogSource)
+    spark.dataSource.register(LogSource)
     options = {"path": str(Path(folder).absolute()), "batch_bytes": str(batch_bytes), "prune": "yes" if prune else ""}
-    return spark.readStream.format(_LogSource.name()).options(**options).load()
+    messages = spark.readStream.format(LogSource.name()).options(**options).load()
+    LOG_OPTIONS[messages] = options
+    return messages
 
 
 class LogOffset(TypedDict):
@@ -109,10 +117,17 @@ class LogReader(DataSourceStreamReader):  # type: ignore[misc]
                             parts, room = [*parts, LogPartition([])], _TASK_BYTES
         return [part for part in parts if part.pieces]
 
-    def read(self, partition: LogPartition | None) -> Iterator[pa.RecordBatch]:
+    def lines(self, partition: LogPartition | None) -> Iterator[list[FolderLine]]:
         for name, begin, end in partition.pieces if partition else ():
             with self._open(name) as file:
-                lines = self._decode(file, begin, end)
+                while begin < end:
+                    if (stop := _line_end(file, begin, begin + _READ_BYTES, end)) == begin:
+                        raise self._not_whole(f"{file.name} has shrunk")
+                    yield self._decode(file, begin, stop)
+                    begin = stop
+
+    def read(self, partition: LogPartition | None) -> Iterator[pa.RecordBatch]:
+        for lines in self.lines(partition):
             payloads = [line.payload_base64 if line.payload is None else line.payload for line in lines]
             yield pa.record_batch(
                 {
@@ -123,6 +138,7 @@ class LogReader(DataSourceStreamReader):  # type: ignore[misc]
                     "retained": pa.array([line.retain == 1 for line in lines], pa.bool_()),
                 }
             )
+        freeze_loaded("log")
 
     def commit(self, end: LogOffset) -> None:
         if self._prune and (not self._commits or self._commits[-1][1] != end["file"]):
@@ -176,7 +192,9 @@ def _last_break(file: BinaryIO, begin: int, end: int) -> int:
     return begin
 
 
-class _LogSource(DataSource):  # type: ignore[misc]
+class LogSource(DataSource):  # type: ignore[misc]
+    """The log, with a row for each message."""
+
     @classmethod
     def name(cls) -> str:
         return "beliefstream_log"

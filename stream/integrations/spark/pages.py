@@ -1,7 +1,7 @@
 """A shard's saved entities, in Spark's state store.
 
-Each call to that store is a round trip to the JVM, so entities are kept in pages of a few dozen, chosen by hash. The
-head says when each page next has work. A micro-batch reads only the pages of the entities that it touches or that
+Each call to that store is a round trip to the JVM, so entities are kept in pages of a hundred or so, chosen by hash.
+The head says when each page next has work. A micro-batch reads only the pages of the entities that it touches or that
 are due, and restores only those entities. Their state is the engine's own, just as the SQLite store holds it.
 """
 
@@ -18,7 +18,7 @@ from stream.integrations.spark.partitioner import Key, key_hash
 
 FORMAT = 1
 _HEAD = -1
-_PAGE_BYTES = 32 * 1024
+_PAGE_BYTES = 256 * 1024
 
 
 class PageStore(Protocol):

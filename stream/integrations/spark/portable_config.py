@@ -59,12 +59,6 @@ def _opened(portable: PortableConfig, folder: str) -> Partitioner:
 
 
 @cache
-def freeze_loaded() -> None:
-    """Once the kernels are loaded. Spark collects garbage after every task, and would walk all of numba each time."""
-    gc.freeze()
-
-
-@cache
 def _staging_folder() -> Path:
     """Executors that start later fetch from here, so it lasts as long as the driver."""
     folder = tempfile.mkdtemp(prefix="beliefstream-")

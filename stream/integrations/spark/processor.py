@@ -21,8 +21,9 @@ from pyspark.sql.types import BinaryType, IntegerType, StructType
 
 from stream.estimators.output import Publication
 from stream.integrations.spark.compression import compress, decompress
+from stream.integrations.spark.garbage import freeze_loaded
 from stream.integrations.spark.pages import Pages
-from stream.integrations.spark.portable_config import PortableConfig, freeze_loaded
+from stream.integrations.spark.portable_config import PortableConfig
 from stream.integrations.spark.rows import as_rows, rejection_rows
 from stream.integrations.spark.shard import run_micro_batch
 from stream.integrations.spark.shuffle_blocks import Remarks, in_order
@@ -79,5 +80,5 @@ class ShardProcessor(StatefulProcessor):  # type: ignore[misc]
             pages.head.timer = max(math.ceil((pages.next_due + self._lag) * 1000), now + 1)
             self._handle.registerTimer(pages.head.timer)
         pages.write()
-        freeze_loaded()
+        freeze_loaded("shard")
         return iter([as_rows(rows).to_pandas(types_mapper=pd.ArrowDtype)] if rows else [])

@@ -1,18 +1,20 @@
 """Messages from a DataFrame's rows, and publications as rows."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from operator import attrgetter
 
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stream.estimators.output import Output, Publication, Rejection
 from stream.inference.arrays import Ints
 from stream.integrations.spark.shuffle_blocks import Remarks
 from stream.readings.messages import Message
 from stream.readings.times import LAST_TIME
+from stream.recordings.line import FolderLine
 
 SCHEMA = "topic string, payload binary, time double, estimator string, entity string, kind string"
 
@@ -21,19 +23,30 @@ _TYPES |= dict.fromkeys(["estimator", "entity", "kind"], pa.string())
 
 
 def as_messages(batches: Iterable[pa.RecordBatch], remarks: Remarks) -> Iterator[tuple[list[Message], Ints]]:
-    """A row whose time is null or absurd has no place in the order, and is rejected."""
+    """With their offsets."""
     for batch in batches:
-        times = pc.fill_null(batch["time"], -1.0).to_numpy()
-        placed = (times >= 0) & (times < LAST_TIME)
-        columns = [batch[name].to_numpy(zero_copy_only=False).tolist() for name in ("topic", "payload", "retained")]
-        topics, payloads, retained = columns
-        messages = list(map(Message, topics, payloads, np.where(placed, times, 0).tolist(), retained))
-        if not placed.all():
-            out = Output(rejections=remarks.rejections)
-            for row in np.flatnonzero(~placed).tolist():
-                out.reject(messages[row], "bad_time", f"the arrival time {batch['time'][row].as_py()} is not a time")
-            messages = [messages[row] for row in np.flatnonzero(placed).tolist()]
-        yield messages, batch["offset"].to_numpy()[placed]
+        columns = (batch[name].to_numpy(zero_copy_only=False) for name in ("topic", "payload", "time", "retained"))
+        messages = list(map(Message, *(column.tolist() for column in columns)))
+        yield _placed(messages, batch["offset"].to_numpy(), remarks)
+
+
+def from_lines(batches: Iterable[list[FolderLine]], remarks: Remarks) -> Iterator[tuple[list[Message], Ints]]:
+    """The same for lines of the log."""
+    for lines in batches:
+        messages = [Message(line.topic, line.content, line.tst, line.retain == 1) for line in lines]
+        yield _placed(messages, np.fromiter([line.offset for line in lines], np.int64, len(lines)), remarks)
+
+
+def _placed(messages: list[Message], offsets: Ints, remarks: Remarks) -> tuple[list[Message], Ints]:
+    """A message whose time is null or absurd has no place in the order, and is rejected."""
+    times = np.fromiter([message.time for message in messages], np.float64, len(messages))
+    if (placed := (times >= 0) & (times < LAST_TIME)).all():
+        return messages, offsets
+    out = Output(rejections=remarks.rejections)
+    for message in compress(messages, ~placed):
+        time, message.time = message.time, 0.0
+        out.reject(message, "bad_time", f"the arrival time {None if math.isnan(time) else time} is not a time")
+    return list(compress(messages, placed)), offsets[placed]
 
 
 def as_rows(publications: Sequence[Publication]) -> pa.RecordBatch:

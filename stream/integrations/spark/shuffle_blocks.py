@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from stream.estimators.output import Rejection
 from stream.inference.arrays import Floats, Ints
 from stream.integrations.spark.compression import compress, decompress
+from stream.integrations.spark.garbage import freeze_loaded
 from stream.integrations.spark.partitioner import Partitioner, ShardCopy
 from stream.readings.messages import Message
 
@@ -84,6 +85,7 @@ def pack(
                 yield _as_rows(blocks)
             messages, offsets = [], []
     yield _as_rows(_closing(partitioner, latest, remarks))
+    freeze_loaded("pack")
 
 
 def _split(partitioner: Partitioner, messages: list[Message], offsets: Ints) -> tuple[dict[int, ShuffleBlock], float]:

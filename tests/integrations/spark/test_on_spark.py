@@ -17,7 +17,7 @@ from stream.integrations.spark.live import shards_of
 from stream.integrations.spark.session import explain, spark_session
 from stream.recordings.line import as_line
 from stream.recordings.replay import replayed
-from stream.spark import publications
+from stream.spark import publications, read_log
 from tests.examples import LOT, config_of
 from tests.integrations.spark import fleet
 from tests.support import START, run_command
@@ -80,6 +80,21 @@ def test_a_stream_of_history(spark, tmp_path):
     assert_same(rows, [Engine(config).process(messages)])
 
 
+def test_a_checkpoint_of_the_log_serves_whether_or_not_the_jvm_sees_each_message(spark, tmp_path):
+    config, messages, rows = fleet.config(tmp_path), fleet.feed(2, 200), []
+    (log := tmp_path / "log").mkdir()
+    for first, end, frame in (0, 90, read_log(spark, log).select("*")), (90, None, read_log(spark, log)):
+        lines = [as_line(message, offset=offset) for offset, message in enumerate(messages[first:end], first)]
+        (log / f"{first:020}.jsonl").write_bytes(b"".join(lines))
+        writer = publications(frame, config, shards=2, lag=None).writeStream
+        writer = writer.foreachBatch(lambda batch, _: rows.extend(batch.collect()))
+        query = writer.start(checkpointLocation=str(tmp_path / "checkpoint"))
+        query.processAllAvailable()
+        query.stop()
+    assert 0 < sum(progress["numInputRows"] for progress in query.recentProgress) <= 4, "two blocks for each shard"
+    assert_same(rows, [Engine(config).process(messages)])
+
+
 def test_a_checkpoint_keeps_its_number_of_shards(spark, tmp_path):
     assert shards_of(spark, str(tmp_path / "usual"), None) == 32
     assert [shards_of(spark, str(tmp_path / "a [b]"), wanted) for wanted in (2, None, 2)] == [2, 2, 2]
@@ -138,7 +153,7 @@ def test_files_of_every_kind_mean_what_they_do_to_one_process(replay, tmp_path):
     assert alone["beliefs/table/kiln"] and alone["beliefs/walk/main"][-1]["success"] > 0
     assert all(words in said for words in ("cut short", "wild times", "rejected as malformed", "the nearest was"))
     assert sorted(line.split("(first")[0] for line in also_said.splitlines()) == sorted(
-        line.split("(first")[0] for line in said.splitlines()
+        line.split("(first")[0] for line in said.splitlines() if not line.startswith("Compiling")
     )
     views = [{file.name: file.read_bytes() for file in (tmp_path / name).iterdir()} for name in ("alone", "spread")]
     assert views[0] == views[1] != {}
