@@ -84,6 +84,7 @@ class HistoryViews:
                 believed, read = (reader.detail(estimator, kind, entity, first, end) for kind in _DETAIL)
                 skipped = max(0, reader.count_segments(*key, start, end) - _MOST_LISTED)
                 forced = [each for each in reader.segments(*key, start, end, skipped, _MOST_LISTED) if not each.exact]
+                decisions = reader.decisions(*key, start, end, _MOST_LISTED)
                 return {
                     "from": start / 1e6,
                     "to": end / 1e6,
@@ -95,6 +96,7 @@ class HistoryViews:
                     "forced": [(each.start / 1e6, each.end / 1e6) for each in forced if each.exact is not None],
                     "labels": _rows(reader.labels(*key, start, end), _MOST_LISTED),
                     "resets": [at / 1e6 for at in reader.resets(*key, start, end)[-_MOST_LISTED:]],
+                    "decisions": [(state, at / 1e6, readings) for state, at, readings in decisions],
                     "runs": _rows(runs, listed),
                     "runs_total": len(runs),
                 } | _newest_events(reader, key, start, end, 2 * listed)

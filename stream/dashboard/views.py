@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -28,6 +29,8 @@ Truth = Callable[[str, str], Mapping[str, Any] | None]
 CARDS = 12
 _CARD_ROWS, _CARD_POINTS, _ALERTS_ON_TOP = 4, 400, 5
 _DAY, _DEMO_PERIOD = 86_400, 180
+_NO_PICTURE = orjson.Fragment(b"{}")
+"""None would say that it is still being drawn, and a paused page would go on waiting for it."""
 
 
 class Views:
@@ -101,8 +104,8 @@ class Views:
         return work.timed(self.health_report)
 
     async def frame(self, _: Query, __: Work) -> dict[str, Any]:
-        """For a screen that fetches its own data, and needs only the setup and the health."""
-        return {}
+        """For a screen that fetches its own data, and needs only the setup, the health and the config's date."""
+        return {"today": datetime.fromtimestamp(self._service.clock.now(), self._service.config.timezone).date()}
 
     async def entities(self, query: Query, work: Work) -> dict[str, Any]:
         await self._chosen(query)
@@ -165,7 +168,7 @@ class Views:
                 row["truth"] = self._truth and self._truth(name, row["entity"])
             return listed
 
-        return await work.picture(f"{name}/", rows) if card["total"] > 1 else None
+        return await work.picture(f"{name}/", rows) if card["total"] > 1 else _NO_PICTURE
 
     def _standing(self, name: str, entity: str) -> dict[str, Any]:
         estimate = self._service.engine.estimate(name, entity)
@@ -203,6 +206,6 @@ class Views:
         if has_map(config.estimators[name]):
             return await self.searches.picture(name, entity, view["estimate"], query, work, preview)
         if not (config.history and hasattr(config.estimators[name], "names")):
-            return None
+            return _NO_PICTURE
         chart = partial(self.history.chart, name, entity, self._recent | {**query}, *[0] * preview)
         return await work.picture(f"{name}/{entity}", lambda work: work.answer(chart))

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from stream.estimators.columns import EstimateColumns, ReadingColumns
-from stream.estimators.stretches import Correction, SettledSegment, StaleInterval
+from stream.estimators.stretches import Correction, Decision, SettledSegment, StaleInterval
 from stream.readings.messages import Message, Readings
 from stream.readings.times import iso_time
 from stream.readings.topics import encode_level
@@ -106,6 +106,7 @@ class Output:
     segments: list[SettledSegment] = field(default_factory=list)
     stale: list[StaleInterval] = field(default_factory=list)
     labels: list[Correction] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
     lacking: list[str] = field(default_factory=list)
     """The entities of which a record lacked an input's field. The engine takes these after each estimator's turn."""
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)

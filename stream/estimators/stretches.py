@@ -30,6 +30,17 @@ class StaleInterval(msgspec.Struct, gc=False):
     end: float
 
 
+class Decision(msgspec.Struct, gc=False):
+    """A posterior reached `decide_at`. The same one may be given more than once."""
+
+    estimator: str
+    entity: str
+    epoch: int
+    state: str
+    time: float
+    readings: int
+
+
 class Unsettled(msgspec.Struct, gc=False):
     """What has begun for one entity and has not ended yet."""
 

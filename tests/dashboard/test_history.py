@@ -197,3 +197,25 @@ async def test_a_backlog_is_drawn_with_the_beliefs_that_it_passed_through(tmp_pa
     odds = np.cumprod([4 if part == "scrap" else 2 / 3 for part in parts])
     standing = np.searchsorted(drawn["time"], began + np.arange(len(parts)) + 0.5) - 1
     assert np.array(drawn["probabilities"]["bad"])[standing] == pytest.approx(odds / (1 + odds), abs=0.02)
+
+
+@pytest.mark.parametrize("publish", ["every", "changes"])
+async def test_every_decision_is_kept_with_its_reading(tmp_path, publish):
+    lots, parts = {"lot": ESTIMATORS["lot"] | {"publish": publish}}, ["scrap"] * 4 + ["ok"] * 25 + ["scrap"] * 7
+    odds = np.cumprod([4 if part == "scrap" else 2 / 3 for part in parts])
+    wanted = []
+    for reading, each in enumerate(odds, 1):
+        state = "bad" if each >= 19 else "good" if each <= 1 / 19 else None
+        if state and not (wanted and wanted[-1][0] == state):
+            wanted.append((state, reading))
+    async with open_site(tmp_path, lots) as site:
+        await site.send(*[("lot/a", part) for part in parts])
+    async with open_site(tmp_path, lots) as site:
+        picture = (await site.json("views/entity?estimator=lot&entity=a"))["picture"]
+    times = picture["readings"][0]["time"]
+    assert len(wanted) == 3
+    assert picture["decisions"] == [[state, times[reading - 1], reading] for state, reading in wanted]
+
+
+async def test_a_picture_that_will_never_come_is_not_said_to_be_on_its_way(site):
+    assert (await site.json("views/overview"))["picture/lot"] == {}

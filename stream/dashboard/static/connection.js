@@ -5,9 +5,16 @@ import { useEffect, useState } from "./vendor/hooks.js";
 
 const RETRY_MS = 1500;
 const SILENCE_MS = 20000;
+const UNAUTHORIZED = 401;
 
-/** The service's own words, when it turns a request down. */
-export class Refusal extends Error {}
+/** An answer that is not what was asked for, in the service's own words if it gave any. */
+export class Refusal extends Error {
+  /** @param {string} message @param {number} status */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
 
 /** @param {string} url @param {RequestInit} [options] */
 export async function request(url, options) {
@@ -16,7 +23,7 @@ export async function request(url, options) {
   if (reply.ok) return reply;
   const ours = reply.headers.get("Content-Type")?.startsWith("text/plain");
   const text = ours ? (await reply.text()).trim() : `The server answered ${reply.status} ${reply.statusText}.`;
-  throw Object.assign(reply.status < 500 ? new Refusal(text) : new Error(text), { status: reply.status });
+  throw new Refusal(text, reply.status);
 }
 
 /** Gives each view whole. The service leaves out the parts that are as before. */
@@ -47,16 +54,21 @@ async function* views(url, stopped) {
   }
 }
 
+/** The names of a view's pictures that are still being drawn. */
+const undrawn = (view) => Object.keys(view).filter((key) => key.startsWith("picture") && view[key] === null);
+
 /**
  * Follows the views at `url`, which all belong to one `place`. While `resting`, it takes one view of each address
- * and hangs up, so that a paused or hidden tab costs the service nothing.
+ * and hangs up, so that a paused or hidden tab costs the service nothing. After a rest, the view is not `live` until
+ * the next has come. It is `current` if it answers this very address.
  */
 export function useViews(url, place, resting, renewals) {
   const [last, setLast] = useOptional();
   const [trouble, setTrouble] = useOptional();
+  const [rested, setRested] = useState(false);
   useEffect(() => {
-    setTrouble(null);
-    if (!url || (resting && last?.url === url && last.renewals === renewals)) return;
+    if (resting) setRested(true);
+    if (!url || (resting && last?.url === url && last.renewals === renewals)) return setTrouble(null);
     const stopping = new AbortController();
     (async () => {
       while (!stopping.signal.aborted) {
@@ -66,24 +78,36 @@ export function useViews(url, place, resting, renewals) {
             if (stopping.signal.aborted) return;
             // A picture that is still being drawn leaves the one before it standing.
             setLast((before) => {
-              const picture = view.picture ?? (before?.place === place ? before.view.picture : null);
-              return { url, place, renewals, view: { ...view, picture } };
+              const standing = before?.place === place ? undrawn(view).map((key) => [key, before.view[key]]) : [];
+              return { url, place, renewals, view: { ...view, ...Object.fromEntries(standing) } };
             });
             setTrouble(null);
-            if (resting && view.picture !== null) return;
+            setRested(resting);
+            if (resting && !undrawn(view).length) return;
           }
         } catch (error) {
-          cause = error;
+          cause = error instanceof Refusal ? error : null;
         }
         if (stopping.signal.aborted) return;
-        if (cause instanceof Refusal) return setTrouble({ refusal: cause.message });
-        setTrouble({ lost: true, cause: cause instanceof Error && "status" in cause ? cause.message : null });
+        const refused = cause != null && cause.status < 500;
+        setTrouble({ url, refused, cause: cause?.message });
+        // A refusal may pass, as when a proxy has lost the service. Asking again for a password would only pester.
+        if (refused && (resting || cause?.status === UNAUTHORIZED)) return;
         await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       }
     })();
     return () => stopping.abort();
   }, [url, resting, renewals]);
-  return { view: last?.place === place ? last.view : null, latest: last?.view, ...trouble };
+  const view = last?.place === place ? last.view : null;
+  return {
+    view,
+    latest: last?.view,
+    current: last?.url === url,
+    live: view != null && !trouble && !rested,
+    lost: trouble?.refused === false,
+    cause: trouble?.cause,
+    refusal: trouble?.refused && trouble.url === url ? trouble.cause : null,
+  };
 }
 
 /** One answer, fetched again when `url` or `renewals` changes. */

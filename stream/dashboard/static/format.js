@@ -13,12 +13,16 @@ export const count = (value) => Math.round(value).toLocaleString("en");
 /** @param {number} value */
 export const quantity = (value) => (Math.abs(value) >= 1000 ? count(value) : figures(value, 3));
 export const plural = (value, one, many = `${one}s`) => `${count(value)} ${value === 1 ? one : many}`;
+export const entities = (number) => plural(number, "entity", "entities");
+/** The order in which press2 comes before press10. */
+export const naturally = new Intl.Collator("en", { numeric: true }).compare;
 export const words = (code) => code.replaceAll("_", " ");
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!…]$/.test(text) ? "" : ".");
+export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sentence = (text) => capitalised(text) + (/[.?!…]$/.test(text) ? "" : ".");
 
 /** A reading as it came, less the dust of binary fractions. @returns {string} */
 export function exact(value) {
-  if (typeof value === "number") return String(Number(value.toPrecision(14)));
+  if (typeof value === "number") return String(Number.isInteger(value) ? value : Number(value.toPrecision(14)));
   return value?.constructor === Object ? Object.values(value).map(exact).join(", ") : String(value ?? "–");
 }
 
@@ -64,15 +68,26 @@ export const ago = (time, now) => (now - seconds(time) < 2 ? "just now" : `${ela
 
 const dateOf = (time) => new Date(1000 * seconds(time));
 export const clock = (time, withSeconds = true) => (withSeconds ? SECOND : MINUTE).format(dateOf(time));
-export const zone = (time) => ZONE.formatToParts(dateOf(time)).find((part) => part.type === "timeZoneName")?.value;
+const zone = (time) => ZONE.formatToParts(dateOf(time)).find((part) => part.type === "timeZoneName")?.value;
 export const day = (time) =>
   (dateOf(time).getFullYear() === new Date().getFullYear() ? DAY : YEAR).format(dateOf(time));
-export const moment = (time) => `${day(time)} ${clock(time)}`;
+export const zoned = (time) => `${day(time)} ${clock(time)} ${zone(time)}`;
 
-/** The day is given once, and the zone twice if the clocks changed in between. */
-export function between(from, to) {
-  const end = day(from) === day(to) ? clock(to) : moment(to);
-  return zone(from) === zone(to) ? `${moment(from)} – ${end}` : `${moment(from)} ${zone(from)} – ${end} ${zone(to)}`;
+/** Whether the clocks showed this time twice, because they were put back. */
+function isRepeated(time) {
+  const offset = (shift) => 60 * dateOf(seconds(time) + shift).getTimezoneOffset();
+  const back = offset(86400) - offset(-86400);
+  return back > 0 && (offset(back) - offset(0) === back || offset(0) - offset(-back) === back);
+}
+
+export const moment = (time) => (isRepeated(time) ? zoned(time) : `${day(time)} ${clock(time)}`);
+
+/** The day is given once. The zone is given if it is asked for or needed, and twice if the clocks changed. */
+export function between(from, to, withZone = false) {
+  const changed = zone(from) !== zone(to);
+  const start = changed ? zoned(from) : `${day(from)} ${clock(from)}`;
+  const end = day(from) === day(to) ? clock(to) : `${day(to)} ${clock(to)}`;
+  return `${start} – ${end}${withZone || changed || isRepeated(from) || isRepeated(to) ? ` ${zone(to)}` : ""}`;
 }
 
 /** For `<input type="datetime-local">`. */
@@ -83,6 +98,9 @@ export function localInput(time) {
 
 /** As in "12 per min". */
 export const per = (span) => `per ${{ 1: "s", 60: "min", 3600: "h", 86400: "day" }[span] ?? duration(span)}`;
+
+export const velocity = (speed, bearing, onEarth) =>
+  `${quantity(speed)}${onEarth ? " m/s" : ""} towards ${(Math.round(bearing) + 360) % 360}°`;
 
 export function distance(length, onEarth) {
   if (!onEarth) return quantity(length);

@@ -1,7 +1,7 @@
 // Follows the address: picks the screen, opens its stream, and frames each view that arrives.
 
 import { useViews } from "./connection.js";
-import { h } from "./dom.js";
+import { h, useOptional } from "./dom.js";
 import { sentence } from "./format.js";
 import { notices } from "./health.js";
 import { SignIn, signIn, signOut } from "./operator.js";
@@ -15,7 +15,7 @@ import { Problems } from "./screens/problems.js";
 import { Totals } from "./screens/totals.js";
 import { change, ui } from "./store.js";
 import { applyTheme, switchTheme } from "./theme.js";
-import { useEffect, useLayoutEffect, useRef, useState } from "./vendor/hooks.js";
+import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "./vendor/hooks.js";
 import { render } from "./vendor/preact.js";
 
 const SCREENS = new Map([
@@ -47,45 +47,64 @@ function Page() {
     signIn(ticket).then((outcome) => change({ outcome }));
   }, [ticket]);
   useEffect(() => {
-    if (setup?.demo) signIn("demo");
+    if (setup?.demo) signIn("demo", false);
   }, [setup?.demo, stream.latest?.health.started]);
 
   const refusal = found ? stream.refusal : "There is no such page.";
   const banners = notices(stream, ui.paused).map((text) => h("p", text));
+  const { current } = stream;
+  const outdated = stream.view && !refusal && (stream.lost || !(stream.live || ui.paused));
   const content =
     found && stream.view && !refusal
-      ? h(found.Screen, { key: place, view: stream.view, query, setup })
+      ? h(Guarded, { key: place, view: stream.view }, h(found.Screen, { view: stream.view, query, setup, current }))
       : placeholder(refusal, stream.lost);
   return [
     button("Skip to the content", () => document.querySelector("main")?.focus(), { id: "skip" }),
-    header(screen, stream, setup),
+    header(screen, status(stream), setup),
     h("div.notices", { role: "alert" }, banners),
-    h("main", { tabindex: -1, class: stream.lost && stream.view && "outdated" }, content),
+    h("main", { tabindex: -1, class: outdated && "outdated" }, content),
     h(Outcome),
     ui.dialog,
   ];
 }
 
-/** A new screen starts at its top, and takes the keyboard's focus. */
+/** A fault in drawing would otherwise leave old figures standing as live ones. It tries again with the next view. */
+function Guarded({ view, children }) {
+  const [failed, setFailed] = useOptional();
+  useErrorBoundary((error) => {
+    reportError(error);
+    setFailed(view);
+  });
+  return failed === view ? placeholder("The page failed to draw this. Try reloading it.") : children;
+}
+
+/** A new screen starts at its top, takes the keyboard's focus, and drops any question about the last one. */
 function useArrival(place, title) {
   const first = useRef(true);
   useLayoutEffect(() => {
     document.title = `${title ?? "Not found"} · beliefstream`;
+    if (ui.dialog) change({ dialog: null });
     if (!first.current) document.querySelector("main")?.focus({ preventScroll: true });
     first.current = false;
     scrollTo(0, 0);
   }, [place]);
 }
 
-function placeholder(refusal, lost) {
+function placeholder(refusal, lost = false) {
   const home = h("a", { href: "#/" }, "Go to the overview");
   if (refusal) return h("section.panel", empty("This cannot be shown", sentence(refusal), home));
   return lost && h("section.panel", empty("Waiting for the service", "This screen appears when it answers."));
 }
 
-function header(screen, { view, lost }, setup) {
-  const live = view?.health.ready ? "Live" : "Not ready";
-  const state = lost ? "Disconnected" : ui.paused ? "Paused" : view ? live : "Waiting";
+function status({ view, live, lost }) {
+  if (lost) return "Disconnected";
+  if (ui.paused) return "Paused";
+  if (!view || !live) return "Waiting";
+  if (!view.health.ready) return "Not ready";
+  return view.health.catching_up ? "Catching up" : "Live";
+}
+
+function header(screen, state, setup) {
   const tabs = [...SCREENS]
     .filter(([, { title }]) => title)
     .map(([name, { title }]) => h("a", { href: link(name), "aria-current": name === screen && "page" }, title));

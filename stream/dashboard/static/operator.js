@@ -1,6 +1,6 @@
 // Acting: signing in, asking before what cannot be undone, sending a command, and saying what it did.
 
-import { request } from "./connection.js";
+import { Refusal, request } from "./connection.js";
 import { h, save, useKept } from "./dom.js";
 import { sentence } from "./format.js";
 import { button, field, note } from "./parts.js";
@@ -14,24 +14,27 @@ const UNSURE = "The service did not answer, so it is not known whether this was 
 const post = async (url, credential, body) =>
   (await request(url, { method: "POST", headers: { "Beliefstream-Operator": credential }, body })).json();
 
-const failure = (error, unanswered) => ({ text: error.status ? sentence(error.message) : unanswered, failed: true });
+const failure = (error, unanswered) => ({
+  text: error instanceof Refusal ? sentence(error.message) : unanswered,
+  failed: true,
+});
 
-function keepSession(session) {
-  remember("session", session);
-  change({ session });
-}
-
-/** With the operator's token or a ticket. The browser keeps only the session that it gets for them. */
-export async function signIn(credential) {
+/** With the operator's token or a ticket. The browser keeps only the session that it gets for them, if `lasting`. */
+export async function signIn(credential, lasting = true) {
   try {
-    keepSession((await post("api/session", credential)).session);
+    const { session } = await post("api/session", credential);
+    if (lasting) remember("session", session);
+    change({ session });
     return null;
   } catch (error) {
     return failure(error, "The service cannot be reached, or that is not a token.");
   }
 }
 
-export const signOut = () => keepSession(null);
+export function signOut() {
+  remember("session", null);
+  change({ session: null });
+}
 
 /** Gives whether it was done. @param {string} url @param {BodyInit} body @param {string} [answer] replaces the service's */
 export async function act(url, body, answer) {
@@ -40,7 +43,7 @@ export async function act(url, body, answer) {
     change({ outcome: { text: answer ?? text, failed: false }, actions: ui.actions + 1 });
     return true;
   } catch (error) {
-    if (Object(error).status === FORBIDDEN) signOut();
+    if (error instanceof Refusal && error.status === FORBIDDEN) signOut();
     change({ outcome: failure(error, UNSURE) });
     return false;
   }

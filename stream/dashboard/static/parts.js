@@ -10,6 +10,9 @@ export const note = (...text) => h("p.muted.small", ...text);
 export const button = (label, onClick, more = {}) => h("button", { type: "button", onClick, ...more }, label);
 export const aboutOf = (setup, estimator) => setup.estimators.find((each) => each.name === estimator);
 
+/** The ways in which an estimate lists an input that is in trouble. */
+export const INPUT_TROUBLES = /** @type {const} */ (["offline", "quiet", "rejecting"]);
+
 export const heading = (title, below, ...tools) =>
   h("div.heading", h("div", h("h1", title), below && h("p.muted", below)), h("div.tools", tools));
 
@@ -24,6 +27,8 @@ export const swatch = (states, state) =>
   state === NO_DATA ? h("span.swatch.unknown") : h("span.swatch", { style: `--colour: ${stateColour(states, state)}` });
 
 export const named = (states, state) => h("span.named", swatch(states, state), state);
+
+export const noData = (was) => [named([], NO_DATA), was != null && h("small", ` was ${was}`)];
 
 export const panel = (title, explanation, ...content) =>
   h("section.panel", { "aria-label": title }, h("h2", title), explanation && note(explanation), ...content);
@@ -76,8 +81,17 @@ export function Paged({ rows, size, show }) {
   return [show(rows.slice((page - 1) * size, page * size)), pager(page, pages, turn)];
 }
 
-/** Each option is `[value, text]`. */
-export const options = (choices) => choices.map(([value, text]) => h("option", { value, key: value }, text));
+export const pagedTable = (columns, rows, size) => h(Paged, { rows, size, show: (page) => table(columns, page) });
+
+/** For a table that may be wider than the screen. */
+export const scrollingTable = (columns, rows, size) =>
+  h(Paged, { rows, size, show: (page) => h("div.scrolls", { tabindex: 0 }, table(columns, page)) });
+
+/** Each option is `[value, text]`, or one string for both. */
+export const options = (choices) =>
+  choices
+    .map((each) => (typeof each === "string" ? [each, each] : each))
+    .map(([value, text]) => h("option", { value, key: value }, text));
 
 export const select = (label, value, choices, choose) =>
   h("select", { "aria-label": label, value: value ?? "", onChange: (e) => choose(e.target.value) }, options(choices));

@@ -3,8 +3,17 @@
 /** Behind a proxy, several services may share an origin. */
 const keyOf = (name) => `beliefstream ${location.pathname} ${name}`;
 
+/** A browser that blocks cookies refuses its storage too. Choices then last as long as the page. */
+const storage = (() => {
+  try {
+    return localStorage ?? {};
+  } catch {
+    return /** @type {Record<string, string>} */ ({});
+  }
+})();
+
 /** @param {string} name @returns {string | null} */
-export const recall = (name) => localStorage.getItem(keyOf(name));
+export const recall = (name) => storage[keyOf(name)] ?? null;
 
 export const ui = {
   theme: "light",
@@ -30,6 +39,9 @@ export function change(changes) {
 
 /** Keeps it for the next visit. Null forgets it. @param {string} name @param {string | null} value */
 export function remember(name, value) {
-  if (value === null) localStorage.removeItem(keyOf(name));
-  else localStorage.setItem(keyOf(name), value);
+  if (value === null) delete storage[keyOf(name)];
+  else storage[keyOf(name)] = value;
 }
+
+// Signing in or out in one tab does so in the others.
+addEventListener("storage", ({ key }) => key === keyOf("session") && change({ session: recall("session") }));

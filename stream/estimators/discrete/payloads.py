@@ -83,7 +83,7 @@ class Payloads:
     """Writes what the estimators of one form publish. It keeps nothing of them, so any engine may share it."""
 
     def __init__(self, form: PayloadForm) -> None:
-        self.states, self._inputs, self._alerts, self._verdict, self._decides, self._cycles, self._requires_all = form
+        self.states, self._inputs, self._alerts, self._verdict, self.decides, self._cycles, self._requires_all = form
         self._named_statuses = _NAMED_STATUSES | ({"unheard": UNHEARD} if form.requires_all else {})
 
     @cached_property
@@ -101,7 +101,7 @@ class Payloads:
                 *_members(b',"evidence":{', self._inputs),
                 Blank([b'},"surprise":'], _NUMBERS),
                 Blank([b",%b:%b" % (_encode(self._verdict), name) for name in (b"null", *names)], chooser=_VERDICT),
-                *(_optional_object("decided", [("time", _TIMES), ("readings", _COUNTS)]) if self._decides else ()),
+                *(_optional_object("decided", [("time", _TIMES), ("readings", _COUNTS)]) if self.decides else ()),
                 *(_optional_object("remaining", [(key, _NUMBERS) for key in _REMAINING]) if self._cycles else ()),
                 Blank(_FLAG_TEXTS, chooser=_FLAGS),
             ]
@@ -109,15 +109,15 @@ class Payloads:
 
     def estimates(self, estimates: Records, figures: Floats, statuses: NDArray[np.int8]) -> list[bytes]:
         size, states, surprise = len(estimates), estimates["state"], figures.shape[1] + 1
-        times, numbers = np.empty((size, 2 + self._decides)), np.empty((size, surprise + 1 + 3 * self._cycles))
-        counts, choices = np.empty((size, 3 + self._decides), np.int64), np.empty((size, 4), np.int64)
+        times, numbers = np.empty((size, 2 + self.decides)), np.empty((size, surprise + 1 + 3 * self._cycles))
+        counts, choices = np.empty((size, 3 + self.decides), np.int64), np.empty((size, 4), np.int64)
         times[:, 0], times[:, 1] = estimates["time"], estimates["since"]
         counts[:, 0], counts[:, 1], counts[:, 2] = estimates["readings"], estimates["revision"], estimates["epoch"]
         numbers[:, 0], numbers[:, 1:surprise] = figures[np.arange(size), states], figures
         numbers[:, surprise] = np.maximum(np.rint(estimates["surprise"] * 1000), 0.0) / 1000
         choices[:, _STATE], choices[:, _VERDICT] = states, estimates[self._verdict] + 1
         choices[:, _FLAGS] = estimates["stale"] + 2 * estimates["learning"]
-        if self._decides:
+        if self.decides:
             times[:, 2], counts[:, 3] = np.maximum(estimates["decided_at"], 0), estimates["decided_readings"]
             choices[:, _EXTRA] = (estimates["decision"] >= 0) & (estimates["decided_readings"] > 0)
         if self._cycles:

@@ -17,7 +17,7 @@ from stream.estimators.discrete.online.records import ESTIMATE, EVENT, SEGMENT, 
 from stream.estimators.discrete.online.table import EntityTable
 from stream.estimators.discrete.payloads import PayloadForm, Payloads, shared_payloads
 from stream.estimators.output import Output, Publication, PublicationKind, publication_topic
-from stream.estimators.stretches import SettledSegment, StaleInterval
+from stream.estimators.stretches import Decision, SettledSegment, StaleInterval
 from stream.inference.arrays import Bools, Ints
 
 _ROWS_AT_ONCE = 2048  # More would no longer fit the processor's cache.
@@ -95,11 +95,22 @@ class _Results:
         columns = sent["as_of"].copy(), sent["state"].copy(), sent["stale"].copy(), sent["epoch"].copy()
         probabilities, since = figures[:, : len(states)].copy(), sent["since"].copy()
         out.estimates.append(EstimateColumns(rows.estimators, states, rows.entities, *columns, probabilities, since))
+        if self._payloads.decides:
+            self._write_decisions(rows, out)
         if (only_kept := np.isnan(sent["sent_at"])).any():
             rows, figures, statuses = rows.where(~only_kept), figures[~only_kept], statuses[~only_kept]
         if rows.entities:
             payloads = self._payloads.estimates(rows.records, figures, statuses)
             out.publications += rows.publications("estimate", payloads, "sent_at")
+
+    def _write_decisions(self, rows: _Records, out: Output) -> None:
+        sent = rows.records
+        deciding = (sent["decision"] >= 0) & (sent["decided_readings"] > 0) & (sent["decided_at"] == sent["as_of"])
+        if deciding.any():
+            rows, made = rows.where(deciding), sent[deciding]
+            states = map(self._payloads.states.__getitem__, made["decision"].tolist())
+            epochs, *rest = (made[field].tolist() for field in ("epoch", "decided_at", "decided_readings"))
+            out.decisions += map(Decision, rows.estimators, rows.entities, epochs, states, *rest)
 
 
 class ResultWriter:

@@ -15,7 +15,7 @@ from stream.estimators.columns import EstimateColumns
 from stream.estimators.output import Output
 from stream.store.history.blocks import Piece
 from stream.store.history.resumptions import Key, entity_from, read_resumptions, span_from
-from stream.store.history.schema import ALWAYS, END, GAP, LABEL, RESET, SEGMENT, Row, microseconds
+from stream.store.history.schema import ALWAYS, DECISION, END, GAP, LABEL, RESET, SEGMENT, Row, microseconds
 
 Model = Literal["posterior", "stepped", "unstepped"]
 _Shown = tuple[str, bool, int]
@@ -108,6 +108,11 @@ class ChangeFinder:
                 microseconds(label.time),
             )
             spans.append((*key, microseconds(label.end), label.state, 0, None, None))
+        for each in out.decisions:
+            at = microseconds(each.time)
+            spans.append(
+                (each.estimator, each.entity, DECISION, at, each.epoch, each.readings, at, each.state, 0, None, None)
+            )
 
         removals: defaultdict[str, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for sent in [each for each in out.publications if each.kind == "event" or not each.payload]:

@@ -17,7 +17,7 @@ from stream.store.history.blocks import Block, joined, opened
 from stream.store.history.buffer import DetailKind, Unflushed
 from stream.store.history.ordering import natural
 from stream.store.history.resumptions import RESUMED_AT
-from stream.store.history.schema import ALWAYS, END, GAP, LABEL, NO_DATA, OWN, RESET, SEGMENT, microseconds
+from stream.store.history.schema import ALWAYS, DECISION, END, GAP, LABEL, NO_DATA, OWN, RESET, SEGMENT, microseconds
 from stream.store.history.timeline import Timeline
 from stream.store.history.writer import Recent
 
@@ -159,6 +159,14 @@ class HistoryReader:
     def resets(self, estimator: str, entity: str, start: int, end: int) -> list[int]:
         rows = f"FROM history_spans WHERE {OWN} AND kind = {RESET} AND start BETWEEN :start AND :end"
         return sorted(self._columns("start", rows, _key(estimator, entity, start, end))[0])
+
+    def decisions(self, estimator: str, entity: str, start: int, end: int, most: int) -> list[tuple[str, int, int]]:
+        """The newest, in order: the state, the time, and how many readings it took."""
+        query = (
+            f"SELECT state, start, first FROM history_spans WHERE {OWN} AND kind = {DECISION} "
+            f"AND start BETWEEN :start AND :end ORDER BY start DESC, epoch DESC, first DESC LIMIT {most:d}"
+        )
+        return self._rows(query, estimator, entity, start, end)[::-1]
 
     def count_events(self, estimator: str, entity: str, start: int, end: int) -> int:
         query = f"SELECT count(*) FROM history_events WHERE {OWN} AND time BETWEEN :start AND :end"

@@ -7,11 +7,11 @@ from typing import Any
 
 Row = tuple[Any, ...]
 
-SEGMENT, GAP, RESET, LABEL, END = KINDS = tuple(range(5))
+SEGMENT, GAP, RESET, LABEL, END, DECISION = KINDS = tuple(range(6))
 """The kinds of span. A label's `first` is when it was given, and its `epoch` orders those of one moment.
 
 Without `step`, a segment ends at its last reading, and its state stands until the next segment starts. If a reset or
-an expiry comes first, that moment is marked by an `END`.
+an expiry comes first, that moment is marked by an `END`. A decision's `first` counts the readings that it took.
 """
 
 NO_DATA = "no data"

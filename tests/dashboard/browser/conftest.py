@@ -40,8 +40,13 @@ def open_page(browser):
         page, faults = context.new_page(), []
         pages.append((page, faults))
         page.set_default_timeout(1000 * PATIENCE)
-        page.on("console", lambda said: any(each in said.text for each in expected) or faults.append(said.text))
-        page.on("pageerror", lambda error: faults.append(error.stack))
+
+        def note(text):
+            if not any(each in text for each in expected):
+                faults.append(text)
+
+        page.on("console", lambda said: note(said.text))
+        page.on("pageerror", lambda error: note(error.stack))
         page.on("dialog", lambda dialog: faults.append(dialog.message))
         page.on("request", lambda sent: urlsplit(sent.url).hostname in ("127.0.0.1", None) or faults.append(sent.url))
         page.goto(url)

@@ -1,6 +1,7 @@
 """One durable service for all the browser's tests, a tile server, and a proxy that serves the page under a path."""
 
 import io
+import re
 import socket
 import threading
 import time
@@ -126,6 +127,24 @@ def press(page, name):
 def until(page, condition):
     """Playwright hears from the browser only while it is called."""
     return wait_for(lambda: page.wait_for_timeout(50) or condition())
+
+
+def stall(page, address):
+    """Leaves requests unanswered, as a lost network does. Gives those that wait, which the test may then let go."""
+    waiting = []
+    page.route(re.compile(address), lambda route: waiting.append(route))
+    return waiting
+
+
+def set_hidden(page, hidden):
+    page.evaluate(
+        """value => {
+            Object.defineProperty(document, "hidden", {value, configurable: true});
+            document.dispatchEvent(new Event("visibilitychange"));
+            return new Promise(done => requestAnimationFrame(() => setTimeout(done, 50)));
+        }""",
+        hidden,
+    )
 
 
 def within(locator, across, down=0.5):

@@ -22,6 +22,8 @@ from tests.dashboard.browser.rig import (
     figure,
     press,
     region,
+    set_hidden,
+    stall,
     touch,
     until,
     within,
@@ -105,6 +107,108 @@ def test_rows_under_the_pointer_keep_their_order_but_not_their_values(open_page,
     page.mouse.move(0, 0)
     expect(names).to_have_text(order[::-1])
 
+    # The pointer comes to the old rows while the new ones are on their way.
+    waiting = stall(page, "views/fleet")
+    page.get_by_role("searchbox").fill("held-a")
+    until(page, lambda: waiting)
+    names.last.hover()
+    page.unroute_all()
+    expect(names).to_have_text(["held-a"])
+
+
+def test_a_list_gives_the_time_that_is_left(open_page, service):
+    service.send(pressures("midway", time.time() - 1200, [0, 101325, 101325]))
+    page = open_page(f"{service.url}#/entities?estimator=press&q=midway")
+    expect(page.locator("td.stay")).to_contain_text(re.compile(r"\d+ min left"))
+
+
+def test_what_is_old_is_never_called_live(open_page, service):
+    page = open_page(f"{service.url}#/entities", expected=["net::ERR_", "404", "TypeError"])
+    status = page.get_by_role("status")
+    expect(status).to_have_text("Live")
+    set_hidden(page, True)
+    waiting = stall(page, "views/fleet")
+    set_hidden(page, False)
+    until(page, lambda: waiting)
+    expect(status).to_have_text("Waiting")
+    waiting.pop().abort()
+    expect(status).to_have_text("Disconnected")
+    page.get_by_label("Order").select_option("state")
+    until(page, lambda: waiting and "sort=state" in waiting[-1].request.url)
+    expect(status).to_have_text("Disconnected")
+
+    # Some proxies answer 404 while the service behind them restarts.
+    waiting.pop().fulfill(status=404, content_type="text/plain", body="page not found")
+    expect(page.locator("main")).to_contain_text("Page not found.")
+    expect(status).not_to_have_text("Live")
+    view = page.request.get(f"{service.url}views/fleet").json() | {"same": [], "entities": None}
+    view["health"] = page.request.get(f"{service.url}api/health").json()
+    waiting.clear()
+    until(page, lambda: waiting).pop().fulfill(body=f"data: {json.dumps(view)}\n\n")
+    expect(page.locator("main")).to_contain_text("The page failed to draw this")
+    page.unroute_all()
+    expect(status).to_have_text("Live")
+    expect(page.locator("h1")).to_have_text("Entities")
+
+
+def test_totals_say_their_age_and_take_a_typed_date(open_page, service):
+    page = open_page(f"{service.url}#/totals?estimator=press&from=2020-03-03&to=2020-03-20")
+    expect(page.locator("main")).to_contain_text(re.compile(r"Added up at .*\d\d:\d\d"))
+    page.get_by_label("First day").focus()
+    page.keyboard.press("Tab")  # from the month to the day
+    for day in "04", "05":
+        page.keyboard.press("ArrowUp")
+        expect(page).to_have_url(re.compile(f"from=2020-03-{day}"))
+        expect(page.get_by_label("First day")).to_be_focused()
+
+
+def test_an_hour_that_comes_twice_is_told_apart(open_page, service):
+    service.send(recent("twice", [101325]))
+    first = datetime(2025, 10, 26, 0, 10, tzinfo=UTC).timestamp()  # 03:10 in Helsinki, which came again an hour later
+    page = open_page(entity(service.url, "press", "twice", **{"from": first, "to": first + 3900}))
+    expect(page.locator(".chart-time")).to_have_text("26 Oct 2025 03:10:00 EEST \N{EN DASH} 03:15:00 EET")
+    page.get_by_text("Dates").click()
+    page.get_by_label("From", exact=True).fill("2025-10-26T02:00")
+    press(page, "Show")
+    expect(page.locator(".chart-time")).to_have_text("26 Oct 2025 02:00:00 EEST \N{EN DASH} 03:15:00 EET")
+    said = page.evaluate("async at => (await import('./static/format.js')).moment(at)", first + 3600)
+    assert said == "26 Oct 2025 03:10:00 EET"
+
+
+def test_a_late_answer_spoils_nothing_that_came_after_it(open_page, service):
+    page = open_page(entity(service.url, "hiker", "late"), operator=True)
+    page.get_by_label("Coordinates").select_option("mgrs")
+    places, commands = stall(page, "views/position"), stall(page, "api/command")
+    for asked, across in enumerate([0.3, 0.6]):
+        page.mouse.move(*within(page.get_by_role("application"), across))
+        until(page, lambda asked=asked: places[asked:])
+    places[1].continue_()
+    expect(page.locator(".readout code")).to_contain_text("33T")
+    places[0].fulfill(json={"mgrs": "elsewhere"})
+    page.wait_for_timeout(100)
+    assert "33T" in page.locator(".readout code").inner_text()
+
+    press(page, "Clue")
+    page.locator("[name=place]").fill("46.001, 14.001")
+    press(page, "Add")
+    press(page, "Draw area")
+    page.get_by_label("Name").fill("North")
+    until(page, lambda: commands)[0].continue_()
+    expect(region(page, "Contacts and clues")).to_be_visible()
+    expect(page.get_by_label("Name")).to_have_value("North")
+
+
+def test_signing_out_reaches_every_tab_and_storage_may_be_blocked(open_page, service):
+    page = open_page(f"{service.url}#/alerts", operator=True)
+    other = page.context.new_page()
+    other.goto(page.url)
+    press(other, "Sign out")
+    expect(page.get_by_role("button", name="Sign in")).to_be_visible()
+    page.add_init_script("Object.defineProperty(window, 'localStorage', {get() { throw new DOMException('no') }})")
+    page.reload()
+    page.get_by_label("Switch between light and dark").click()
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+
 
 def test_times_and_values_are_exact_across_a_change_of_the_clocks(open_page, service):
     zone, hour = ZoneInfo("Europe/Helsinki"), datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
@@ -180,7 +284,7 @@ def test_names_stay_text_and_why_adds_up(open_page, service):
     expect(figure(page, "Decision")).to_have_text("Not yet needs 99%")
     expect(region(page, "Why")).to_contain_text(re.compile("Carried over.*says nothing.*81. for <img"))
     service.send([(f"odd/{HOSTILE}", HOSTILE)])
-    expect(page.locator(".mark.decided")).to_have_text("decided by reading 3")
+    expect(page.locator(".mark.decided")).to_have_text(f"{HOSTILE} by reading 3")
     press(page, "Reset")
     agree(page, "Cancel")
     expect(figure(page, "Last reading")).to_contain_text("3 in all")
@@ -188,6 +292,7 @@ def test_names_stay_text_and_why_adds_up(open_page, service):
     agree(page, "Reset")
     expect(said(page)).to_contain_text(f"{HOSTILE} begins again")
     expect(page.locator(".mark.reset")).to_have_count(1)
+    expect(page.locator(".mark.decided")).to_have_count(1)
     page.goto(entity(service.url, "hiker", "odd"))
     expect(page.locator(".pin.searcher")).to_have_text(HOSTILE)
     expect(page.locator(".credit")).to_have_text(HOSTILE)
@@ -399,6 +504,10 @@ def test_the_demo_is_signed_in_and_shows_the_truth(open_page):
             press(page, "Reset")
             agree(page, "Reset")
             expect(said(page)).to_contain_text("begins again")
+            assert page.evaluate("localStorage.length") == 0  # A real service on this port has its own session there.
+            press(page, "Contact")
+            page.locator("[name=place]").fill("1,5 2,5")
+            expect(page.locator("[name=place]:invalid")).to_have_count(1)
         finally:
             process.terminate()
             process.communicate()

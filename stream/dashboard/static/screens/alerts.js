@@ -2,9 +2,8 @@
 
 import { h } from "../dom.js";
 import { elapsed, moment, plural } from "../format.js";
-import { empty, heading, named, pager, table, tag } from "../parts.js";
+import { empty, heading, noData, pager, table, tag } from "../parts.js";
 import { entityLink, refine } from "../route.js";
-import { NO_DATA } from "../theme.js";
 
 export function Alerts({ view }) {
   const none = empty("No alert is open", "The config says when an estimator raises one.");
@@ -23,7 +22,7 @@ export function alertTable(alerts, now) {
   const columns = [
     ["Entity", (row) => h("a", { href: entityLink(row.estimator, row.entity) }, row.entity)],
     ["Estimator", (row) => row.estimator, ".muted.wide"],
-    ["Alert", (row) => [tag(row.name, "alarm"), row.stale && [" ", named([], NO_DATA)]]],
+    ["Alert", (row) => [tag(row.name, "alarm"), row.stale && [" ", noData()]]],
     ["Raised", (row) => moment(row.since), ".muted.wide"],
     ["Open for", (row) => elapsed(row.since, now), ".number"],
   ];

@@ -2,8 +2,7 @@
 
 import { h } from "../dom.js";
 import { count } from "../format.js";
-import { named } from "../parts.js";
-import { NO_DATA } from "../theme.js";
+import { named, noData } from "../parts.js";
 
 const MOST_STATES = 12;
 export const NO_FILTER = { state: null, stale: null, learning: null, alerts: null, page: null };
@@ -21,7 +20,7 @@ export function counts(states, summary, linkTo, query = {}) {
     states
       .filter((state) => fullest.has(state))
       .map((state) => chip(named(states, state), summary.states[state], { state, stale: "false" })),
-    chip(named([], NO_DATA), summary.stale, { stale: "true" }, "warning"),
+    chip(noData(), summary.stale, { stale: "true" }, "warning"),
     chip("learning", summary.learning, { learning: "true" }),
     chip("with alerts", summary.alerts, { alerts: "true" }, "alarm"),
   );

@@ -1,11 +1,11 @@
 // Every entity, with its timeline. The service filters, sorts and pages the list, so its length does not matter here.
 
 import { h, useKept } from "../dom.js";
-import { between, duration, plural, seconds, zone } from "../format.js";
+import { between, duration, entities } from "../format.js";
 import { aboutOf, empty, heading, note, pager, select, table } from "../parts.js";
 import { entityLink, link, refine, refined } from "../route.js";
 import { Band } from "../states/band.js";
-import { periodControls, periodOf } from "../states/period.js";
+import { periodControls, periodOf, spanOf } from "../states/period.js";
 import { TimeAxis } from "../states/plot.js";
 import { change, ui } from "../store.js";
 import { useEffect, useState } from "../vendor/hooks.js";
@@ -26,10 +26,15 @@ const SIZES = [25, 50, 100, 250].map((size) => [size === 25 ? "" : `${size}`, `$
 const TYPING_MS = 150;
 const LONGEST_ADDRESS = 6000;
 const keyOf = (row) => JSON.stringify([row.estimator, row.entity]);
+const release = () => ui.held && change({ held: null });
 
-export function Fleet({ view, query, setup }) {
+export function Fleet({ view, query, setup, current }) {
   const only = setup.estimators.length === 1 ? setup.estimators[0] : aboutOf(setup, query.estimator);
-  const span = view.from && { from: seconds(view.from), to: seconds(view.to) };
+  const span = spanOf(view);
+  // Rows that have all gone get no event to release them.
+  useEffect(() => {
+    if (!view.entities.length) release();
+  }, [view]);
   const summary = only && view.counts[only.name];
   const filtered = Object.keys({ ...NO_FILTER, q: null, for: null }).some((key) => key !== "page" && query[key]);
   const none = filtered
@@ -43,14 +48,14 @@ export function Fleet({ view, query, setup }) {
       filters(query, setup),
       h(
         "div.row",
-        h("h2", plural(view.total, "entity", "entities")),
+        h("h2", entities(view.total)),
         summary && counts(only.states, summary, (filter) => refined({ ...NO_FILTER, ...filter }), query),
       ),
-      view.entities.length ? rows(view, query, setup, !only, span) : none,
+      view.entities.length ? rows({ view, query, setup, current }, !only, span) : none,
       h(
         "div.row",
         note(
-          span && `${between(span.from, span.to)} ${zone(span.to)}`,
+          span && between(span.from, span.to, true),
           ui.held && " · The rows keep their order while you are on them.",
         ),
         h(
@@ -63,7 +68,7 @@ export function Fleet({ view, query, setup }) {
   ];
 }
 
-function rows(view, query, setup, mixed, span) {
+function rows({ view, query, setup, current }, mixed, span) {
   const now = view.health.time;
   const about = (row) => aboutOf(setup, row.estimator);
   const href = (row) => entityLink(row.estimator, row.entity, about(row).map ? {} : periodOf(query));
@@ -84,9 +89,8 @@ function rows(view, query, setup, mixed, span) {
   // Rows that keep changing places cannot be clicked or tabbed through. Their values stay live.
   const hold = () => {
     const held = `[${view.entities.map(keyOf)}]`;
-    if (!ui.held && !ui.paused && encodeURIComponent(held).length < LONGEST_ADDRESS) change({ held });
+    if (current && !ui.held && !ui.paused && encodeURIComponent(held).length < LONGEST_ADDRESS) change({ held });
   };
-  const release = () => ui.held && change({ held: null });
   const body = {
     onPointerMove: (event) => event.pointerType === "mouse" && hold(),
     onPointerLeave: release,
@@ -98,7 +102,7 @@ function rows(view, query, setup, mixed, span) {
 
 function filters(query, setup) {
   const choose = (key) => (value) => refine({ [key]: value, page: null });
-  const estimators = [["", "All estimators"], ...setup.estimators.map(({ name }) => [name, name])];
+  const estimators = [["", "All estimators"], ...setup.estimators.map(({ name }) => name)];
   return h(
     "div.filters",
     h(NameSearch, { text: query.q ?? "", search: choose("q") }),

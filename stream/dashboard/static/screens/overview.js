@@ -1,13 +1,14 @@
 // The first screen: the service's health, open alerts, and a card that sums up each estimator.
 
 import { h } from "../dom.js";
-import { elapsed, plural, seconds } from "../format.js";
+import { elapsed, entities, plural } from "../format.js";
 import { healthFigures } from "../health.js";
 import { aboutOf, empty, heading, note, pager, panel, shares, tag, waitingFor } from "../parts.js";
 import { entityLink, link, refine } from "../route.js";
 import { Band } from "../states/band.js";
 import { Chart } from "../states/chart.js";
 import { truthTimeline } from "../states/lanes.js";
+import { spanOf } from "../states/period.js";
 import { NO_DATA } from "../theme.js";
 import { alertTable } from "./alerts.js";
 import { counts } from "./counts.js";
@@ -45,7 +46,7 @@ function card(about, summary, view, setup) {
     "article.panel.card",
     { key: estimator, "data-estimator": estimator },
     h("h2", h("a", { href }, about.description || estimator)),
-    note(estimator, " · ", estimate ? entity : h("a", { href }, plural(total, "entity", "entities"))),
+    note(estimator, " · ", estimate ? entity : h("a", { href }, entities(total))),
     !total && empty("No readings yet", waitingFor(about.topics), begin),
     estimate && single(about, summary, picture, now, href, setup),
     total > 1 && fleet(about, summary, picture, now),
@@ -58,7 +59,7 @@ function single(about, summary, picture, now, href, setup) {
   const time = left ? left.brief : estimate.since && !estimate.stale && `for ${stay(estimate, now)}`;
   const drawn = about.map
     ? picture?.heat && h(FromSearch, { part: "SearchPreview", picture, truth, tiles: setup.tiles })
-    : picture?.timeline && h(Chart, { picture, about, estimate, truth, compact: true });
+    : picture?.timeline && h(Chart, { picture, about, truth, compact: true });
   return [
     h(
       "div.row",
@@ -73,7 +74,7 @@ function fleet(about, summary, picture, now) {
   const { states } = about;
   const { estimator } = summary;
   const rows = picture?.entities ?? [];
-  const span = picture?.from && { from: seconds(picture.from), to: seconds(picture.to) };
+  const span = picture && spanOf(picture);
   const line = (row) => {
     const left = timeLeft(row, now);
     return h(

@@ -3,11 +3,10 @@
 import { h } from "../dom.js";
 import { ago, count, plural, words } from "../format.js";
 import { healthFigures, incidents } from "../health.js";
-import { empty, heading, note, Paged, panel, table, tag } from "../parts.js";
+import { empty, heading, INPUT_TROUBLES, note, pagedTable, panel, tag } from "../parts.js";
 import { entityLink } from "../route.js";
 
 const ROWS = 15;
-const paged = (columns, rows) => h(Paged, { rows, size: ROWS, show: (page) => table(columns, page) });
 
 export function Problems({ view }) {
   const troubles = incidents(view.health).map((text) => h("p.warning", text));
@@ -29,7 +28,7 @@ function rejections({ rejected, rejected_unlisted: unlisted, health }) {
   return panel(
     "Rejected messages",
     "A rejected reading changes no belief. This is the latest for each topic and cause.",
-    rejected.length ? paged(columns, rejected) : empty("Nothing has been rejected"),
+    rejected.length ? pagedTable(columns, rejected, ROWS) : empty("Nothing has been rejected"),
     unlisted > 0 &&
       note(`${plural(unlisted, "older rejection")}, on other topics or for other causes, are no longer listed.`),
   );
@@ -39,9 +38,7 @@ function quietInputs(view) {
   const { unheard, quiet, silent, health } = view;
   const input = (row) => [`${row.estimator} · ${row.input}`, h("br"), h("code.muted", row.topic)];
   const listed = (row) =>
-    ["offline", "quiet", "rejecting"].map(
-      (status) => row[status].length > 0 && h("p", row[status].join(", "), tag(status, "warning")),
-    );
+    INPUT_TROUBLES.map((status) => row[status].length > 0 && h("p", row[status].join(", "), tag(status, "warning")));
   const entity = (row) => h("a", { href: entityLink(row.estimator, row.entity) }, `${row.estimator} / ${row.entity}`);
   const rows = [
     ...unheard.map((row) => [input(row), `${row.entity ? "Not heard from one entity" : "Never heard"}: ${row.hint}`]),
@@ -53,7 +50,7 @@ function quietInputs(view) {
   return panel(
     "Quiet inputs",
     "Inputs that have never matched, whose value has run out, whose device is offline, or whose readings are all rejected.",
-    rows.length ? paged(columns, rows) : empty("Every input is being heard"),
+    rows.length ? pagedTable(columns, rows, ROWS) : empty("Every input is being heard"),
     unlisted > 0 && note(`${count(unlisted)} more are not listed.`),
   );
 }

@@ -2,12 +2,11 @@
 
 import { h } from "../dom.js";
 import { duration, elapsed, percent, seconds } from "../format.js";
-import { named, tag } from "../parts.js";
-import { NO_DATA } from "../theme.js";
+import { INPUT_TROUBLES, named, noData, tag } from "../parts.js";
 
 /** A stale entity's state is not known, so the last one is only mentioned. */
 export function answer(about, row) {
-  if (row.state != null && row.stale) return [named([], NO_DATA), h("small", ` was ${row.state}`)];
+  if (row.state != null && row.stale) return noData(row.state);
   if (row.state != null)
     return [named(about.states, row.state), h("small", ` ${percent(row.probability, about.decide_at)}`)];
   if (about.map) return [percent(row.success), h("small", row.found ? " found" : " chance of a find so far")];
@@ -18,7 +17,7 @@ export const flags = (row) => [
   row.alerts > 0 && tag(row.alerts > 1 ? `${row.alerts} alerts` : "alert", "alarm"),
   row.decision != null && row.decision === row.state && !row.stale && tag("decided"),
   row.learning && tag("learning"),
-  ...["offline", "quiet", "rejecting"].map((status) => row[status] && tag(status, "warning")),
+  ...INPUT_TROUBLES.map((status) => row[status] && tag(status, "warning")),
 ];
 
 /** How long it has been in its state, or without data. */

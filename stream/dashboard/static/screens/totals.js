@@ -1,16 +1,17 @@
 // The time in each state, by period and by entity. The same rows can be downloaded.
 
 import { useAnswer } from "../connection.js";
-import { h } from "../dom.js";
-import { duration, percent, plural, sentence } from "../format.js";
+import { h, useKept } from "../dom.js";
+import { duration, entities, moment, percent, plural, sentence } from "../format.js";
 import { download } from "../operator.js";
-import { button, empty, field, heading, named, Paged, panel, select, shares, table } from "../parts.js";
+import { button, empty, field, heading, named, note, panel, scrollingTable, select, shares } from "../parts.js";
 import { entityLink, queryString, refine } from "../route.js";
-import { useMemo, useState } from "../vendor/hooks.js";
+import { useLayoutEffect, useMemo, useRef, useState } from "../vendor/hooks.js";
 
 const DAYS_SHOWN = { hour: 1, shift: 3, day: 7, week: 56 };
 const WEEKDAY = new Intl.DateTimeFormat("en-GB", { weekday: "short", day: "numeric", month: "short", timeZone: "UTC" });
 const DAY_MS = 86400000;
+const RENEWED_AFTER = 600;
 
 const later = (date, days) => new Date(Date.parse(date) + days * DAY_MS).toISOString().slice(0, 10);
 const isDate = (text) => /^\d{4}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text));
@@ -25,24 +26,13 @@ export function Totals({ view, query, setup }) {
     ];
   const periods = ["hour", ...(setup.shifts.length ? ["shift"] : []), "day", "week"];
   const by = periods.includes(query.by) ? query.by : "day";
-  const timeZone = setup.timezone.includes("/") || setup.timezone === "UTC" ? setup.timezone : undefined;
-  const today = new Intl.DateTimeFormat("sv", { timeZone }).format(1000 * view.health.time);
-  const last = isDate(query.to) ? query.to : today;
+  const last = isDate(query.to) ? query.to : view.today;
   const first = isDate(query.from) ? query.from : later(last, 1 - DAYS_SHOWN[by]);
   const asked = { estimator: about.name, entity: query.entity, by, from: first, to: later(last, 1) };
-  const date = (label, key, value) =>
-    field(
-      label,
-      h("input", {
-        type: "date",
-        key: value,
-        defaultValue: value,
-        onChange: (e) => e.target.value >= "2000" && refine({ [key]: e.target.value }),
-      }),
-    );
+  const date = (label, key, value) => field(label, h(DateInput, { value, choose: (day) => refine({ [key]: day }) }));
   const file = `${about.name}-by-${by}-${first}-${last}.csv`;
   const save = () => download(`api/totals${queryString({ ...asked, format: "csv" })}`, file);
-  const names = choices.map(({ name }) => [name, name]);
+  const names = choices.map(({ name }) => name);
   return [
     heading(
       "Totals",
@@ -56,31 +46,44 @@ export function Totals({ view, query, setup }) {
       ),
       field(
         "By",
-        select(
-          "By",
-          by,
-          periods.map((each) => [each, each]),
-          (by) => refine({ by }),
-        ),
+        select("By", by, periods, (by) => refine({ by })),
       ),
       date("First day", "from", first),
       date("Last day", "to", last),
       query.entity && button("All entities", () => refine({ entity: null })),
       button("Download CSV", save, { class: "primary" }),
     ),
-    h(Sums, { url: `api/totals${queryString(asked)}`, about, by }),
+    h(Sums, { key: about.name, url: `api/totals${queryString(asked)}`, about, by, now: view.health.time }),
   ];
 }
 
-function Sums({ url, about, by }) {
+/** It is left alone while somebody types in it, since each keystroke may make another date. */
+function DateInput({ value, choose }) {
+  const box = useKept();
+  useLayoutEffect(() => {
+    if (box.current && box.current !== document.activeElement) box.current.value = value;
+  }, [value]);
+  const onChange = ({ currentTarget }) => currentTarget.value >= "2000" && choose(currentTarget.value);
+  return h("input", { type: "date", ref: box, onChange });
+}
+
+function Sums({ url, about, by, now }) {
   const [renewals, renew] = useState(0);
+  const askedAt = useRef(now);
+  useLayoutEffect(() => {
+    askedAt.current = now;
+  }, [url, renewals]);
+  useLayoutEffect(() => {
+    if (now - askedAt.current >= RENEWED_AFTER) renew(renewals + 1);
+  }, [now]);
   const [order, setOrder] = useState("");
   const { answer, error } = useAnswer(url, renewals);
   const sums = useMemo(() => answer && added(answer.rows, about.states), [answer]);
   const again = button("Add up again", () => renew(renewals + 1));
+  const age = `Added up at ${moment(useMemo(() => askedAt.current, [answer]))}.`;
   if (!sums)
     return h("section.panel", error ? empty("This cannot be shown", sentence(error), again) : empty("Adding up…"));
-  if (!sums.periods.length) return h("section.panel", empty("There is no history in these days", again));
+  if (!sums.periods.length) return h("section.panel", empty("There is no history in these days", age, again));
   const { states } = sums;
   const cell = (row, state) => {
     const [time, stays] = row.states.get(state) ?? [0, 0];
@@ -96,25 +99,23 @@ function Sums({ url, about, by }) {
         states.map((state) => [state, row.states.get(state)?.[0] ?? 0]),
       );
     const amounts = states.map((state) => [named(about.states, state), (row) => cell(row, state), ".number"]);
-    const show = (page) =>
-      h("div.scrolls", { tabindex: 0 }, table([first, [h("span.unseen", "Shares"), bar, ".bar"], ...amounts], page));
-    return h(Paged, { rows, size, show });
+    return scrollingTable([first, [h("span.unseen", "Shares"), bar, ".bar"], ...amounts], rows, size);
   };
   const time = (row) => row.states.get(order)?.[0] ?? 0;
-  const entities = order ? [...sums.entities].sort((a, b) => time(b) - time(a)) : sums.entities;
+  const ordered = order ? [...sums.entities].sort((a, b) => time(b) - time(a)) : sums.entities;
   const orders = [["", "By name"], ...states.map((state) => [state, `Most time: ${state}`])];
   return [
     panel(
       `By ${by}`,
-      `${plural(entities.length, "entity", "entities")} together, the latest first.`,
+      `${entities(ordered.length)} together, the latest first.`,
       list(sums.periods, 24, ["Period", (row) => periodName(row, by)]),
-      h("div", again),
+      h("div.row", note(age), again),
     ),
     panel(
       "By entity",
       "Over all of these days.",
       h("div", select("Order", order, orders, setOrder)),
-      list(entities, 25, ["Entity", (row) => h("a", { href: entityLink(about.name, row.name) }, row.name)]),
+      list(ordered, 25, ["Entity", (row) => h("a", { href: entityLink(about.name, row.name) }, row.name)]),
     ),
   ];
 }

@@ -1,7 +1,7 @@
 // What an operator can add to a search. Each form becomes one command, and the service checks it.
 
 import { h, useKept } from "../dom.js";
-import { plural } from "../format.js";
+import { naturally, plural } from "../format.js";
 import { act, command, confirmThen } from "../operator.js";
 import { button, field, note, options } from "../parts.js";
 import { queryString } from "../route.js";
@@ -14,14 +14,14 @@ const PATTERNS = [
   ["sector", "Sector"],
   ["parallel_track", "Parallel track"],
 ];
+const TWO_NUMBERS = String.raw`\s*[^\s,;]+[\s,;]+[^\s,;]+\s*`;
 
 const input = (name, more = {}) => h("input", { name, autocomplete: "off", ...more });
-const choice = (name, values, first = []) =>
-  h("select", { name }, options([...first, ...values.map((each) => [each, each])]));
+const choice = (name, choices) => h("select", { name }, options(choices));
 const tick = (name, label) => h("label.tick", h("input", { type: "checkbox", name }), label);
 const share = (name, value, max = 100) =>
   input(name, { type: "number", min: 0.1, max, step: "any", defaultValue: value, required: true });
-const namesOf = (layer, key) => layer.map((each) => each.properties[key]);
+const areaNames = ({ picture }) => picture.layers.areas.map((each) => each.properties.area);
 
 /** A length may be a bare number, or have a unit. */
 const amount = (text) => (text && Number.isFinite(Number(text)) ? Number(text) : text || undefined);
@@ -29,13 +29,17 @@ const amount = (text) => (text && Number.isFinite(Number(text)) ? Number(text) :
 const placeField = ({ picture }, label = "Place", required = true) =>
   field(
     label,
-    input("place", { required }),
+    input("place", picture.earth ? { required } : { required, pattern: TWO_NUMBERS, title: "x, y" }),
     picture.earth ? "Click the map, or type degrees, UTM or MGRS." : "Click the map, or type x, y.",
   );
 
 const searcherField = ({ picture }, label, hint = "") => [
   field(label, input("searcher", { list: "searchers" }), hint),
-  h("datalist", { id: "searchers" }, options(namesOf(picture.layers.searchers, "searcher").map((each) => [each, ""]))),
+  h(
+    "datalist",
+    { id: "searchers" },
+    options([...new Set(picture.layers.searchers.map((each) => each.properties.searcher))]),
+  ),
 ];
 
 function placeBody(text, earth) {
@@ -73,10 +77,16 @@ function lead(verb, title, credibility) {
 
 const polygon = (points) => ({ type: "Polygon", coordinates: [[...points, points[0]]] });
 
-/** A name that is taken loses its outline, so that is asked first. */
-function unlessTaken(names, name, send) {
-  if (!names.includes(name)) return send();
-  confirmThen(`Replace ${name}?`, "Its present outline is lost.", "Replace", send);
+/** A name that is `taken` loses its outline, so that is asked first. */
+function addOutline(verb, body, taken, { target, close }) {
+  const send = () => command(target, verb, body);
+  if (!taken.includes(body.name)) return send();
+  confirmThen(
+    `Replace ${body.name}?`,
+    "Its present outline is lost.",
+    "Replace",
+    async () => (await send()) && close(),
+  );
   return false;
 }
 
@@ -90,13 +100,7 @@ export const FORMS = {
   searched: {
     title: "Enter a debrief",
     fields: (context) => [
-      field(
-        "Area",
-        choice(
-          "area",
-          namesOf(context.picture.layers.areas, "area").sort((a, b) => a.localeCompare(b, "en", { numeric: true })),
-        ),
-      ),
+      field("Area", choice("area", areaNames(context).sort(naturally))),
       field("POD, %", share("pod", "", 99), "The chance that the team would have found a target that was there."),
       searcherField(context, "Team"),
     ],
@@ -125,29 +129,23 @@ export const FORMS = {
       field("Name", input("name", { required: true })),
       note("The first named area replaces the rectangles A1, A2 and so on."),
     ],
-    send: ({ name }, { target, points, picture, close }) =>
-      unlessTaken(
-        namesOf(picture.layers.areas, "area"),
-        name,
-        async () => (await command(target, "add_area", { name, geometry: polygon(points) })) && close(),
-      ),
+    send: ({ name }, context) =>
+      addOutline("add_area", { name, geometry: polygon(context.points) }, areaNames(context), context),
   },
   add_barrier: {
     title: "Draw a barrier",
     picks: 2,
     fields: ({ picture }) => [
       field("Name", input("name", { required: true })),
-      field("Keeps out", choice("sensor", picture.sweepers, [["", "everybody"]])),
+      field("Keeps out", choice("sensor", [["", "everybody"], ...picture.sweepers])),
       tick("line", "It is a line, such as a river, and not an outline"),
     ],
-    send({ name, sensor, line }, { target, points, picture, close }) {
+    send({ name, sensor, line }, context) {
+      const { points, picture } = context;
       const geometry = line || points.length < 3 ? { type: "LineString", coordinates: points } : polygon(points);
       const body = { name, geometry, sensors: sensor ? [sensor] : undefined };
-      return unlessTaken(
-        namesOf(picture.layers.barriers, "name"),
-        name,
-        async () => (await command(target, "add_barrier", body)) && close(),
-      );
+      const taken = picture.layers.barriers.map((each) => each.properties.name);
+      return addOutline("add_barrier", body, taken, context);
     },
   },
   plan: {
@@ -171,7 +169,7 @@ export const FORMS = {
       field("Speed", input("speed", { placeholder: context.picture.earth ? "2km/h" : "" }), "Needed with hours."),
       h(
         "div.pair",
-        field("Pattern", h("select", { name: "pattern" }, options(PATTERNS))),
+        field("Pattern", choice("pattern", PATTERNS)),
         field("Begins in", input("at", { placeholder: "30min" })),
       ),
       placeField(context, "Start, if not where they last reported", false),
@@ -199,7 +197,8 @@ export function SearchForm({ verb, target, picture, points, setPoints, close }) 
   const { title, picks, fields, send } = FORMS[verb];
   const [sending, setSending] = useState(false);
   const form = useKept();
-  const context = { target, picture, points, close };
+  // By the time that a slow command is answered, another form may have taken this one's place.
+  const context = { target, picture, points, close: () => form.current && close() };
   useEffect(() => form.current.querySelector("input, select").focus({ preventScroll: Boolean(picks) }), []);
   useEffect(() => {
     if (picks === "place" && points.length) form.current.place.value = plainly(points[0], picture.earth);
@@ -207,7 +206,7 @@ export function SearchForm({ verb, target, picture, points, setPoints, close }) 
   async function onSubmit(event) {
     event.preventDefault();
     setSending(true);
-    if (await send(Object.fromEntries(new FormData(form.current)), context)) close();
+    if (await send(Object.fromEntries(new FormData(form.current)), context)) context.close();
     else setSending(false);
   }
   const corners = typeof picks === "number";

@@ -1,6 +1,6 @@
 // How each layer of a search is drawn, and what it says of itself. Leaflet takes strings as markup, so it gets none.
 
-import { between, distance, moment, percent, quantity, sentence, smallPercent, words } from "../format.js";
+import { between, capitalised, distance, moment, percent, sentence, smallPercent, velocity, words } from "../format.js";
 import { themed } from "../theme.js";
 import L from "../vendor/leaflet.js";
 import { placeOf } from "./places.js";
@@ -18,6 +18,7 @@ const LEAD_SIGNS = { open: "?", confirmed: "✓", dismissed: "×", clue: "!", ru
 
 export const leadName = ({ status, id }) => `${LEAD_NAMES[status]} ${id}`;
 export const whyNothing = ({ reason, status }) => reason ?? words(status);
+export const keptOut = (sensors) => sensors.join(", ") || "everybody";
 export const latLng = ([x, y]) => L.latLng(y, x);
 
 /** The pointer's readout shows an element's `data-about`. */
@@ -84,10 +85,7 @@ export const LAYERS = {
     title: "Barriers",
     draw(feature) {
       const { name, sensors } = feature.properties;
-      return saying(
-        shape(feature, "barrier", { interactive: true }),
-        `Barrier ${name} keeps out ${sensors.join(", ") || "everybody"}`,
-      );
+      return saying(shape(feature, "barrier", { interactive: true }), `Barrier ${name} keeps out ${keptOut(sensors)}`);
     },
   },
   looks: {
@@ -113,7 +111,7 @@ export const LAYERS = {
       if (length != null)
         return line(feature, "drift", `The middle of the belief has drifted ${distance(length, earth)}`);
       if (cause) {
-        const about = `${sentence(cause).slice(0, -1)}: ${quantity(speed)}${earth ? " m/s" : ""} towards ${Math.round(towards)}°`;
+        const about = `${capitalised(cause)}: ${velocity(speed, towards, earth)}`;
         return pin(at(feature), cause, { sign: "↑", turn: towards, about });
       }
       const about = `The drift began at ${placeOf(feature, earth)}, ${since[0] === since.at(-1) ? moment(since[0]) : between(since[0], since.at(-1))}`;

@@ -1,13 +1,25 @@
 // Everything on a search's map as lists, each complete, with what an operator can do to an item.
 
 import { h } from "../dom.js";
-import { ago, between, distance, duration, moment, percent, plural, quantity, sentence, words } from "../format.js";
+import {
+  ago,
+  between,
+  distance,
+  duration,
+  moment,
+  percent,
+  plural,
+  quantity,
+  sentence,
+  velocity,
+  words,
+} from "../format.js";
 import { command, confirmThen } from "../operator.js";
-import { button, empty, meter, note, Paged, panel, table, tag } from "../parts.js";
+import { button, empty, meter, note, Paged, panel, scrollingTable, tag } from "../parts.js";
 import { Plot } from "../states/plot.js";
 import { ui } from "../store.js";
 import { themed } from "../theme.js";
-import { leadName, whyNothing } from "./layers.js";
+import { keptOut, leadName, whyNothing } from "./layers.js";
 import { placeOf, plainly } from "./places.js";
 
 const LEAD_ORDER = ["open", "confirmed", "clue", "dismissed", "ruled_out"];
@@ -16,7 +28,12 @@ const CERTAIN = 0.999;
 const WITHDRAWN = "The map becomes what it would be without it.";
 
 const items = (rows, show, size = 8) => h(Paged, { rows, size, show: (page) => h("ul.items", page.map(show)) });
-const paged = (columns, rows) => h(Paged, { rows, size: 10, show: (page) => h("div.scrolls", table(columns, page)) });
+const paged = (columns, layer) =>
+  scrollingTable(
+    columns,
+    layer.map((each) => each.properties),
+    10,
+  );
 
 /** A button for operators, which asks first. */
 const asking = (label, what, consequence, target, verb, body) =>
@@ -125,17 +142,7 @@ export function areasPanel({ layers, earth, rest, areas_named: named }, target) 
       ],
   ];
   const about = `POA is the chance that it is there, and POD how well it has been searched. The likeliest for their size come first. ${percent(rest)} is in none of them.`;
-  return (
-    layers.areas.length > 0 &&
-    panel(
-      "Areas",
-      about,
-      paged(
-        columns,
-        layers.areas.map((each) => each.properties),
-      ),
-    )
-  );
+  return layers.areas.length > 0 && panel("Areas", about, paged(columns, layers.areas));
 }
 
 function routeTask({ pattern, at }, earth) {
@@ -160,23 +167,13 @@ export function planPanel({ layers, earth, plan }) {
     ],
     [
       "Length",
-      (row) => [distance(row.length, earth), row.duration && h("small", ` ${duration(row.duration)}`)],
+      (row) => [distance(row.length, earth), row.duration != null && h("small", ` ${duration(row.duration)}`)],
       ".number",
     ],
     ["Chance", (row) => percent(row.success), ".number"],
   ];
   const about = plan && `Made ${moment(plan.time)}, with a ${percent(plan.success)} chance of a find in all.`;
-  return (
-    plan &&
-    panel(
-      "Plan",
-      about,
-      paged(
-        columns,
-        layers.routes.map((each) => each.properties),
-      ),
-    )
-  );
+  return plan && panel("Plan", about, paged(columns, layers.routes));
 }
 
 export function debriefsPanel({ debriefs }, target) {
@@ -195,7 +192,7 @@ export function barriersPanel({ layers }, target) {
     h(
       "li.row",
       { key: name },
-      h("span", h("b", name), note(`Keeps out ${sensors.join(", ") || "everybody"}`)),
+      h("span", h("b", name), note(`Keeps out ${keptOut(sensors)}`)),
       asking("Remove", `barrier ${name}`, "New plans may cross it.", target, "remove_barrier", { name }),
     );
   return layers.barriers.length > 0 && panel("Barriers", null, items(layers.barriers, item));
@@ -203,9 +200,9 @@ export function barriersPanel({ layers }, target) {
 
 export function driftPanel({ earth, forecasts }, { drift }) {
   if (!drift) return null;
-  const bearing = Math.round(((Math.atan2(drift.east, drift.north) * 180) / Math.PI + 360) % 360);
+  const bearing = (Math.atan2(drift.east, drift.north) * 180) / Math.PI;
   const lines = [
-    `It drifts at ${quantity(Math.hypot(drift.east, drift.north))}${earth ? " m/s" : ""} towards ${bearing}°.`,
+    `It drifts at ${velocity(Math.hypot(drift.east, drift.north), bearing, earth)}.`,
     drift.left_grid >= 0.001 && `${percent(drift.left_grid)} has left the configured grid.`,
     drift.stranded >= 0.001 && `${percent(drift.stranded)} has stranded.`,
     ...Object.entries(drift.scenarios ?? {}).map(([name, share]) => `Scenario ${name}: ${percent(share)}.`),

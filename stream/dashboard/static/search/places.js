@@ -13,7 +13,8 @@ const NOTATIONS = [
   ["mgrs", "MGRS"],
 ];
 const ASKING_MS = 100;
-const number = (value) => String(Number(value.toPrecision(6)));
+/** A form takes its place from this text, so large coordinates keep their fractions. */
+const number = (value) => String(Number(Math.abs(value) >= 1000 ? value.toFixed(2) : value.toPrecision(6)));
 
 /** @param {number[]} at As in GeoJSON. */
 export const plainly = ([x, y], earth) =>
@@ -36,15 +37,20 @@ export function useWritten(at, earth) {
   const wanted = at && earth && ui.notation !== "degrees" ? plainly(at, earth) : null;
   useEffect(() => {
     if (!wanted) return;
+    const stopping = new AbortController();
     const timer = setTimeout(
-      async () => {
+      () => {
         asked.current = Date.now();
-        const reply = await request(`views/position?at=${encodeURIComponent(wanted)}`).catch(() => null);
-        if (reply) setKnown({ wanted, written: await reply.json() });
+        request(`views/position?at=${encodeURIComponent(wanted)}`, { signal: stopping.signal })
+          .then(async (reply) => setKnown({ wanted, written: await reply.json() }))
+          .catch(() => {});
       },
       Math.max(0, asked.current + ASKING_MS - Date.now()),
     );
-    return () => clearTimeout(timer);
+    return () => {
+      clearTimeout(timer);
+      stopping.abort();
+    };
   }, [wanted]);
   if (!wanted) return at && plainly(at, earth);
   return known?.wanted === wanted ? known.written[ui.notation] : null;

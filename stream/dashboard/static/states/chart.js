@@ -1,7 +1,7 @@
 // An entity's lanes on one axis of time, with one cursor for them all. A stretch is selected by dragging or by keys.
 
 import { h, useKept, useOptional } from "../dom.js";
-import { between, duration, moment, seconds, zone } from "../format.js";
+import { between, duration, seconds, zoned } from "../format.js";
 import { button } from "../parts.js";
 import { ui } from "../store.js";
 import { useMemo } from "../vendor/hooks.js";
@@ -19,7 +19,7 @@ const KEYS =
   "Enter zooms to the selection, + and - zoom, and Page Up and Page Down pan.";
 
 /** `label(selection, done)` gives the controls that label a stretch. Without it, a drag zooms at once. */
-export function Chart({ picture: latest, about, estimate, detail, truth, compact, label }) {
+export function Chart({ picture: latest, about, detail, truth, compact, label }) {
   const [cursor, setCursor] = useOptional();
   const [selection, setSelection] = useOptional();
   const drag = useKept();
@@ -138,8 +138,7 @@ export function Chart({ picture: latest, about, estimate, detail, truth, compact
     );
   const marks = [
     picture.resets.map((time) => mark("reset", time, "reset")),
-    estimate?.decided &&
-      mark("decided", seconds(estimate.decided.time), `decided by reading ${estimate.decided.readings}`),
+    picture.decisions.map(([state, time, readings]) => mark("decided", time, `${state} by reading ${readings}`)),
     picture.events.filter((each) => each.active).map((each) => mark("alarm", seconds(each.time), each.name)),
   ];
   if (compact) return h("div.chart.compact", lanes.map(shown));
@@ -148,9 +147,7 @@ export function Chart({ picture: latest, about, estimate, detail, truth, compact
     h(
       "p.chart-time",
       { "aria-live": "polite" },
-      at == null
-        ? h("span.muted", { "aria-hidden": "true" }, `${between(from, to)} ${zone(to)}`)
-        : h("b", `${moment(at)} ${zone(at)}`),
+      at == null ? h("span.muted", { "aria-hidden": "true" }, between(from, to, true)) : h("b", zoned(at)),
     ),
     h(
       "div.chart",

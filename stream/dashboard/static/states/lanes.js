@@ -1,7 +1,7 @@
 // The lanes of an entity's chart. Each has a title, what it draws, and `read(time, reach)` for the cursor.
 
 import { h } from "../dom.js";
-import { clock, exact, givenPercent, per, percent, quantity } from "../format.js";
+import { clock, exact, givenPercent, naturally, per, percent, quantity } from "../format.js";
 import { named } from "../parts.js";
 import { NO_DATA, stateColour, themed } from "../theme.js";
 import { statesAt } from "./band.js";
@@ -45,9 +45,7 @@ export function readingLane(channel, picture) {
 /** Each symbol has a row of its own, with room for the whole of its name. */
 function symbolRows({ data, series }, held, colour) {
   const [x, values] = data;
-  const all = [...new Set(values.filter((each) => each != null).map(String))].sort((a, b) =>
-    a.localeCompare(b, "en", { numeric: true }),
-  );
+  const all = [...new Set(values.filter((each) => each != null).map(String))].sort(naturally);
   const rows = all.length > MOST_SYMBOLS ? [...all.slice(0, MOST_SYMBOLS - 1), "(others)"] : all;
   const heights = new Map(all.map((symbol, place) => [symbol, rows.length - Math.min(place, rows.length - 1) - 0.85]));
   const y = values.map((each) => (each == null ? null : heights.get(String(each))));

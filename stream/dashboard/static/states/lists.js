@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { count, duration, moment, seconds } from "../format.js";
-import { empty, named, note, Paged, panel, table, tag } from "../parts.js";
+import { empty, named, note, pagedTable, panel, tag } from "../parts.js";
 import { refined } from "../route.js";
 
 const ROWS = 10;
@@ -13,8 +13,7 @@ function stretchLink(start, end) {
   return h("a", { href, title: "Zoom to it" }, moment(start));
 }
 
-const paged = (columns, rows) =>
-  h(Paged, { rows: [...rows].reverse(), size: ROWS, show: (page) => table(columns, page) });
+const paged = (columns, rows) => pagedTable(columns, rows.toReversed(), ROWS);
 
 const cutShort = (listed, total) =>
   total > listed && note(`These are the newest of ${count(total)}. Choose an earlier period for the others.`);

@@ -3,11 +3,10 @@
 import { h } from "../dom.js";
 import { ago, between, clock, count, elapsed, givenPercent, percent, seconds } from "../format.js";
 import { command, confirmThen, resetButton } from "../operator.js";
-import { button, empty, figures, named, note, select, tag } from "../parts.js";
+import { button, empty, figures, named, noData, note, select, tag } from "../parts.js";
 import { link } from "../route.js";
 import { flags, timeLeft } from "../screens/standing.js";
 import { ui } from "../store.js";
-import { NO_DATA } from "../theme.js";
 import { useState } from "../vendor/hooks.js";
 import { Chart } from "./chart.js";
 import { eventPanels, runsPanel } from "./lists.js";
@@ -52,11 +51,7 @@ function standing({ estimate, detail, truth, health }, { states, decide_at: leve
   const alerts = Object.entries(detail?.alerts ?? {}).filter(([, alert]) => alert.active);
   const tags = [...alerts.map(([name]) => tag(name, "alarm")), ...flags({ ...estimate, decision: null })];
   return figures(
-    [
-      "State",
-      estimate.stale ? [named([], NO_DATA), h("small", ` was ${estimate.state}`)] : named(states, estimate.state),
-      tags,
-    ],
+    ["State", estimate.stale ? noData(estimate.state) : named(states, estimate.state), tags],
     !estimate.stale && ["Probability", percent(estimate.probability, level)],
     level && ["Decision", estimate.decision == null ? undecided : named(states, estimate.decision)],
     truth && ["Truth", named(states, truth.state)],
@@ -87,14 +82,16 @@ function history({ picture, estimate, detail, truth }, query, setup, about, targ
     h("div.row", h("h2", "History"), drawable && periodControls(query, picture, picture.now)),
     drawable
       ? [
-          h(Chart, { picture, about, estimate, detail, truth, label: label || null }),
+          h(Chart, { picture, about, detail, truth, label: label || null }),
           key(about.states, picture, detail),
           note(
             `Drag over a stretch to zoom${mayLabel ? " or to label it" : ""}.`,
             thinned && " Not every reading is drawn at this width, but the peaks are.",
           ),
         ]
-      : empty(setup.history ? "Reading its history…" : "The config keeps no history"),
+      : empty(
+          setup.history ? (picture ? "It has no history yet" : "Reading its history…") : "The config keeps no history",
+        ),
   );
 }
 
@@ -104,7 +101,7 @@ function key(states, { timeline, estimates, gaps, forced, labels }, detail) {
   return h(
     "ul.key",
     states.filter((state) => seen.has(state)).map((state) => h("li", named(states, state))),
-    gaps.length > 0 && h("li", named([], NO_DATA)),
+    gaps.length > 0 && h("li", noData()),
     pattern(detail?.undecided?.length > 0, "undecided", "may still change"),
     pattern(forced.length > 0, "forced", "settled early, as the window was full"),
     pattern(labels.length > 0, "labelled", "labelled"),
@@ -119,7 +116,7 @@ function Labeller({ states, target, stretch, done }) {
   const send = async () => (await command(target, "label", { state, from, to }, answer)) && done();
   const ask = () => confirmThen(`Label ${target.entity} as ${what}?`, LABEL, "Label", send);
   return [
-    select("It was really", state, [["", "It was really…"], ...states.map((each) => [each, each])], choose),
+    select("It was really", state, [["", "It was really…"], ...states], choose),
     button("Label", ask, { class: "primary", disabled: !state }),
   ];
 }

@@ -1,7 +1,7 @@
 // Choosing the period that is drawn. It is kept in the address: `last` seconds up to now, or `from` and `to`.
 
 import { h } from "../dom.js";
-import { duration, localInput } from "../format.js";
+import { duration, localInput, seconds } from "../format.js";
 import { button, field, menu, select } from "../parts.js";
 import { visit } from "../route.js";
 
@@ -9,6 +9,9 @@ const PRESETS = [900, 3600, 8 * 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400]
 const SHORTEST = 1;
 
 export const periodOf = ({ last, from, to }) => ({ last, from, to });
+
+/** The period that a list's timelines cover. Without history there is none. */
+export const spanOf = ({ from, to }) => (from && to ? { from: seconds(from), to: seconds(to) } : null);
 
 export function showPeriod(from, to) {
   const spare = Math.max(0, SHORTEST - (to - from)) / 2;
@@ -49,16 +52,25 @@ export function periodControls(query, span, now) {
   );
 }
 
+/** One that was left as it was filled keeps its time, since its text may fit either of two hours. */
+function timeIn({ value, dataset }) {
+  const [typed, filled] = [Date.parse(value), Number(dataset.time)];
+  return typed === Date.parse(localInput(filled)) ? filled : typed / 1000;
+}
+
 function dateForm(span) {
   function onSubmit(event) {
     event.preventDefault();
-    const [from, to] = ["from", "to"].map((name) => new Date(event.target[name].value).getTime() / 1000);
+    const [from, to] = [...event.currentTarget.querySelectorAll("input")].map(timeIn);
     showPeriod(Math.min(from, to), Math.max(from, to));
   }
   // Filled as it opens, so that new views leave what is being typed alone.
   function ref(form) {
-    if (form && !form.closest("details")?.open)
-      for (const name of ["from", "to"]) form[name].value = localInput(span[name]);
+    if (!form || form.closest("details")?.open) return;
+    for (const [place, input] of form.querySelectorAll("input").entries()) {
+      const time = place ? span.to : span.from;
+      [input.value, input.dataset.time] = [localInput(time), `${time}`];
+    }
   }
   const input = (name) => h("input", { type: "datetime-local", name, step: 1, required: true });
   return h(
