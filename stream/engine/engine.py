@@ -108,9 +108,11 @@ class Engine:
         self._touched.clear()
         for position in self._command_positions(messages):
             self._feed(messages[start:position], out)
+            self._end_waits(messages[position].time, out)
             self._obey(messages[position], out)
             start = position + 1
         self._feed(messages[start:], out)
+        self._end_waits(tick or 0.0, out)
         self._feeding = False
         if tick is not None:
             self.clock, self.catching_up = max(self.clock, tick), False
@@ -136,6 +138,8 @@ class Engine:
     def shift(self, seconds: float) -> None:
         """The clock was wrong by this much, and has been set right. See `Estimator.shift`."""
         self.clock += seconds
+        if self.router.sparkplug:
+            self.router.sparkplug.shift(seconds)
         for name, registry in self._registries.items():
             with _blaming(name):
                 registry.shift(seconds)
@@ -149,6 +153,7 @@ class Engine:
     def finish(self) -> Output:
         """The feed has ended: settles open segments and gives every estimate not yet sent."""
         out = Output()
+        self._end_waits(math.inf, out)
         for name, estimator in self.estimators.items():
             estimator.finish(self.clock, out)
             self._note_due(name)
@@ -156,7 +161,8 @@ class Engine:
 
     def next_due(self) -> float:
         """When a tick next has work to do, or infinity."""
-        return min([*self._due.values(), *(registry.next_expiry() for registry in self._expiring)], default=math.inf)
+        waits = self.router.sparkplug.due if self.router.sparkplug else math.inf
+        return min([waits, *self._due.values(), *(registry.next_expiry() for registry in self._expiring)])
 
     def dues(self, estimator: str, entities: Sequence[str]) -> list[float]:
         """The same for each of these entities alone."""
@@ -306,6 +312,11 @@ class Engine:
                         out.lacking.clear()
                     self._note_due(name)
             self.clock = latest_arrival(batch, self.clock)
+
+    def _end_waits(self, now: float, out: Output) -> None:
+        """Takes the Sparkplug records that have waited long enough for a rebirth."""
+        while (host := self.router.sparkplug) and host.due <= now and host.due < math.inf:
+            self._feed([host.heartbeat(host.due)], out)
 
     def _before_next_expiry(self, messages: Sequence[Message], start: int, out: Output) -> int:
         """Expires what is due at the first message, and finds where the batch must be cut for the next expiry."""

@@ -2,8 +2,12 @@
 
 A message cannot be read without its node's last birth, so this format has state. The host rewrites what it hears as
 ordinary messages: a device's records on its data topic, and `True` or `False` on that topic under a prefix.
+
+A lost message may have been a birth that gave the aliases to other metrics. So after a gap, records that were read by
+alias wait for the rebirth, and count if it names them as before. If the node does not answer, they count all the same.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,7 +25,8 @@ from stream.readings.reporter import Reporter
 from stream.readings.times import LAST_TIME
 from stream.readings.topics import FilterTree, TopicPattern
 
-_REBIRTH_EVERY = 30.0
+_REBIRTH_EVERY, _REBIRTH_WITHIN = 30.0, 5.0
+_MOST_WAITING = 10_000
 _SEQUENCE = 256
 _REORDERED = 8
 """A number this little behind the last came out of order, and is not nearly a whole round ahead."""
@@ -38,6 +43,13 @@ class Birth(msgspec.Struct):
     datatypes: dict[str, int] = {}
 
 
+class WaitingRecords(msgspec.Struct):
+    """A device's records since a gap, and the aliases by which they were read."""
+
+    names: dict[int, str]
+    records: list[dict[str, Any]] = []
+
+
 class EdgeNode(msgspec.Struct):
     """What is saved of one edge node."""
 
@@ -46,6 +58,8 @@ class EdgeNode(msgspec.Struct):
     bd_seq: int | None = None
     seq: int | None = None
     asked_at: float | None = None
+    waiting: dict[str, WaitingRecords] = {}
+    """By device, until it is born again or `_REBIRTH_WITHIN` has passed since `asked_at`."""
 
 
 class SparkplugHost:
@@ -56,6 +70,10 @@ class SparkplugHost:
         self._listeners: FilterTree[tuple[str, bool]] = FilterTree()
         self._nodes: dict[str, EdgeNode] = {}
         self._changed: set[str] = set()
+        self._deadlines: dict[str, float] = {}
+        """Of the nodes that have `waiting` devices."""
+        self.due = math.inf
+        """When to `translate` a message, if only a `heartbeat`, so that records wait no longer."""
         self.filters: set[str] = set()
         for estimator, source in sources:
             # One sequence runs through all of a node's messages, so every one of its devices is needed to see a gap.
@@ -65,20 +83,44 @@ class SparkplugHost:
 
     def translate(self, messages: Sequence[Message], out: Reporter) -> list[Message]:
         """Other messages stay as they are."""
-        translated = []
+        translated: list[Message] = []
         for message in messages:
+            if self.due <= message.time:
+                translated += self._overdue(message.time)
             levels = message.topic.split("/")
             ours = levels[0] == SPARKPLUG and len(levels) > 3 and type(message.payload) in (bytes, str)
             if not (ours and (listeners := sorted(self._listeners.overlapping([levels[1], levels[3]])))):
                 translated.append(message)
                 continue
-            translated.append(Message(SPARKPLUG_STATUS, None, message.time))  # Its arrival counts, whatever it holds.
+            translated.append(self.heartbeat(message.time))  # Its arrival counts, whatever it holds.
             if _TYPES.get(levels[2]) == len(levels) and message.payload:
                 try:
                     translated += self._hear(message, levels, listeners, out)  # what came before an error stays
                 except UnreadableError as error:
                     out.reject(message, error.code, str(error), listeners[0][0])
         return translated
+
+    @staticmethod
+    def heartbeat(time: float) -> Message:
+        """A message that says nothing but the time."""
+        return Message(SPARKPLUG_STATUS, None, time)
+
+    def _overdue(self, now: float) -> Iterator[Message]:
+        for deadline, key in sorted((deadline, key) for key, deadline in self._deadlines.items() if deadline <= now):
+            del self._deadlines[key]
+            yield from _stop_waiting(key, self._node(key), deadline) if key in self._nodes else ()
+        self.due = min(self._deadlines.values(), default=math.inf)
+
+    def _wait_for_rebirth(self, key: str) -> None:
+        self._deadlines[key] = (self._nodes[key].asked_at or 0) + _REBIRTH_WITHIN
+        self.due = min(self.due, self._deadlines[key])
+
+    def shift(self, seconds: float) -> None:
+        self._deadlines, self.due = {}, math.inf
+        for key, node in self._nodes.items():
+            if node.waiting and node.asked_at is not None:
+                self._node(key).asked_at = node.asked_at + seconds
+                self._wait_for_rebirth(key)
 
     def _hear(
         self, message: Message, levels: list[str], listeners: list[tuple[str, bool]], out: Reporter
@@ -87,13 +129,10 @@ class SparkplugHost:
         check_size(message.payload, self._limits)
         payload = decode_payload(as_bytes(message.payload))
         check_count(len(payload.metrics), self._limits)
-        node = self._node(f"{group}/{name}")
+        node = self._node(key := f"{group}/{name}")
 
         def about(device: str, said: Any) -> Message:
-            topic = f"{SPARKPLUG}/{group}/DDATA/{name}/{device}" if device else f"{SPARKPLUG}/{group}/NDATA/{name}"
-            return Message(
-                topic if type(said) is list else SPARKPLUG_STATUS + topic, said, message.time, message.retained
-            )
+            return _about(key, device, said, message.time, message.retained)
 
         # Sparkplug retains nothing of a node's, so a retained birth or death is of some earlier session.
         if message.retained and node.devices:
@@ -105,18 +144,27 @@ class SparkplugHost:
             if kind == "NDEATH" and None not in (bd_seq, node.bd_seq) and bd_seq != node.bd_seq:
                 return  # the will of an earlier connection
             if kind == "NDEATH" or node.bd_seq not in (None, bd_seq):
+                yield from _stop_waiting(key, node, message.time)
                 yield from (about(each, False) for each in list(node.devices) or [""])
                 node.devices = {}
             node.bd_seq, node.seq = bd_seq, None
             if kind == "NDEATH":
-                del self._nodes[f"{group}/{name}"]  # its next birth says everything afresh
+                del self._nodes[key]  # its next birth says everything afresh
                 return
             node.devices = {each: Birth() for each in node.devices}  # their aliases are void until they are born again
         lost = _follow_sequence(node, payload)
         for estimator in dict.fromkeys(estimator for estimator, _ in listeners):
             out.count(estimator, "lost", lost)
-        known = True
+        may_ask, known = all(rebirth for _, rebirth in listeners), True
+        recently = node.asked_at is not None and abs(message.time - node.asked_at) < _REBIRTH_EVERY
+        may_ask_now = may_ask and not recently and 0 <= message.time < LAST_TIME
+        if lost and may_ask_now:
+            node.asked_at = message.time
+            node.waiting = {each: WaitingRecords(birth.names) for each, birth in node.devices.items() if birth.names}
+            self._wait_for_rebirth(key)
         if kind == "DDEATH":
+            if waiting := node.waiting.pop(device, None):
+                yield about(device, waiting.records)
             node.devices.pop(device, None)
             yield about(device, False)
         else:
@@ -126,10 +174,21 @@ class SparkplugHost:
                 node.devices[device] = Birth()
                 yield about(device, True)
             records, known = _records(metrics, payload.timestamp, node.devices[device], kind.endswith("BIRTH"))
-            yield about(device, records)
-        may_ask = all(rebirth for _, rebirth in listeners)
-        recently = node.asked_at is not None and abs(message.time - node.asked_at) < _REBIRTH_EVERY
-        if (lost or not known) and may_ask and not recently and 0 <= message.time < LAST_TIME:
+            if (waiting := node.waiting.get(device)) is None:
+                yield about(device, records)
+            elif not kind.endswith("BIRTH"):
+                waiting.records += records
+                if len(waiting.records) >= _MOST_WAITING:
+                    yield about(device, node.waiting.pop(device).records)
+            else:
+                del node.waiting[device]
+                if waiting.names.items() <= node.devices[device].names.items():
+                    yield about(device, waiting.records)
+                elif waiting.records:
+                    cause = f"{len(waiting.records):,} records before this birth used aliases that have changed"
+                    out.reject(message, "no_birth", cause, listeners[0][0])
+                yield about(device, records)
+        if (lost or not known) and may_ask_now:
             node.asked_at = message.time
             out.request(f"{SPARKPLUG}/{group}/NCMD/{name}", rebirth_request(message.time))
         if not known:
@@ -163,6 +222,20 @@ class SparkplugHost:
                 self._nodes[key] = msgspec.msgpack.decode(state, type=EdgeNode)
             except msgspec.DecodeError as error:
                 raise BeliefstreamError(f"the saved state of the edge node {key} is damaged: {error}") from None
+            if self._nodes[key].waiting:
+                self._wait_for_rebirth(key)
+
+
+def _about(node: str, device: str, said: Any, time: float, retained: bool = False) -> Message:
+    """A list is the device's records, and anything else says whether it is online."""
+    group, name = node.split("/")
+    topic = f"{SPARKPLUG}/{group}/DDATA/{name}/{device}" if device else f"{SPARKPLUG}/{group}/NDATA/{name}"
+    return Message(topic if type(said) is list else SPARKPLUG_STATUS + topic, said, time, retained)
+
+
+def _stop_waiting(key: str, node: EdgeNode, time: float) -> list[Message]:
+    waiting, node.waiting = node.waiting, {}
+    return [_about(key, device, each.records, time) for device, each in waiting.items() if each.records]
 
 
 def _follow_sequence(node: EdgeNode, payload: Any) -> int:

@@ -144,3 +144,30 @@ def test_the_service_asks_for_a_rebirth_and_keeps_aliases_over_a_restart(mosquit
 def test_a_topic_that_is_not_for_data(topic):
     with pytest.raises(ConfigError, match="written for data"):
         plant(topic=topic)
+
+
+@pytest.mark.parametrize("restoring", [False, True])
+@pytest.mark.parametrize(
+    ("aliases", "states", "rejected"), [({"v": 1, "w": 2}, ["on", "off", "on"], 0), ({"v": 2, "w": 1}, ["on", "on"], 1)]
+)
+def test_data_after_a_gap_waits_for_the_rebirth(aliases, states, rejected, restoring):
+    result = Result(Engine(plant()))
+    result.add(result.engine.process(as_messages([*born(), sent("DDATA", 9, {"v": 0.0, "w": 20.0}, {"v": 1, "w": 2})])))
+    if restoring:
+        old, result.engine = result.engine, Engine(plant())
+        result.engine.restore(old.take_changes(), old.clock)
+    result.add(result.engine.process(as_messages([(*each, 3) for each in born(aliases=aliases)]), tick=START + 60))
+    assert [each["state"] for each in result.on("m/a")] == states
+    assert [each.code for each in result.rejections] == ["no_birth"] * rejected
+
+
+@pytest.mark.parametrize("ending", ["tick", "message", "finish", "death"])
+def test_data_after_a_gap_counts_if_the_node_does_not_answer(ending):
+    result = replay(plant(), [*born(), (*sent("DDATA", 9, {"v": 0.0}, {"v": 1}), 10)], finish=False)
+    engine = result.engine
+    assert (result.last("m/a")["state"], engine.next_due()) == ("on", START + 15)
+    later = {"message": [("other", 1, 20)], "death": [(*sent("NDEATH", None, {"bdSeq": 1}), 11)]}.get(ending, [])
+    result.add(
+        engine.finish() if ending == "finish" else engine.process(as_messages(later), None if later else START + 20)
+    )
+    assert [each["state"] for each in result.on("m/a")][:2] == ["on", "off"]
