@@ -132,10 +132,10 @@ class Repeats:
                 placed = memory.local_times = memory.local_times or {}
                 key = _topic_key(readings.messages[row].topic)
                 if key in placed or len(placed) < TOPICS_PER_ENTITY:
-                    placed[key] = match.place(placed.get(key)), match.arrival
+                    placed[key] = match.place(placed.get(key))
                     if clock[row] == time[row]:  # In a backlog, the reading's time is also the clock.
-                        clock[row] = min(placed[key][0], clock[row])
-                    time[row] = placed[key][0]
+                        clock[row] = min(placed[key].time, clock[row])
+                    time[row] = placed[key].time
                 matches[row] = match.usual
         return replace(readings, matches=matches, time=time, clock=clock)
 

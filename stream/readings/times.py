@@ -4,6 +4,7 @@ import math
 import reprlib
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,16 @@ CLOCK_AHEAD = 300.0
 CLOCK_BEHIND = 365 * 86_400.0
 """A reading's own time that is further than these from its arrival comes from a wrong clock."""
 
+_QUARTER, _SOON = 900, 3 * 3600
+
 ISO_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 
 
 class RepeatedTime(float):
-    """A local time in the hour that repeats when the clocks go back. As a number it is the likelier of the two."""
+    """A local time in the hour that repeats when the clocks go back, or shortly before it.
+
+    As a number it is the likelier of the two.
+    """
 
     first: float
     second: float
@@ -61,11 +67,22 @@ def _seconds(moment: datetime, zone: tzinfo, near: float | None) -> float:
     if moment.tzinfo is not None:
         return moment.timestamp()
     first = datetime.combine(moment, moment.time(), zone).timestamp()
-    if near is None or (second := moment.replace(tzinfo=zone, fold=1).timestamp()) <= first:
+    if near is None:
+        return first
+    second = max(first, moment.replace(tzinfo=zone, fold=1).timestamp())
+    if second == first and not _clocks_go_back_soon(zone, first // _QUARTER):
         return first
     repeated = RepeatedTime(second if abs(second - near) < abs(first - near) else first)
     repeated.first, repeated.second = first, second
     return repeated
+
+
+@lru_cache(256)
+def _clocks_go_back_soon(zone: tzinfo, quarter: float) -> bool:
+    if not 0 <= quarter < LAST_TIME / _QUARTER:
+        return False
+    now, soon = (datetime.fromtimestamp(quarter * _QUARTER + wait, zone).utcoffset() for wait in (0, _SOON))
+    return now is not None and soon is not None and soon < now
 
 
 def as_moments(seconds: Floats | Sequence[float]) -> NDArray[np.datetime64]:
