@@ -5,7 +5,7 @@ A gap is a pause if it is short beside this entity's rests. Activity is a blip i
 
 import math
 
-from stream.estimators.discrete.learner.memory import BLIP, END, LONGEST_PROGRAMME, Learned
+from stream.estimators.discrete.learner.memory import BLIP, DIPS_IN_A_ROW, END, LONGEST_PROGRAMME, Learned
 from stream.inference.arrays import Floats
 from stream.inference.jit.compiled import inlined, internal
 
@@ -161,10 +161,11 @@ def _usual_rest(own: Learned, slot: int, now: float, limit: float) -> float:
 def _are_programmes(own: Learned, slot: int, limit: float) -> bool:
     """Whether the groups that pauses up to `limit` join are like the cycles of a programme."""
     pauses, groups, counted = 0, 0, False
+    brief = max(2 * _SHORT_PAUSE, (DIPS_IN_A_ROW - 0.5) * own.habits[slot].sampled_every)
     for index in range(1, own.habits[slot].bursts):
         gap = gap_before(own, slot, index)
         counted &= gap <= limit
-        if 2 * _SHORT_PAUSE < gap <= limit and own.bursts[slot, index].active > 2 * _LONGEST_BLIP:
+        if brief < gap <= limit and own.bursts[slot, index].active > 2 * _LONGEST_BLIP:
             pauses, groups, counted = pauses + 1, groups + (not counted), True
     return pauses <= _MOST_LONG_PAUSES * groups and _usual_size(own, slot, limit, True) <= LONGEST_PROGRAMME
 

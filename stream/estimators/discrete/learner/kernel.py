@@ -106,6 +106,9 @@ def _learn_from_step(m: Memory, own: Learned, slot: int, track: int, steps: int,
     if now.blind:
         return False
     habits.steps += steps
+    hold = m.holds[track, 0]
+    if now.active != before.active:  # a device that reports on change does not wait for its heartbeat to say this
+        habits.sampled_every = hold.pace if end > start and abs(hold.gap - hold.pace) <= 0.05 * hold.pace else 0.0
 
     level = int(now.active)
     for state in range(2, len(own.rests) if now.active else 0):
@@ -138,7 +141,7 @@ def _learn_from_step(m: Memory, own: Learned, slot: int, track: int, steps: int,
         _refit_cycles(own, slot, end, False)
     elif before.mode == PAUSING and now.mode == WORKING and habits.cycles_seen < CYCLES_TO_JUDGE:
         fit_longest_pause(own, slot, start)  # if these stops are all the rest that it gets, no cycle would ever end
-    if m.holds[track, 0].status != HELD:
+    if hold.status != HELD:
         return False
     if extend_trace(own, slot, m.values[track, 0], seconds, end, False) and in_cycle:
         forecast(own, slot, max(end - habits.began, 1e-3))

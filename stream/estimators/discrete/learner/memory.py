@@ -15,6 +15,8 @@ SIZES = {"clusters": 32, "bursts": 112, "scratch": 113, "pieces": 352, "cycles":
 CYCLES_TO_TRUST, CYCLES_TO_JUDGE = 2, 4
 """How many it takes for an entity to stop saying `learning`, and to know what is abnormal."""
 LONGEST_PROGRAMME = 5 * 3600.0
+DIPS_IN_A_ROW = 3
+"""So many samples running may each have caught a moment's dip."""
 
 RESTING, STARTING, WORKING, PAUSING = range(4)
 """In STARTING a burst may yet prove a blip, and in PAUSING a quiet spell may yet prove the end."""
@@ -28,7 +30,7 @@ def _record(**kinds: str) -> np.dtype[Any]:
 
 HABITS = _record(
     f8="steps readings pace first_seen last_seen unfitted unusual value previous stamp resolution spacing unheard "
-    "base span first_boundary longest_pause longest_blip usual_cycle usual_rest overdue "
+    "sampled_every base span first_boundary longest_pause longest_blip usual_cycle usual_rest overdue "
     "rest_fitted pause_at_least pause_at_most blip_at_least blip_at_most "
     "block_start block_total block_seen compared began median low high",
     i4="clusters levels bursts pieces cycles cycles_seen blips level only_state",
@@ -40,7 +42,8 @@ HABITS = _record(
 highest `span` above it. `given` says that the config has numbers to use until all are found. The limits that end in
 `at_least` and `at_most` come from labels; 0 is no limit. `median`, `low` and `high` are the expected length of the
 cycle that `began`, which is `partial` if its start was not seen. While there is one level, it is taken for
-`only_state`. `unheard` is the length of all outages so far.
+`only_state`. `unheard` is the length of all outages so far. `sampled_every` is the pace of a device that reports by the
+clock, and otherwise 0.
 """
 
 LEVEL = _record(

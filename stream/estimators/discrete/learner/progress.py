@@ -6,7 +6,16 @@ and work. So its two surviving paths part where the spell began, and the segment
 
 import math
 
-from stream.estimators.discrete.learner.memory import BLIP, END, PAUSING, RESTING, STARTING, WORKING, Learned
+from stream.estimators.discrete.learner.memory import (
+    BLIP,
+    DIPS_IN_A_ROW,
+    END,
+    PAUSING,
+    RESTING,
+    STARTING,
+    WORKING,
+    Learned,
+)
 from stream.inference.arrays import Floats
 from stream.inference.chains.filtering import probability_of
 from stream.inference.jit.compiled import inlined, internal
@@ -18,6 +27,8 @@ _UNKNOWN_PAUSE, _UNKNOWN_BLIP, _FLICKER = 180.0, 60.0, 15.0
 """The lengths of a pause and a blip of a kind not yet seen, and of what is always allowed for."""
 _ANYWHERE = 240.0
 """Pauses up to about this long may come anywhere in a cycle. Longer ones belong to their place in a programme."""
+_OF_A_SAMPLE = 0.7
+"""Something of this length is outlasted, by `SETTLED_ODDS`, just after the next sample is due."""
 _ELSEWHERE = 0.5
 """What all of the past weighs, beside one past cycle that was at the very same place."""
 
@@ -32,21 +43,25 @@ def outlasts(age: float, length: float) -> float:
 def pause_odds(own: Learned, slot: int, age: float, elapsed: float, longest: float) -> float:
     """That a quiet spell of this age is a pause, from what followed the bursts that ended at a like place."""
     habits, pauses, ends = own.habits[slot], 0.0, 0.0
-    anywhere = 1 / (1 + (age / min(_UNKNOWN_PAUSE, habits.longest_pause / 2)) ** 2)
+    # In a slow device's samples, a moment's dip looks like a long pause, and it may come anywhere.
+    dip = habits.sampled_every if habits.sampled_every < habits.longest_pause else 0.0
+    brief = max(_ANYWHERE, DIPS_IN_A_ROW * dip)
+    anywhere = 1 / (1 + (age / min(max(_UNKNOWN_PAUSE, dip), habits.longest_pause / 2)) ** 2)
     for index in range(habits.bursts):
         burst = own.bursts[slot, index]
         if burst.elapsed > 0:
             sooner = (elapsed - burst.elapsed) / (0.05 * (elapsed + burst.elapsed))
-            paused = (longest - burst.longest) / (0.2 * (longest + burst.longest + 2 * _ANYWHERE))
+            paused = (longest - burst.longest) / (0.2 * (longest + burst.longest + 2 * brief))
             likeness = 1 / ((1 + sooner * sooner) * (1 + paused * paused) ** 2)
             if burst.pause == END:
                 ends += likeness
             else:
                 chance = outlasts(age, burst.pause)
                 pauses += likeness * chance
-                anywhere += chance / (1 + (burst.pause / _ANYWHERE) ** 2)
+                anywhere += chance / (1 + (burst.pause / brief) ** 2)
     odds = (pauses + _ELSEWHERE * anywhere / (habits.cycles_seen + 1)) / (ends + _ELSEWHERE)
-    return float(odds * outlasts(age, habits.longest_pause) + outlasts(age, min(_FLICKER, habits.longest_pause / 8)))
+    flicker = max(min(_FLICKER, habits.longest_pause / 8), _OF_A_SAMPLE * dip)
+    return float(odds * outlasts(age, habits.longest_pause) + outlasts(age, flicker))
 
 
 @internal

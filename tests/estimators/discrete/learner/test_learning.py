@@ -380,3 +380,12 @@ def test_a_machine_whose_only_rests_are_short_stops_is_learned(step, run, stop):
     result = replay(config_of(PLUG | {"step": step}), feed)
     finished = [each["duration"] for each in result.on("e/a/events") if each["event"] == "finished"]
     assert finished[-10:] == approx([run] * 10, abs=step) and not result.last("e/a").get("learning")
+
+
+def test_one_low_sample_from_a_slow_plug_does_not_end_a_cycle():
+    dips, feed = [None, None, 4, 9, None, 13], []
+    for dip in dips:
+        for watts in [0.5] * 150 + [2 if n == dip else 2000 if n < 3 else 150 for n in range(20)]:
+            feed.append(("plug/a", watts, 300 * len(feed)))
+    result = replay(config_of(PLUG), [*feed, *(("plug/a", 0.5, 300 * (len(feed) + n)) for n in range(5))])
+    assert [each["duration"] for each in result.on("e/a/events") if each["event"] == "finished"][1:] == [6000] * 5
