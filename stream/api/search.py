@@ -8,13 +8,14 @@ from stream.config.loading import parse_config
 from stream.config.search import SearchConfig
 from stream.errors import UnreadableError, suggestion
 from stream.estimators.search.commands import COMMANDS, carry_out
-from stream.estimators.search.detail import detail_of, snapshot_of
+from stream.estimators.search.detail import detail_of
 from stream.estimators.search.estimate import estimate_of
 from stream.estimators.search.factory import SearchFactory
 from stream.estimators.search.geometry import Geometry
 from stream.estimators.search.maps.snapshot import Snapshot
 from stream.estimators.search.reports import read_velocity
 from stream.estimators.search.search import Search
+from stream.estimators.search.taking_snapshots import snapshot_of
 from stream.inference.arrays import Floats
 
 

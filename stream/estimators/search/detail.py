@@ -1,22 +1,18 @@
-"""What people and planners want of a search beyond its estimate."""
+"""What a person may want to see of a search, beyond its estimate."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
-from functools import partial
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
-import msgspec
 import numpy as np
 
 from stream.estimators.search.drift.detail import drift_detail
 from stream.estimators.search.looks import CLUES, CONTACTS, Detector, Look
-from stream.estimators.search.maps.snapshot import Lead, Searcher, Snapshot, Sweeper
 from stream.estimators.search.reasons import reason_for
 from stream.estimators.search.search import Search
 from stream.estimators.search.tracks import Track
-from stream.inference.grids.curves import Curve
 from stream.inference.grids.fixes import TIME, X, Y
 from stream.inference.grids.strides import END_TIME, END_X, END_Y, START_TIME, START_X, START_Y, STATUS, STATUSES, WILD
 
@@ -24,45 +20,6 @@ _POINTS = 4000
 """Of all tracks together, about. The ends of each run come on top."""
 _MOST_LOOKS = 5000
 _LEAD_ORDER = ("confirmed", "open", "clue", "dismissed", "ruled_out")
-
-
-def snapshot_of(search: Search, detectors: Iterable[Detector], now: float, with_pod: bool = True) -> Snapshot:
-    """Without `with_pod` it is quicker to take, and every area's POD reads 0."""
-    moving = search.drift.belief_at(now) if search.drift else None
-    belief = moving or search.ledger.belief
-    grid, terrain = belief.grid, search.scene.terrain_on(belief.grid)
-    barriers, drawings = search.barriers, search.progress.drawings
-    sweepers = {
-        each.sensor: Sweeper(
-            each.width,
-            cast(Curve, each.curve),
-            each.max_speed,
-            terrain if each.terrain else None,
-            belief.working(each.sensor),
-            search.keep_out(each.sensor),
-        )
-        for each in detectors
-        if each.sweeps
-    }
-    searchers = tuple(Searcher(name, sensor, last.x, last.y) for (sensor, name), last in search.searchers.items())
-    leads = tuple(
-        Lead(look.id, look.kind, look.x, look.y, look.error, look.probability, look.name)
-        for look in search.ledger.contacts.values()
-        if look.counts
-    )
-    return Snapshot(
-        *(belief.probabilities(), grid.x, grid.y, grid.cell, grid.crs, now, sweepers, searchers),
-        drift=moving.velocity if moving else (0.0, 0.0),
-        paths=moving.outlook(now) if moving and not moving.model.calm_from(now) else None,
-        areas=partial(search.site.areas, msgspec.structs.replace(drawings, areas=dict(drawings.areas)), search.scene),
-        uses_areas=search.uses_areas,
-        barriers=barriers,
-        pod_maps=belief.pod_maps() if with_pod else None,
-        leads=leads,
-        success=belief.success,
-        land=moving.model.coast.wkb if moving and moving.model.coast else None,
-        drift_summary=moving.summary() if moving else {},
-    )
 
 
 def detail_of(search: Search, detectors: Iterable[Detector]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from stream.estimators.base import Estimator, EstimatorContext, Overview
 from stream.estimators.output import Output, Publication
 from stream.estimators.search.command_bodies import Answer, fields_of
 from stream.estimators.search.commands import ADDITIONS, COMMANDS, carry_out
-from stream.estimators.search.detail import detail_of, snapshot_of
+from stream.estimators.search.detail import detail_of
 from stream.estimators.search.estimate import estimate_of
 from stream.estimators.search.factory import SearchFactory
 from stream.estimators.search.maps.snapshot import Snapshot
@@ -25,6 +25,7 @@ from stream.estimators.search.migration import from_format_1
 from stream.estimators.search.reports import flag, read_velocity
 from stream.estimators.search.saved import MERGE_SECONDS, SavedEntity, Timers
 from stream.estimators.search.search import Search
+from stream.estimators.search.taking_snapshots import snapshot_of
 from stream.estimators.search.views import VIEWS, ViewPublisher
 from stream.inference.arrays import Bools
 from stream.readings.messages import Readings
