@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,13 @@ def _listed(entities: Iterable[str | None]) -> str:
     return ", ".join(names[:5]) + (", ..." if names[5:] else "")
 
 
+@lru_cache(256, typed=True)
+def _spellings(value: Any) -> tuple[str | None, str]:
+    """A label as a symbol, and as a state's name, which may be a word that elsewhere means missing."""
+    word = symbol(value)
+    return word, word or text(value).strip().casefold()
+
+
 def _span(start: float, end: float) -> str:
     return f"from {iso_time(start)}" + (f" to {iso_time(end)}" if end < math.inf else " on")
 
@@ -64,7 +72,7 @@ class Labels:
 
     def __init__(self, config: Config, name: str, states: Sequence[str], source: LabelSource) -> None:
         self._config, self._name, self._states, self._source = config, name, states, source
-        self._codes = {symbol(state) or state.casefold(): code for code, state in enumerate(states)}
+        self._codes = {_spellings(state)[1]: code for code, state in enumerate(states)}
         self._counts: defaultdict[str | None, Counter[int | str]] = defaultdict(Counter)
         self._changes: defaultdict[str | None, list[tuple[float, int]]] = defaultdict(list)
         self._field = Field(source.field) if source.field else None
@@ -147,8 +155,8 @@ class Labels:
             return self._otherwise
         if isinstance(value, dict | list):
             value = str(value)[:60]
-        word = symbol(value)
-        if (code := self._codes.get(word or text(value).strip().casefold())) is not None:
+        word, spelling = _spellings(value)
+        if (code := self._codes.get(spelling)) is not None:
             self._counts[entity][code] += 1
             return code
         if word is None:

@@ -150,6 +150,7 @@ class GridBelief:
         self.cases = cases
         self._blends: dict[str | None, Blend] = {}
         self._blended = self._exponents()
+        self._mass: float | None = None
 
     @classmethod
     def of_prior(cls, scene: Scene, doubts: Mapping[str, float], points: int) -> "GridBelief":
@@ -247,6 +248,7 @@ class GridBelief:
         self._touch(area, rose=True)
 
     def _touch(self, box: Box, rose: bool) -> None:
+        self._mass = None
         for blend in self._blends.values():
             blend.touch(box, rose)
 
@@ -271,7 +273,9 @@ class GridBelief:
 
     @property
     def mass(self) -> float:
-        return self._sum([case.believed.mass for case in self.cases])
+        if self._mass is None:
+            self._mass = self._sum([case.believed.mass for case in self.cases])
+        return self._mass
 
     @property
     def outside(self) -> float:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stream.estimators.search.belief import spot_of
+import numpy as np
+
 from stream.estimators.search.looks import Detector
 from stream.estimators.search.reasons import uncredited
 from stream.estimators.search.search import Search
@@ -59,17 +60,19 @@ def _advice(search: Search, detector: Detector, suggest: int) -> dict[str, Any]:
 
     Where several sweep at once, the cells are those around the best place, or they would follow each report.
     """
-    best, grid = search.ledger.belief.best_look(detector, search.keep_out(detector.sensor)), search.ledger.belief.grid
+    belief = search.ledger.belief
+    best, grid = belief.best_look(detector, search.keep_out(detector.sensor)), belief.grid
     if not best.value:
         return _no_advice()
-    spots, searcher = [best], None
+    points, values, searcher = [(best.x, best.y)], [best.value], None
     if reported := [last for (sensor, _), last in search.searchers.items() if sensor == detector.sensor]:
         x, y, searcher = reported[-1].x, reported[-1].y, reported[-1].searcher
         if detector.sweeps and len(reported) > 1:
             x, y, searcher = best.x, best.y, None
-        cells, values = search.best_cells(detector, grid, x, y, suggest)
-        spots += [spot_of(grid, cell, value) for cell, value in zip(cells.tolist(), values.tolist(), strict=True)]
-    places = grid.places([(spot.x, spot.y) for spot in spots])
-    for place, spot in zip(places, spots, strict=True):
-        place["value"] = spot.value
+        cells, chances = search.best_cells(detector, grid, x, y, suggest)
+        points += map(grid.centre, cells.tolist())
+        values += np.minimum(chances, 1).tolist()
+    places = grid.places(points)
+    for place, value in zip(places, values, strict=True):
+        place["value"] = value
     return {"next": places[0] | {"sensor": detector.sensor}, "suggested": places[1:], "searcher": searcher}

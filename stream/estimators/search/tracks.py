@@ -203,7 +203,11 @@ class Track:
             self._replace(number, found.tobytes())
 
     def _replace(self, number: int, stretches: bytes) -> None:
-        old, self._mostly_lost = self._legs.pop(number, None) or Leg(b"", []), None
+        old = self._legs.get(number) or Leg(b"", [])
+        if stretches == old.stretches:
+            return
+        self._legs.pop(number, None)
+        self._mostly_lost = None
         self.stretch_count -= len(old.looks)
         if stretches.startswith(old.stretches):
             looks = old.looks + [self._enter(row) for row in _table(stretches[len(old.stretches) :]).tolist()]

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream.inference.arrays import Bools, Floats
 from stream.inference.grids.grid import Grid
-from stream.inference.jit.compiled import kernel
+from stream.inference.jit.compiled import inline, kernel
 
 _MARGIN = 0.07
 _BANDWIDTHS = np.geomspace(0.4, 12, 25)
@@ -107,8 +107,18 @@ def _product(sparse: Floats, dense: Floats) -> Floats:
     return product
 
 
+@kernel
 def _overlaps(first_edge: float, cell: float, cells: int, pixels: int) -> Floats:
     """The share of each pixel in each cell. A pixel is taken as a tent, so that smaller cells show no blocks."""
-    offsets = np.clip((first_edge + cell * np.arange(cells + 1))[:, None] - (np.arange(pixels) + 0.5), -1, 1)
-    shares: Floats = np.maximum(np.diff(offsets * (1 - np.abs(offsets) / 2), axis=0), 0)
+    shares = np.zeros((cells, pixels))
+    for index in range(cells):
+        low, high = first_edge + cell * index - 0.5, first_edge + cell * (index + 1) - 0.5
+        for pixel in range(int(min(max(low, 0.0), pixels)), int(min(max(high + 2, 0.0), pixels))):
+            shares[index, pixel] = max(_under_tent(high - pixel) - _under_tent(low - pixel), 0.0)
     return shares
+
+
+@inline
+def _under_tent(offset: float) -> float:
+    offset = min(max(offset, -1.0), 1.0)
+    return offset * (1 - abs(offset) / 2)

@@ -14,10 +14,11 @@ from scipy.sparse.csgraph import shortest_path
 
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.planning import polylines
-from stream.inference.planning.shares import shares_of
+from stream.inference.planning.shares import shape_of, shares_of
 from stream.inference.planning.swaths import Raster
 
 _MOST_CORNERS = 800
+_MOST_WINDING, _PIXELS_ACROSS, _MUCH_SHORTER = 100, 1000, 5
 _CLEARANCE = 1e-4
 """Of the barriers' extent, unless one is given."""
 
@@ -34,7 +35,7 @@ class Barriers:
     @classmethod
     def of(cls, shapes: Sequence[bytes], clearance: float | None = None, window: Any = None) -> "Barriers":
         """From WKB. With a `window` that no route can leave, the rest is left out."""
-        parts = shapely.from_wkb(list(shapes))
+        parts = [_without_folds(part) for part in shapely.from_wkb(list(shapes))]
         if window is not None:
             parts = [part if window.contains(part.envelope) else part & window for part in parts]
         return cls(parts[0] if len(parts) == 1 else shapely.union_all(parts), clearance)
@@ -156,6 +157,19 @@ class _Outline(NamedTuple):
     """A band that holds the real outline."""
     core: Any
     """The barriers without that band."""
+
+
+def _without_folds(shape: Any) -> Any:
+    """A shape, or the pixels that it touches if its outline is mostly folds within them, which are slow to cut."""
+    low, high = np.reshape(shape.bounds, (2, 2))
+    if not shape.length > _MOST_WINDING * (extent := (high - low).max()):
+        return shape
+    raster = Raster.covering(low, high, extent / _PIXELS_ACROSS)
+    touched = shares_of(shape, raster) > 0
+    sides = sum(np.count_nonzero(np.diff(touched, axis=axis)) for axis in (0, 1))
+    if _MUCH_SHORTER * sides * raster.pixel > shape.length:
+        return shape
+    return shapely.transform(shape_of(touched), raster.from_pixels)
 
 
 def _band(lines: Any, reach: float) -> Any:

@@ -1,11 +1,11 @@
-"""Lays a shape on a raster."""
+"""Lays a shape on a raster, and makes a shape of a raster's pixels."""
 
 from typing import Any
 
 import numpy as np
 import shapely
 
-from stream.inference.arrays import Floats, Ints
+from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.grids.outlines import enclosed_shares
 from stream.inference.planning.swaths import Raster
 
@@ -20,6 +20,12 @@ def edges_of(lines: Any) -> tuple[Floats, Ints]:
 def outline_of(shape: Any) -> Floats:
     """The edges of some polygons, each with the inside on its left."""
     return edges_of(shapely.get_rings(shapely.get_parts(shapely.orient_polygons(shape))))[0]
+
+
+def shape_of(chosen: Bools) -> Any:
+    """Pixels as polygons, in columns and rows from the corner."""
+    rows, edges = np.nonzero(np.diff(chosen, axis=1, prepend=False, append=False))
+    return shapely.union_all(shapely.box(edges[::2], rows[::2], edges[1::2], rows[::2] + 1))
 
 
 def shares_of(shape: Any, raster: Raster, offset: float = 0.0) -> Floats:

@@ -34,6 +34,18 @@ def test_the_way_round_is_the_shortest():
     assert Barriers(moat).way(np.array([-600.0, 0]), np.zeros(2)) is None
 
 
+def test_folds_too_narrow_to_enter_are_filled_and_islands_are_not():
+    turns = np.linspace(0, 2 * np.pi, 20_000, endpoint=False)
+    jagged = shapely.Polygon(((1000 + 20 * (-1) ** np.arange(20_000)) * [np.cos(turns), np.sin(turns)]).T)
+    barriers = Barriers.of([jagged.wkb], 1.0)
+    assert barriers.shape.length < jagged.length / 20
+    assert shapely.intersects_xy(barriers.shape, *(1 - 1e-9) * shapely.get_coordinates(jagged).T).all()
+    way = barriers.way(np.array([-2040.0, 0]), np.array([2040.0, 0]))
+    assert polylines.distances_along(way)[-1] == approx(1020 * (2 * 3**0.5 + np.pi / 3), rel=0.005)
+    islands = shapely.MultiPolygon([shapely.box(x, y, x + 0.7, y + 0.7) for x in range(40) for y in range(40)])
+    assert Barriers.of([islands.wkb]).shape == islands
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_no_route_touches_a_barrier_or_is_too_long(seed):
     rng = np.random.default_rng(seed)

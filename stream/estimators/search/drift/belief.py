@@ -7,8 +7,8 @@ or be read by another thread. `moved` predicts. `weighed` and `swept` weigh each
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property, partial, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -35,6 +35,20 @@ _SHARE_TO_RESOLVE = 0.05
 _SHARE_ADDED, _SHARE_ADDED_BY_A_FIND = 0.1, 0.5
 _MOST_TURNS = 100
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _remembered(method: Method) -> Method:
+    """A belief never changes, and most fixes add no stretch, so many estimates ask the same of it."""
+
+    @wraps(method)
+    def answer(belief: "ParticleBelief", *arguments: Any) -> Any:
+        if (key := (method, *arguments)) not in belief._answers:
+            belief._answers[key] = method(belief, *arguments)
+        return belief._answers[key]
+
+    return cast(Method, answer)
+
 
 @dataclass(frozen=True, eq=False)
 class ParticleBelief:
@@ -48,7 +62,7 @@ class ParticleBelief:
     searched: Floats
     """Weighed by misses alone, and not normalised."""
     believed: Floats
-    _pixels: dict[tuple[bool, ...] | None, tuple[Floats, Pixels]] = field(default_factory=dict, init=False)
+    _answers: dict[tuple[Any, ...], Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of_prior(cls, model: DriftModel, doubts: Mapping[str, float]) -> "ParticleBelief":
@@ -171,7 +185,7 @@ class ParticleBelief:
     def _visibility(self) -> Floats:
         return self.model.draws.visibility[self.particles.parents]
 
-    @property
+    @cached_property
     def success(self) -> float:
         unfound = float(self.searched.sum())
         return 1 - unfound if unfound < 1 - 1e-11 else 0.0
@@ -201,10 +215,12 @@ class ParticleBelief:
         before, unfound = self.particles.prior, self.searched[:, :-1].sum(0)
         return self.cloud.cells(self.grid, before), self.cloud.cells(self.grid, unfound)
 
+    @_remembered
     def peak(self) -> Spot:
         survey, cells = self._survey, self._cells(self._survey, None)
         return spot_of(survey, int(cells.argmax()), cells.max() * (self.grid.cell / survey.cell) ** 2)
 
+    @_remembered
     def best_look(self, detector: Detector, keep_out: tuple[bytes, ...]) -> Spot:
         survey, scene, tiles = self._survey, self.model.scene, Tiles(self._survey.shape)
         tiles.total(cells := self._cells(survey, detector.sensor))
@@ -222,6 +238,7 @@ class ParticleBelief:
         model = replace(self.model, history=self.model.history.copy_from(now))
         return partial(_paths, model, self.particles, self.believed[:, :-1], self.cases, now)
 
+    @_remembered
     def summary(self) -> dict[str, Any]:
         """What the estimate says of the drift."""
         model, particles, weights = self.model, self.particles, self.weights()
@@ -242,7 +259,7 @@ class ParticleBelief:
             summary["beyond_forecast"] = beyond
         return summary
 
-    @property
+    @cached_property
     def velocity(self) -> tuple[float, float]:
         """The target's mean velocity along x and y."""
         weights = self.weights()
@@ -263,11 +280,13 @@ class ParticleBelief:
 
     def _cells(self, grid: Grid, sensor: str | None) -> Floats:
         """The probability in each cell or, if a sensor is named, as much of it as that sensor can find."""
-        plain = sensor is None or (self._works(sensor).all() and self.model.draws.visibility.min() == 1)
-        if (key := None if plain else tuple(self._works(sensor).tolist())) not in self._pixels:
-            weights = self.weights() if plain else self.weights(sensor) * self._visibility
-            self._pixels[key] = weights, self.cloud.pixels(weights)
-        return self.cloud.cells(grid, *self._pixels[key])
+        plain = self._works(sensor).all() and self.model.draws.visibility.min() == 1
+        return self.cloud.cells(grid, *self._smoothed(None if plain else sensor))
+
+    @_remembered
+    def _smoothed(self, sensor: str | None) -> tuple[Floats, Pixels]:
+        weights = self.weights() if sensor is None else self.weights(sensor) * self._visibility
+        return weights, self.cloud.pixels(weights)
 
 
 def _paths(

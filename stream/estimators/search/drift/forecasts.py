@@ -183,6 +183,6 @@ def _land(nodes: Floats, dry: Bools) -> Any:
     """Each node stands for the cell around it."""
     import shapely
 
-    rows, edges = np.nonzero(np.diff(dry, axis=1, prepend=False, append=False))
-    cells = shapely.union_all(shapely.box(edges[::2], rows[::2], edges[1::2], rows[::2] + 1))
-    return shapely.transform(shapely.segmentize(cells, 1), lambda corners: mesh_places(nodes, corners - 0.5)[0])
+    from stream.inference.planning.shares import shape_of
+
+    return shapely.transform(shapely.segmentize(shape_of(dry), 1), lambda corners: mesh_places(nodes, corners - 0.5)[0])
