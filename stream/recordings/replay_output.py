@@ -14,6 +14,7 @@ from stream.readings.unheard import Unheard
 
 _COMMANDS_SHOWN = 20
 _MOST_UNHEARD = 100
+_LINE_END = b"}\n"
 _EVENTS = {
     "duplicates": "repeats dropped",
     "late": "readings that came late",
@@ -23,15 +24,18 @@ _EVENTS = {
 
 
 @lru_cache(maxsize=1 << 17)
-def _line_start(topic: str) -> bytes:
-    return b'{"topic":%b,"payload":' % orjson.dumps(topic)
+def _between_payloads(topic: str) -> bytes:
+    """The end of one line, and the start of the next."""
+    return _LINE_END + b'{"topic":%b,"payload":' % orjson.dumps(topic)
 
 
 def as_lines(publications: Iterable[Publication]) -> bytes:
     """In time order. A topic that is cleared has the payload null."""
-    parts: list[bytes] = []
-    for each in sorted(publications, key=attrgetter("time")):
-        parts += _line_start(each.topic), each.payload or b"null", b"}\n"
+    ordered = sorted(publications, key=attrgetter("time"))
+    parts = [_LINE_END] * (2 * len(ordered) + 1)
+    parts[:-1:2] = map(_between_payloads, [each.topic for each in ordered])
+    parts[1::2] = [each.payload or b"null" for each in ordered]
+    parts[0] = parts[0].removeprefix(_LINE_END)
     return b"".join(parts)
 
 
