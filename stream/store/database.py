@@ -14,10 +14,11 @@ from typing import Any, Self, TypeVar
 import msgspec
 from xxhash import xxh3_64_digest
 
+from stream.config.packed import PackedConfig
 from stream.errors import BeliefstreamError
 from stream.store.journal import Entry, JournalRow
 from stream.store.locks import locked
-from stream.store.schema import APPLICATION, FORMAT, migrate
+from stream.store.schema import APPLICATION, FORMAT, as_format_1_meant, migrate
 
 _PAGE = 1024  # Most commits change a few bytes on a few pages, and an SD card wears by the pages written.
 _SETTINGS = (
@@ -122,6 +123,8 @@ class Store:
 
     def upgrade(self) -> bool:
         """Whether it had an older format. Call it in the transaction that recovers, so that both happen or neither."""
+        if self.format == 1 and (kept := self.fact("config", PackedConfig)):
+            self.set_fact("config", as_format_1_meant(kept))
         if older := self.format < FORMAT:
             migrate(self.database, self.format)
         return older

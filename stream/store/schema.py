@@ -6,6 +6,11 @@ released never changes. What is inside the values needs no step: their fields ar
 
 import sqlite3
 
+import msgspec
+
+from stream.config.base import parse_duration
+from stream.config.discrete import MINUTE
+from stream.config.packed import PackedConfig
 from stream.store.history.schema import TABLES as HISTORY_TABLES
 
 APPLICATION = int.from_bytes(b"blfs")
@@ -36,3 +41,13 @@ def migrate(database: sqlite3.Connection, found: int) -> None:
         for statement in statements:
             database.execute(statement)
     database.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def as_format_1_meant(kept: PackedConfig) -> PackedConfig:
+    """Then a sample always took a minute by default. The journal must give the segments that were published."""
+    settings = msgspec.msgpack.decode(kept.settings)
+    for estimator in settings["estimators"].values():
+        if estimator.get("step") and parse_duration(estimator["step"]) < MINUTE:
+            for source in filter(None, estimator["inputs"].values()):
+                source["independent_after"] = source.get("independent_after") or MINUTE
+    return PackedConfig(msgspec.msgpack.encode(settings), kept.files)

@@ -101,7 +101,9 @@ def test_what_an_upgrade_settles_sooner_is_delivered_once(run, monkeypatch):
 def test_the_segments_of_a_killed_format_1_are_delivered_and_repeat_identically(run, tmp_path):
     shutil.copy(Path(format_1.__file__).with_name("format-1.db"), tmp_path / "beliefstream.db")
     feed = format_1.FEED[: format_1.JOURNALED]
-    expected = replay({"estimators": format_1.ESTIMATORS}, feed, finish=False).publications
+    noise = format_1.PUMPS["inputs"]["noise"] | {"independent_after": "1min"}  # the default when it was written
+    stepped = format_1.ESTIMATORS["stepped"] | {"inputs": {"noise": noise}}
+    expected = replay({"estimators": format_1.ESTIMATORS | {"stepped": stepped}}, feed, finish=False).publications
     posted = {(each.topic, each.payload) for each in run(**format_1.ESTIMATORS).posted}
     assert posted == {(each.topic, each.payload) for each in expected if each.kind == "segment"}
 
