@@ -157,3 +157,15 @@ def test_a_posterior_says_when_it_decided():
     rows = replay(config, [("in/a", "black")] * 6).on("e/a")
     assert ["decided" in each for each in rows] == [False] * 3 + [True] * 3
     assert rows[-1]["decided"] == {"time": rows[3]["time"], "readings": 4}
+
+
+@pytest.mark.parametrize("steady", [True, False], ids=["steady", "on change"])
+def test_a_steady_sensor_that_dies_beside_a_live_one_stops_counting(steady):
+    config = press()
+    hum = {"topic": "hum/{entity}", "gaussian": {"down": {"mean": 0, "sd": 1}, "running": {"mean": 4, "sd": 1}}}
+    config["estimators"]["e"]["inputs"]["hum"] = hum
+    feed = [("hum/a", 4 * (t < 900), t) for t in range(0, 3600, 10)]
+    feed += [("in/a", 10, t) for t in range(0, 600, 10 if steady else 600)]
+    last = replay(config, sorted(feed, key=lambda row: row[2])).last("e/a")
+    assert (last["state"], last.get("quiet")) == (("down", ["current"]) if steady else ("running", None))
+    assert "stale" not in last

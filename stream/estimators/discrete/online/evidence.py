@@ -17,7 +17,7 @@ from stream.estimators.discrete.online.records import (
     VALUE,
     WENT_OFFLINE,
 )
-from stream.estimators.discrete.online.staleness import follow_pace, update_staleness
+from stream.estimators.discrete.online.staleness import drop_dead_inputs, follow_pace, update_staleness
 from stream.inference.arrays import Floats
 from stream.inference.jit.compiled import inlined, internal
 
@@ -79,6 +79,7 @@ def take(m: Memory, track: int, entry: int) -> bool:
                 if rule.derived:
                     hold.until = (since // QUARTER + 1) * QUARTER
                 follow_pace(m, track, entry, source, repeated, before)
+    drop_dead_inputs(m, track, reading.time)
     update_staleness(m, track, reading.time)
     return news
 

@@ -1,4 +1,4 @@
-"""When nothing informs a track. None of this changes a belief.
+"""When nothing informs a track. Only `drop_dead_inputs` can change a belief.
 
 Each reading sets `stale_from`: when the track will be stale unless another comes. So it takes no timer to know whether
 it is stale, or for how long it has been in all, which is `unobserved` and the time since `stale_from`.
@@ -13,7 +13,7 @@ That second sign is not trusted in a device that often `returns` to its value be
 import math
 
 from stream.estimators.discrete.online.memory import Memory, add_event, role_of, slot_of
-from stream.estimators.discrete.online.records import CLOSED, HELD, MISSING, OFFLINE, UNHEARD, WAS_STALE
+from stream.estimators.discrete.online.records import CLOSED, HELD, MISSING, OFFLINE, QUIET, UNHEARD, WAS_STALE
 from stream.inference.chains.viterbi import best_of
 from stream.inference.jit.compiled import inlined, internal
 
@@ -25,6 +25,8 @@ _SHORTEST_GAP = 0.2
 _JITTER = 0.35
 _STEADY, _MOST_REGULAR, _LEAST_REGULAR, _LONG_SILENCE = 20, 1000, -200, 100
 _REPEAT_OUTWEIGHS, _RETURNS_TOLERATED, _MOST_RETURNS = 20, 1, 100
+_DEAD_AFTER = 900.0
+"""How long an input is overdue before it is given up. Until then its readings may be on their way in a batch."""
 _LEAST_WAIT, _PACES_IF_REPEATING, _PACES = 60.0, 4.5, 8.5
 
 
@@ -57,6 +59,19 @@ def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool, 
     if hold.regularity >= _STEADY or (by_state[hold.favoured] >= _STEADY and hold.returns <= _RETURNS_TOLERATED):
         wait = hold.pace * (_PACES_IF_REPEATING if hold.regularity >= _STEADY else _PACES)
         hold.overdue = reading.time + (max(wait, _LEAST_WAIT) if rule.hold == math.inf else rule.hold)
+
+
+@inlined
+def drop_dead_inputs(m: Memory, track: int, time: float) -> None:
+    """A value that a steady sensor left must not outvote those that are still heard. It takes both signs of steadiness.
+
+    A learner knows its states by the first input, so it is stale without that.
+    """
+    for source in range(m.rules[0].learning, len(m.inputs)):
+        hold = m.holds[track, source]
+        dead = hold.status == HELD and hold.overdue + _DEAD_AFTER <= time
+        if dead and min(hold.regularity, m.regularities[track, source, hold.favoured]) >= _STEADY:
+            hold.status = QUIET
 
 
 @inlined
