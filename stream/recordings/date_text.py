@@ -60,6 +60,8 @@ def read_dates(text: str, order: str, zone: tzinfo) -> Dates:
     zones = _ZONE_HOURS | {str(each.tzname()): (each.utcoffset() or timedelta()) / _HOUR for each in seasons}
     size, short = text.count(MARK), "[./-] ?".join(_SHORT[order]) + _CLOCK
     seconds, local, depends_on_order = np.full(size, np.nan), np.zeros(size, np.bool_), False
+    if "/" in str(zone):  # A time that names this zone in full is a local one.
+        text = text.replace(f" {zone}", "")
     in_ascii = (text if text.isascii() else re.sub(r"\s", " ", text)).encode("ascii", "replace")
     for shape, rows, characters in _by_shape(in_ascii, size):
         for pattern in (*_UNAMBIGUOUS, short):

@@ -85,7 +85,9 @@ def _load_text(content: Content, file: File, spill: Spill, options: ReadOptions,
             if len(rest) == _LONGEST_LINE:
                 raise file.error(f"it cannot be read as a table: a line is longer than {_LONGEST_LINE:,} characters")
             *in_file, extra = _plain_columns(block, sheet, width) or _columns(block, text, sheet, width)
-            columns = [list(map(str.strip, in_file[index])) for index in kept.values()]
+            columns = [in_file[index] for index in kept.values()]
+            if not block.isascii() or any(each in block for each in {" ", "\t", '"'} - {layout.separator}):
+                columns = [list(map(str.strip, each)) for each in columns]
             if extra or not all(columns[0]):
                 filled = list(map(any, zip_longest(*columns, extra)))
                 columns, extra = [list(compress(each, filled)) for each in columns], list(compress(extra, filled))
@@ -104,10 +106,11 @@ def _plain_columns(block: str, sheet: Sheet, width: int) -> Sequence[Sequence[st
     """What `_columns` gives, much sooner, if nothing is quoted and every row is of the full width. Else nothing."""
     if '"' in block or not block.endswith("\n"):
         return []
-    rows, cells = block.count("\n"), block.replace("\n", "\n" + sheet.separator).split(sheet.separator)
-    if len(cells) != rows * width + 1 or "".join(cells[width - 1 :: width]).count("\n") != rows:
+    separator, rows, step = sheet.separator, block.count("\n"), width + 1
+    cells = block.replace("\n", f"{separator}\n{separator}").split(separator)  # The end of a line is a cell too.
+    if len(cells) != rows * step + 1 or cells[width::step].count("\n") != rows:
         return []
-    return [*(cells[index:-1:width] for index in range(width)), []]
+    return [*(cells[index:-1:step] for index in range(width)), []]
 
 
 def _columns(block: str, text: TextIO, sheet: Sheet, width: int) -> Sequence[Sequence[str]]:

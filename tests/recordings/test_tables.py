@@ -293,6 +293,11 @@ def test_the_zone_of_the_config_says_what_its_own_abbreviation_means(tmp_path, z
     assert timeline(feed) == [(hours * 3600, 1)]
 
 
+def test_a_time_may_name_the_zone_of_the_config_in_full(tmp_path):
+    feed = feed_of(tmp_path, HEADER + "2024-03-14 11:00:00.000 Europe/Berlin,1\n", config=plant("Europe/Berlin"))
+    assert timeline(feed) == [(0, 1)]
+
+
 def test_a_cell_may_hold_any_character(tmp_path):
     feed = feed_of(tmp_path, "power,note\n1,a\0b\n2,c\n")
     assert [message.payload for message in messages(feed)] == [{"power": 1, "note": "a\0b"}, {"power": 2, "note": "c"}]

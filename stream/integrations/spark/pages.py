@@ -18,7 +18,7 @@ from stream.integrations.spark.partitioner import Key, key_hash
 
 FORMAT = 1
 _HEAD = -1
-_PAGE_BYTES = 256 * 1024
+_PAGE_BYTES = 128 * 1024
 
 
 class PageStore(Protocol):
