@@ -1,26 +1,29 @@
-"""Ground that routes must keep out of, and the shortest ways round it.
+"""Ground that routes must keep out of, and short ways round it.
 
-A shortest way bends only at the barriers' outer corners, so it is found on the graph of the corners that see each
-other. The corners are those of a simpler outline, a little outside the real one. Legs are tested against the real one.
+The open ground is cut into triangles, whose corners lie a little outside a simpler outline of the barriers. A way is
+found along their sides, which lead through every channel, and is then pulled straight. Its legs are tested against
+the real outline.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
-from scipy.sparse.csgraph import shortest_path
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
 
 from stream.inference.arrays import Bools, Floats, Ints
 from stream.inference.planning import polylines
 from stream.inference.planning.shares import shape_of, shares_of
 from stream.inference.planning.swaths import Raster
 
-_MOST_CORNERS = 800
+_MOST_CORNERS, _CORNERS_IN_SIGHT = 40_000, 64
 _MOST_WINDING, _PIXELS_ACROSS, _MUCH_SHORTER = 100, 1000, 5
 _CLEARANCE = 1e-4
 """Of the barriers' extent, unless one is given."""
+_CLEARANCE_SHARES = 1, 1 / 20
+"""A way keeps less of it only if there is no other, as out of a harbour."""
 
 
 class Barriers:
@@ -31,6 +34,7 @@ class Barriers:
         shapely.prepare(shape)
         extent = 0.0 if shape.is_empty else float(np.ptp(np.reshape(shape.bounds, (2, 2)), axis=0).max())
         self._clearance = clearance or extent * _CLEARANCE
+        self._meshes: dict[float, _Mesh] = {}
 
     @classmethod
     def of(cls, shapes: Sequence[bytes], clearance: float | None = None, window: Any = None) -> "Barriers":
@@ -53,18 +57,29 @@ class Barriers:
         return parts[shapely.distance(parts, shapely.Point(start)).argmin()]
 
     def way(self, start: Floats, end: Floats) -> Floats | None:
-        """The shortest line between two points, or None if there is none."""
+        """Very nearly the shortest line between two points, or None if there is none."""
         if not self.crosses(np.array([start, end])):
             return np.array([start, end])
-        corners, (lengths, previous) = self._outline.corners, self._graph
-        totals = self._sight(start)[:, None] + lengths + self._sight(end)
-        if not np.isfinite(totals).any():
+        ways = (self._way_through(self._mesh(self._clearance * share), start, end) for share in _CLEARANCE_SHARES)
+        return next((way for way in ways if way is not None and not self.crosses(way)), None)
+
+    def _way_through(self, mesh: "_Mesh", start: Floats, end: Floats) -> Floats | None:
+        corners, sides, _ = mesh
+        (firsts, out), (lasts, home) = self._in_sight(mesh, start), self._in_sight(mesh, end)
+        # The start is one more corner, in a last row.
+        rows = (
+            np.append(sides.data, out),
+            np.append(sides.indices, firsts),
+            np.append(sides.indptr, sides.nnz + len(out)),
+        )
+        graph = csr_array(rows, shape=(len(corners) + 1,) * 2)
+        lengths, previous = dijkstra(graph, indices=len(corners), return_predecessors=True)
+        if not np.isfinite(lengths[lasts]).any():
             return None
-        first, corner = divmod(int(totals.argmin()), len(corners))
-        passed = [corner]
-        while passed[-1] != first:
-            passed.append(int(previous[first, passed[-1]]))
-        return np.vstack([start, corners[passed[::-1]], end])
+        passed = [lasts[(lengths[lasts] + home).argmin()]]
+        while (corner := previous[passed[-1]]) < len(corners):
+            passed.append(corner)
+        return self._straightened(np.vstack([start, corners[passed[::-1]], end]))
 
     def around(self, line: Floats) -> Floats:
         """The line without the waypoints that cannot be reached, and with a detour for each leg that would cross."""
@@ -96,67 +111,67 @@ class Barriers:
         """For each corner of a pixel, whether it is so near a barrier that a step from it might cross."""
         return shares_of(self.shape, raster, offset=0.5) > 0
 
-    @cached_property
-    def _outline(self) -> "_Outline":
-        # As lines, since simplifying drops a polygon that is narrower than the tolerance, such as a fence.
-        points, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(self.shape)), return_index=True)
-        edges, tolerance = shapely.linestrings(points, indices=ring), self._clearance
-        while True:
-            simple = shapely.simplify(edges, tolerance, preserve_topology=False)
-            if shapely.get_num_coordinates(simple).sum() <= 4 * _MOST_CORNERS + 5 * len(edges):
-                rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(_band(simple, 2 * tolerance))))
-                outlines = [shapely.get_coordinates(ring)[:-1] for ring in rings]
-                at = np.vstack(outlines)
-                before, after = (np.vstack([np.roll(each, way, 0) for each in outlines]) - at for way in (1, -1))
-                outer = (_cross(after, before) > 0) & ~shapely.intersects_xy(self.shape, *at.T)
-                if outer.sum() <= _MOST_CORNERS:
-                    shore = _band(simple, 1.1 * tolerance)
-                    parts = shapely.get_parts(shore.envelope - shore)
-                    core = shapely.multipolygons(parts[shapely.intersects(self.shape, shapely.point_on_surface(parts))])
-                    shapely.prepare([shore, core])
-                    return _Outline(at[outer], before[outer], after[outer], shore, core)
-            tolerance *= 2
+    def _mesh(self, clearance: float) -> "_Mesh":
+        if clearance not in self._meshes:
+            self._meshes[clearance] = _triangulated(self.shape, clearance)
+        return self._meshes[clearance]
 
-    @cached_property
-    def _graph(self) -> tuple[Floats, Ints]:
-        """Between each two corners, the length of the shortest way and the last corner on it."""
-        corners, before, after, _, _ = self._outline
-        steps = corners[None] - corners[:, None]
-        # A shortest way only grazes a corner: it never heads into the barrier behind it.
-        grazes = _cross(steps, before[:, None]) * _cross(steps, after[:, None]) >= 0
-        first, second = np.nonzero(np.triu(grazes & grazes.T, 1))
-        free = self._free(corners[first], corners[second])
-        lengths = np.zeros(grazes.shape)
-        lengths[first[free], second[free]] = np.hypot(*steps[first[free], second[free]].T)
-        found: tuple[Floats, Ints] = shortest_path(lengths, "D", directed=False, return_predecessors=True)
-        return found
+    def _in_sight(self, mesh: "_Mesh", point: Floats) -> tuple[Ints, Floats]:
+        """Some corners that a point can see, and how far they are: the nearest, and those of its own triangle."""
+        corners, _, triangles = mesh
+        own = shapely.get_coordinates(triangles.geometries[triangles.nearest(shapely.Point(point))])
+        distances = np.hypot(*(corners - point).T)
+        nearest = np.argpartition(distances, min(_CORNERS_IN_SIGHT, len(corners) - 1))[:_CORNERS_IN_SIGHT]
+        near = np.union1d(nearest, (corners @ [1, 1j]).searchsorted(own @ [1, 1j]))
+        near = near[self._free(point, corners[near])]
+        return near, distances[near]
 
-    def _sight(self, point: Floats) -> Floats:
-        """The distance to each corner, which is infinite if it is hidden."""
-        corners = self._outline.corners
-        free = self._free(np.broadcast_to(point, corners.shape), corners)
-        return np.where(free, np.hypot(*(corners - point).T), np.inf)
+    def _straightened(self, line: Floats) -> Floats:
+        """From each waypoint, goes on to the last that it can see."""
+        kept = [0]
+        while (at := kept[-1]) < len(line) - 1:
+            kept.append(at + 1 + int(np.flatnonzero(self._free(line[at], line[at + 1 :])).max(initial=0)))
+        return line[kept]
 
-    def _free(self, starts: Floats, ends: Floats) -> Bools:
-        """The real outline may be slow to test against, so it decides only the legs that come near it."""
-        legs = shapely.linestrings(np.stack([starts, ends], axis=1))
-        free: Bools = ~shapely.intersects(self._outline.core, legs)
-        near = np.flatnonzero(free)[shapely.intersects(self._outline.shore, legs[free])]
-        free[near] = ~shapely.intersects(self.shape, legs[near])
+    def _free(self, start: Floats, ends: Floats) -> Bools:
+        legs = shapely.linestrings(np.stack([np.broadcast_to(start, ends.shape), ends], axis=1))
+        free: Bools = ~shapely.intersects(self.shape, legs)
         return free
 
 
-class _Outline(NamedTuple):
-    """The barriers, simplified."""
+class _Mesh(NamedTuple):
+    """The open ground as triangles."""
 
     corners: Floats
-    before: Floats
-    after: Floats
-    """The outer corners, and the steps from each to the vertices before and after it."""
-    shore: Any
-    """A band that holds the real outline."""
-    core: Any
-    """The barriers without that band."""
+    """In order of x, and then of y."""
+    sides: csr_array
+    """Corners by corners: the length of the side that joins them."""
+    triangles: Any
+
+
+def _triangulated(shape: Any, tolerance: float) -> _Mesh:
+    # As lines, since simplifying drops a polygon that is narrower than the tolerance, such as a fence.
+    points, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(shape)), return_index=True)
+    edges = shapely.linestrings(points, indices=ring)
+    while True:
+        simple = shapely.simplify(edges, tolerance, preserve_topology=False)
+        if shapely.get_num_coordinates(simple).sum() <= _MOST_CORNERS + 5 * len(edges):
+            break
+        tolerance *= 2
+    # A ring that has become a line there and back would have no caps on its ends.
+    simple = np.where(shapely.area(hulls := shapely.convex_hull(simple)) > 0, simple, hulls)
+    shore = shapely.union_all(
+        shapely.buffer(simple, 2 * tolerance, cap_style="square", join_style="mitre", mitre_limit=2)
+    )
+    parts = shapely.get_parts(shore.envelope.buffer(tolerance, join_style="mitre") - shore)
+    open_ground = parts[~shapely.intersects(shape, shapely.point_on_surface(parts))]
+    triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(open_ground))
+    places, at = np.unique(shapely.get_coordinates(triangles) @ [1, 1j], return_inverse=True)
+    at = at.reshape(-1, 4)
+    pairs = np.r_[at[:, :3], at[:, 1:]].ravel() * len(places) + np.r_[at[:, 1:], at[:, :3]].ravel()
+    one, other = np.divmod(np.unique(pairs), len(places))
+    sides = csr_array((np.abs(places[one] - places[other]), (one, other)))
+    return _Mesh(np.column_stack([places.real, places.imag]), sides, shapely.STRtree(triangles))
 
 
 def _without_folds(shape: Any) -> Any:
@@ -170,11 +185,3 @@ def _without_folds(shape: Any) -> Any:
     if _MUCH_SHORTER * sides * raster.pixel > shape.length:
         return shape
     return shapely.transform(shape_of(touched), raster.from_pixels)
-
-
-def _band(lines: Any, reach: float) -> Any:
-    return shapely.union_all(shapely.buffer(lines, reach, cap_style="square", join_style="mitre", mitre_limit=2))
-
-
-def _cross(one: Floats, other: Floats) -> Floats:
-    return one[..., 0] * other[..., 1] - one[..., 1] * other[..., 0]

@@ -30,6 +30,8 @@ START = {"x": -600, "y": 0}
 def test_the_way_round_is_the_shortest():
     way = Barriers(LAKE).way(np.array([-600.0, 100]), np.array([500.0, 100]))
     assert polylines.distances_along(way)[-1] == approx(np.hypot(400, 600) + 400 + np.hypot(300, 600), rel=1e-3)
+    way = Barriers(shapely.box(-0.1, -400, 0.1, 400), 1.0).way(np.array([-300.0, 0]), np.array([300.0, 0]))
+    assert polylines.distances_along(way)[-1] == approx(1000, rel=0.01) and len(way) <= 4
     moat = shapely.Point(0, 0).buffer(300) - shapely.Point(0, 0).buffer(200)
     assert Barriers(moat).way(np.array([-600.0, 0]), np.zeros(2)) is None
 
@@ -44,6 +46,21 @@ def test_folds_too_narrow_to_enter_are_filled_and_islands_are_not():
     assert polylines.distances_along(way)[-1] == approx(1020 * (2 * 3**0.5 + np.pi / 3), rel=0.005)
     islands = shapely.MultiPolygon([shapely.box(x, y, x + 0.7, y + 0.7) for x in range(40) for y in range(40)])
     assert Barriers.of([islands.wkb]).shape == islands
+
+
+def test_a_boat_leaves_a_winding_harbour_far_narrower_than_its_sweep():
+    along = np.linspace(-600, 0, 200)
+    land = shapely.box(-900, -5000, -100, 5000) - shapely.LineString(np.c_[along, 20 * np.sin(along / 20)]).buffer(2)
+    search = site(None, {"land": land}, prior=EAST, sensors={"boat": {"sweep": {"width": 100}}})
+    (route,) = plan_for(search, start={"x": -600, "y": 20 * np.sin(-30)}, distance=6000, **{"return": True}).routes
+    assert route.success > 0.5 and not land.intersects(shapely.LineString(route.points))
+
+
+def test_there_is_a_way_among_a_thousand_islands():
+    corners = np.random.default_rng(0).uniform(0, 40, (1024, 2)) + 100 * np.indices((32, 32)).reshape(2, -1).T
+    barriers = Barriers.of([shapely.multipolygons(shapely.box(*corners.T, *corners.T + 50)).wkb], 1.0)
+    way = barriers.way(np.array([395.0, 495]), np.array([2695.0, 1995]))
+    assert not barriers.crosses(way) and polylines.distances_along(way)[-1] < 1.1 * np.hypot(2300, 1500)
 
 
 @pytest.mark.parametrize("seed", range(4))
