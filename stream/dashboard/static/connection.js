@@ -7,6 +7,8 @@ const RETRY_MS = 1500;
 const SILENCE_MS = 20000;
 const UNAUTHORIZED = 401;
 
+/** @typedef {Record<string, unknown>} Parts A view, by its keys. */
+
 /** An answer that is not what was asked for, in the service's own words if it gave any. */
 export class Refusal extends Error {
   /** @param {string} message @param {number} status */
@@ -26,7 +28,10 @@ export async function request(url, options) {
   throw new Refusal(text, reply.status);
 }
 
-/** Gives each view whole. The service leaves out the parts that are as before. */
+/**
+ * Gives each view whole. The service leaves out the parts that are as before.
+ * @param {string} url @param {AbortSignal} stopped
+ */
 async function* views(url, stopped) {
   const silent = new AbortController();
   let timer = setTimeout(() => silent.abort(), SILENCE_MS);
@@ -35,7 +40,7 @@ async function* views(url, stopped) {
     const reply = await request(url, { headers: { Accept: "text/event-stream" }, signal: silent.signal });
     const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
     let unfinished = "";
-    /** @type {Record<string, any>} */
+    /** @type {Parts} */
     let view = {};
     for (let part = await reader?.read(); part?.value; part = await reader?.read()) {
       clearTimeout(timer);
@@ -43,6 +48,7 @@ async function* views(url, stopped) {
       const events = (unfinished + part.value).split("\n\n");
       unfinished = events.pop() ?? "";
       for (const event of events.filter((each) => each.startsWith("data: "))) {
+        /** @type {{same: string[]}} */
         const { same, ...changed } = JSON.parse(event.slice(6));
         view = { ...Object.fromEntries(same.map((key) => [key, view[key]])), ...changed };
         yield view;
@@ -54,16 +60,19 @@ async function* views(url, stopped) {
   }
 }
 
-/** The names of a view's pictures that are still being drawn. */
+/** The names of a view's pictures that are still being drawn. @param {Parts} view */
 const undrawn = (view) => Object.keys(view).filter((key) => key.startsWith("picture") && view[key] === null);
 
 /**
- * Follows the views at `url`, which all belong to one `place`. While `resting`, it takes one view of each address
- * and hangs up, so that a paused or hidden tab costs the service nothing. After a rest, the view is not `live` until
- * the next has come. It is `current` if it answers this very address.
+ * Follows the views at `url`, which all belong to one `place`. While `resting`, it takes one view of each address and
+ * hangs up, so that a paused or hidden tab costs the service nothing. After a rest, the view is not `live` until the
+ * next has come. It is `current` if it answers this very address.
+ * @param {string | undefined} url @param {string} place @param {boolean} resting @param {number} renewals
  */
 export function useViews(url, place, resting, renewals) {
+  /** @type {Optional<{url: string, place: string, renewals: number, view: Parts}>} */
   const [last, setLast] = useOptional();
+  /** @type {Optional<{url: string, refused: boolean, cause?: string}>} */
   const [trouble, setTrouble] = useOptional();
   const [rested, setRested] = useState(false);
   useEffect(() => {
@@ -98,10 +107,11 @@ export function useViews(url, place, resting, renewals) {
     })();
     return () => stopping.abort();
   }, [url, resting, renewals]);
-  const view = last?.place === place ? last.view : null;
+  const latest = /** @type {Api.View | undefined} */ (last?.view);
+  const view = last?.place === place ? latest : undefined;
   return {
     view,
-    latest: last?.view,
+    latest,
     current: last?.url === url,
     live: view != null && !trouble && !rested,
     lost: trouble?.refused === false,
@@ -110,16 +120,20 @@ export function useViews(url, place, resting, renewals) {
   };
 }
 
-/** One answer, fetched again when `url` or `renewals` changes. */
+/**
+ * One answer, fetched again when `url` or `renewals` changes.
+ * @template Answer @param {string} url @param {number} renewals @returns {{answer?: Answer, error?: string}}
+ */
 export function useAnswer(url, renewals) {
-  const [state, setState] = useState({ url: null, answer: /** @type {any} */ (null), error: "" });
+  /** @type {Optional<{url: string, answer?: Answer, error?: string}>} */
+  const [state, setState] = useOptional();
   useEffect(() => {
     const stopping = new AbortController();
     request(url, { signal: stopping.signal })
       .then((reply) => reply.json())
-      .then((answer) => setState({ url, answer, error: "" }))
-      .catch((error) => stopping.signal.aborted || setState({ url, answer: null, error: error.message }));
+      .then((answer) => setState({ url, answer }))
+      .catch((error) => stopping.signal.aborted || setState({ url, error: error.message }));
     return () => stopping.abort();
   }, [url, renewals]);
-  return state.url === url ? state : { answer: null, error: "" };
+  return state?.url === url ? state : {};
 }

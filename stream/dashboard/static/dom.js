@@ -5,26 +5,25 @@ import { createElement } from "./vendor/preact.js";
 
 /**
  * `h("a.muted", {href}, "text")` or `h(Component, props)`. The attributes are optional.
- * @param {string | ((props: any) => any)} type
- * @param {...any} children
+ * @type {Describe}
  */
-export function h(type, ...children) {
+export const h = (/** @type {any} */ type, /** @type {any[]} */ ...children) => {
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   if (typeof type !== "string") return createElement(type, attributes, ...children);
   const [tag, ...classes] = type.split(".");
   const names = [...classes, attributes.class].filter(Boolean).join(" ");
   return createElement(tag, { ...attributes, class: names || undefined }, ...children);
-}
+};
 
-/** @returns {{current: any}} A place for an element, or for a library's object, that outlasts redrawing. */
+/** A place for an element, or for a library's object, that outlasts redrawing. @type {<Value>() => Kept<Value>} */
 export const useKept = () => useRef(null);
 
-/** @returns {[any, (value: any) => void]} State that starts as null. */
-export const useOptional = () => useState(null);
+/** State that starts as null. @template Value @returns {Optional<Value>} */
+export const useOptional = () => useState(/** @type {Value | null} */ (null));
 
-/** @returns {[{current: any}, number]} A `ref` for an element, and that element's width. */
+/** @returns {[{current: HTMLElement}, number]} A `ref` for an element, which effects may rely on, and its width. */
 export function useWidth() {
-  const element = useKept();
+  const element = /** @type {{current: HTMLElement}} */ (useKept());
   const [width, setWidth] = useState(0);
   useLayoutEffect(() => {
     const observer = new ResizeObserver(([entry]) => setWidth(Math.floor(entry.contentRect.width)));
@@ -33,6 +32,13 @@ export function useWidth() {
   }, []);
   return [element, width];
 }
+
+/** @param {Element} parent @param {string} selector */
+export const allIn = (parent, selector) => /** @type {HTMLElement[]} */ ([...parent.querySelectorAll(selector)]);
+
+/** @param {HTMLCanvasElement} canvas @param {CanvasRenderingContext2DSettings} [settings] */
+export const contextOf = (canvas, settings) =>
+  /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", settings));
 
 /** @param {Blob} blob @param {string} name */
 export function save(blob, name) {

@@ -18,6 +18,7 @@ import { applyTheme, switchTheme } from "./theme.js";
 import { useEffect, useErrorBoundary, useLayoutEffect, useRef, useState } from "./vendor/hooks.js";
 import { render } from "./vendor/preact.js";
 
+/** @type {Map<string, {title: string, source: string, Screen: (props: ScreenProps<any>) => Child}>} */
 const SCREENS = new Map([
   ["overview", { title: "Overview", source: "overview", Screen: Overview }],
   ["entities", { title: "Entities", source: "fleet", Screen: Fleet }],
@@ -55,7 +56,7 @@ function Page() {
   const { current } = stream;
   const outdated = stream.view && !refusal && (stream.lost || !(stream.live || ui.paused));
   const content =
-    found && stream.view && !refusal
+    found && stream.view && setup && !refusal
       ? h(Guarded, { key: place, view: stream.view }, h(found.Screen, { view: stream.view, query, setup, current }))
       : placeholder(refusal, stream.lost);
   return [
@@ -68,8 +69,12 @@ function Page() {
   ];
 }
 
-/** A fault in drawing would otherwise leave old figures standing as live ones. It tries again with the next view. */
+/**
+ * A fault in drawing would otherwise leave old figures standing as live ones. It tries again with the next view.
+ * @param {{view: Api.View, children: Child}} props
+ */
 function Guarded({ view, children }) {
+  /** @type {Optional<Api.View>} */
   const [failed, setFailed] = useOptional();
   useErrorBoundary((error) => {
     reportError(error);
@@ -78,7 +83,10 @@ function Guarded({ view, children }) {
   return failed === view ? placeholder("The page failed to draw this. Try reloading it.") : children;
 }
 
-/** A new screen starts at its top, takes the keyboard's focus, and drops any question about the last one. */
+/**
+ * A new screen starts at its top, takes the keyboard's focus, and drops any question about the last one.
+ * @param {string} place @param {string} [title]
+ */
 function useArrival(place, title) {
   const first = useRef(true);
   useLayoutEffect(() => {
@@ -90,12 +98,14 @@ function useArrival(place, title) {
   }, [place]);
 }
 
+/** @param {string | Nothing} refusal */
 function placeholder(refusal, lost = false) {
   const home = h("a", { href: "#/" }, "Go to the overview");
   if (refusal) return h("section.panel", empty("This cannot be shown", sentence(refusal), home));
   return lost && h("section.panel", empty("Waiting for the service", "This screen appears when it answers."));
 }
 
+/** @param {ReturnType<typeof useViews>} stream */
 function status({ view, live, lost }) {
   if (lost) return "Disconnected";
   if (ui.paused) return "Paused";
@@ -104,10 +114,12 @@ function status({ view, live, lost }) {
   return view.health.catching_up ? "Catching up" : "Live";
 }
 
+/** @param {string} screen @param {string} state @param {Api.Setup} [setup] */
 function header(screen, state, setup) {
   const tabs = [...SCREENS]
     .filter(([, { title }]) => title)
     .map(([name, { title }]) => h("a", { href: link(name), "aria-current": name === screen && "page" }, title));
+  /** @param {string} label @param {string} path @param {() => void} onClick @param {Attributes} more */
   const icon = (label, path, onClick, more = {}) => {
     const shape = h(
       "svg",

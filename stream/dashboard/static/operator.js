@@ -11,15 +11,25 @@ import { useLayoutEffect, useState } from "./vendor/hooks.js";
 const FORBIDDEN = 403;
 const UNSURE = "The service did not answer, so it is not known whether this was done. Look before you try again.";
 
+/**
+ * @param {string} url
+ * @param {string} credential
+ * @param {BodyInit} [body]
+ * @returns {Promise<{text: string, session: string}>}
+ */
 const post = async (url, credential, body) =>
   (await request(url, { method: "POST", headers: { "Beliefstream-Operator": credential }, body })).json();
 
+/** @param {unknown} error @param {string} unanswered */
 const failure = (error, unanswered) => ({
   text: error instanceof Refusal ? sentence(error.message) : unanswered,
   failed: true,
 });
 
-/** With the operator's token or a ticket. The browser keeps only the session that it gets for them, if `lasting`. */
+/**
+ * With the operator's token or a ticket. The browser keeps only the session that it gets for them, if `lasting`.
+ * @param {string} credential
+ */
 export async function signIn(credential, lasting = true) {
   try {
     const { session } = await post("api/session", credential);
@@ -36,7 +46,10 @@ export function signOut() {
   change({ session: null });
 }
 
-/** Gives whether it was done. @param {string} url @param {BodyInit} body @param {string} [answer] replaces the service's */
+/**
+ * Gives whether it was done. An `answer` replaces the service's.
+ * @param {string} url @param {BodyInit} body @param {string} [answer]
+ */
 export async function act(url, body, answer) {
   try {
     const { text } = await post(url, ui.session ?? "", body);
@@ -49,11 +62,14 @@ export async function act(url, body, answer) {
   }
 }
 
-/** @param {{estimator: string, entity: string}} target @param {string} [answer] */
+/** @param {Api.Target} target @param {string} verb @param {object} body @param {string} [answer] */
 export const command = ({ estimator, entity }, verb, body = {}, answer = undefined) =>
   act(`api/command${queryString({ estimator, entity, verb })}`, JSON.stringify(body), answer);
 
-/** Asks first. `label` names the button that goes ahead. */
+/**
+ * Asks first. `label` names the button that goes ahead.
+ * @param {string} question @param {string} consequence @param {string} label @param {() => unknown} proceed
+ */
 export function confirmThen(question, consequence, label, proceed) {
   const goAhead = () => {
     change({ dialog: null });
@@ -63,12 +79,13 @@ export function confirmThen(question, consequence, label, proceed) {
   change({ dialog: h(Dialog, { title: question }, h("p", consequence), buttons) });
 }
 
+/** @param {Api.Target} target @param {string} consequence */
 export function resetButton(target, consequence) {
   const ask = () => confirmThen(`Reset ${target.entity}?`, consequence, "Reset", () => command(target, "reset"));
   return button("Reset", ask);
 }
 
-/** Saves a file of the service's, or says why there is none. */
+/** Saves a file of the service's, or says why there is none. @param {string} url @param {string} name */
 export async function download(url, name) {
   try {
     save(await (await request(url)).blob(), name);
@@ -77,14 +94,17 @@ export async function download(url, name) {
   }
 }
 
+/** @param {Attributes} more */
 const cancelButton = (more = {}) => button("Cancel", () => change({ dialog: null }), more);
 
+/** @param {{title: string, children: Child}} props */
 function Dialog({ title, children }) {
+  /** @type {Kept<HTMLDialogElement>} */
   const element = useKept();
   useLayoutEffect(() => {
     const dialog = element.current;
-    dialog.showModal();
-    return () => dialog.close();
+    dialog?.showModal();
+    return () => dialog?.close();
   }, []);
   const attributes = { ref: element, "aria-label": title, onCancel: () => change({ dialog: null }) };
   return h("dialog", attributes, h("div.stack", h("h2", title), children));
@@ -92,9 +112,10 @@ function Dialog({ title, children }) {
 
 export function SignIn() {
   const [problem, setProblem] = useState("");
+  /** @param {EventOn<SubmitEvent, HTMLFormElement>} event */
   async function onSubmit(event) {
     event.preventDefault();
-    const failed = await signIn(event.target.token.value.trim());
+    const failed = await signIn(event.currentTarget.token.value.trim());
     if (failed) setProblem(failed.text);
     else change({ dialog: null, outcome: null });
   }

@@ -1,14 +1,17 @@
 // What the whole page shares, apart from its address and the service's views.
 
-/** Behind a proxy, several services may share an origin. */
+/** Behind a proxy, several services may share an origin. @param {string} name */
 const keyOf = (name) => `beliefstream ${location.pathname} ${name}`;
 
-/** A browser that blocks cookies refuses its storage too. Choices then last as long as the page. */
+/**
+ * A browser that blocks cookies refuses its storage too. Choices then last as long as the page.
+ * @type {Record<string, string>}
+ */
 const storage = (() => {
   try {
     return localStorage ?? {};
   } catch {
-    return /** @type {Record<string, string>} */ ({});
+    return {};
   }
 })();
 
@@ -24,7 +27,7 @@ export const ui = {
   actions: 0,
   /** @type {string | null} The rows of a list that keep their places, as JSON. */
   held: null,
-  /** @type {any} */
+  /** @type {Child} */
   dialog: null,
   /** @type {{text: string, failed: boolean} | null} What the last action did. */
   outcome: null,

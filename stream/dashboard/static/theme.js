@@ -24,13 +24,16 @@ export function switchTheme() {
   applyTheme();
 }
 
-/** A variable of theme.css, for a canvas, which cannot read them. @returns {string} */
+/** A variable of theme.css, for a canvas, which cannot read them. @param {string} name @returns {string} */
 export function themed(name) {
   if (!colours.has(name)) colours.set(name, getComputedStyle(root).getPropertyValue(`--${name}`).trim());
   return colours.get(name);
 }
 
-/** By its place in the config, so that a state has one colour on every screen. @param {string[]} states */
+/**
+ * By its place in the config, so that a state has one colour on every screen.
+ * @param {string[]} states @param {string} state
+ */
 export function stateColour(states, state) {
   const place = states.indexOf(state);
   if (place >= NAMED_COLOURS) return `hsl(${(place * GOLDEN_ANGLE) % 360} 45% ${45 + 10 * (place % 3)}%)`;

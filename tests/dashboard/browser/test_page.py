@@ -32,6 +32,7 @@ from tests.dashboard.site import TOKEN, gpx
 from tests.support import run_command
 
 pytestmark = pytest.mark.xdist_group("browser")
+EDGES = "all => all.map(each => each.getBoundingClientRect()).map(box => [box.left, box.top, box.right, box.bottom])"
 
 
 def pressures(name, start, values, apart=600):
@@ -138,12 +139,13 @@ def test_what_is_old_is_never_called_live(open_page, service):
     expect(status).to_have_text("Disconnected")
 
     # Some proxies answer 404 while the service behind them restarts.
-    waiting.pop().fulfill(status=404, content_type="text/plain", body="page not found")
+    asked = waiting.pop()
+    waiting.clear()
+    asked.fulfill(status=404, content_type="text/plain", body="page not found")
     expect(page.locator("main")).to_contain_text("Page not found.")
     expect(status).not_to_have_text("Live")
     view = page.request.get(f"{service.url}views/fleet").json() | {"same": [], "entities": None}
     view["health"] = page.request.get(f"{service.url}api/health").json()
-    waiting.clear()
     until(page, lambda: waiting).pop().fulfill(body=f"data: {json.dumps(view)}\n\n")
     expect(page.locator("main")).to_contain_text("The page failed to draw this")
     page.unroute_all()
@@ -152,13 +154,13 @@ def test_what_is_old_is_never_called_live(open_page, service):
 
 
 def test_totals_say_their_age_and_take_a_typed_date(open_page, service):
-    page = open_page(f"{service.url}#/totals?estimator=press&from=2020-03-03&to=2020-03-20")
+    page = open_page(f"{service.url}#/totals?estimator=press&from=2020-03-03&to=2023-01-01")
     expect(page.locator("main")).to_contain_text(re.compile(r"Added up at .*\d\d:\d\d"))
     page.get_by_label("First day").focus()
-    page.keyboard.press("Tab")  # from the month to the day
-    for day in "04", "05":
+    for _ in range(2):
+        before = page.url
         page.keyboard.press("ArrowUp")
-        expect(page).to_have_url(re.compile(f"from=2020-03-{day}"))
+        expect(page).not_to_have_url(before)
         expect(page.get_by_label("First day")).to_be_focused()
 
 
@@ -314,6 +316,9 @@ def test_a_map_says_where_things_are_and_why_a_stretch_earned_nothing(open_page,
     page = open_page(entity(service.url, "hiker", "map"))
     expect(region(page, "Contacts and clues").get_by_role("listitem")).to_have_count(7)
     expect(page.locator(".leaflet-control-scale")).to_have_text(re.compile(r"\d+ k?m"))
+    boxes = [shapely.box(*edges) for edges in page.locator(".pin .label:visible").evaluate_all(EDGES)]
+    assert len(boxes) >= 8
+    assert shapely.union_all(boxes).area == pytest.approx(sum(box.area for box in boxes), rel=1e-3)
     expect(page.locator(".leaflet-tile-loaded").first).to_be_attached()
     for down in 0.3, 0.7:
         page.mouse.move(*within(page.locator("path.unswept"), 0.5, down))

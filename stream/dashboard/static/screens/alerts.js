@@ -5,6 +5,7 @@ import { elapsed, moment, plural } from "../format.js";
 import { empty, heading, noData, pager, table, tag } from "../parts.js";
 import { entityLink, refine } from "../route.js";
 
+/** @param {ScreenProps<Api.AlertsView>} props */
 export function Alerts({ view }) {
   const none = empty("No alert is open", "The config says when an estimator raises one.");
   return [
@@ -18,7 +19,9 @@ export function Alerts({ view }) {
   ];
 }
 
+/** @param {Api.Alert[]} alerts @param {Api.Seconds} now */
 export function alertTable(alerts, now) {
+  /** @type {Column<Api.Alert>[]} */
   const columns = [
     ["Entity", (row) => h("a", { href: entityLink(row.estimator, row.entity) }, row.entity)],
     ["Estimator", (row) => row.estimator, ".muted.wide"],

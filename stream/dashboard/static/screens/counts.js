@@ -7,8 +7,12 @@ import { named, noData } from "../parts.js";
 const MOST_STATES = 12;
 export const NO_FILTER = { state: null, stale: null, learning: null, alerts: null, page: null };
 
-/** `linkTo` makes an address from a filter. The count whose filter `query` has is marked, and clears it. */
+/**
+ * `linkTo` makes an address from a filter. The count whose filter `query` has is marked, and clears it.
+ * @param {string[]} states @param {Api.Summary} summary @param {(filter: Query) => string} linkTo @param {Query} query
+ */
 export function counts(states, summary, linkTo, query = {}) {
+  /** @param {Child} label @param {number} number @param {Query} filter */
   const chip = (label, number, filter, tone = "") => {
     const chosen = Object.entries(filter).every(([key, value]) => query[key] === value);
     const attributes = { href: linkTo(chosen ? {} : filter), class: tone, "aria-current": chosen && "true" };

@@ -25,11 +25,13 @@ const STAYS = [60, 600, 3600, 8 * 3600, 86400].map((span) => [`${span}`, `For ov
 const SIZES = [25, 50, 100, 250].map((size) => [size === 25 ? "" : `${size}`, `${size} a page`]);
 const TYPING_MS = 150;
 const LONGEST_ADDRESS = 6000;
+/** @param {Api.Target} row */
 const keyOf = (row) => JSON.stringify([row.estimator, row.entity]);
 const release = () => ui.held && change({ held: null });
 
+/** @param {ScreenProps<Api.FleetView>} props */
 export function Fleet({ view, query, setup, current }) {
-  const only = setup.estimators.length === 1 ? setup.estimators[0] : aboutOf(setup, query.estimator);
+  const only = setup.estimators.find(({ name }) => name === query.estimator || setup.estimators.length === 1);
   const span = spanOf(view);
   // Rows that have all gone get no event to release them.
   useEffect(() => {
@@ -68,18 +70,26 @@ export function Fleet({ view, query, setup, current }) {
   ];
 }
 
+/** @param {ScreenProps<Api.FleetView>} props @param {boolean} mixed @param {Span | null} span */
 function rows({ view, query, setup, current }, mixed, span) {
   const now = view.health.time;
+  /** @param {Api.Row} row */
   const about = (row) => aboutOf(setup, row.estimator);
+  /** @param {Api.Row} row */
   const href = (row) => entityLink(row.estimator, row.entity, about(row).map ? {} : periodOf(query));
-  const left = (row) => timeLeft(row, now) && h("small", ` ${timeLeft(row, now)?.brief}`);
+  /** @param {Api.Row} row */
+  const left = (row) => timeLeft(row, now) && h("small", ` · ${timeLeft(row, now)?.brief}`);
+  /** @param {Api.Row} row */
   const band = (row) =>
+    span &&
+    row.timeline &&
     about(row).states.length > 0 &&
     h(
       "a",
       { href: href(row), tabindex: -1, "aria-hidden": "true" },
       h(Band, { timeline: row.timeline, states: about(row).states, ...span, height: 18 }),
     );
+  /** @type {(Column<Api.Row> | null)[]} */
   const columns = [
     ["Entity", (row) => [h("a", { href: href(row) }, row.entity), mixed && h("small", ` ${row.estimator}`)], ".name"],
     ["State", (row) => [answer(about(row), row), flags(row)], ".said"],
@@ -91,6 +101,7 @@ function rows({ view, query, setup, current }, mixed, span) {
     const held = `[${view.entities.map(keyOf)}]`;
     if (current && !ui.held && !ui.paused && encodeURIComponent(held).length < LONGEST_ADDRESS) change({ held });
   };
+  /** @type {Attributes} */
   const body = {
     onPointerMove: (event) => event.pointerType === "mouse" && hold(),
     onPointerLeave: release,
@@ -100,7 +111,9 @@ function rows({ view, query, setup, current }, mixed, span) {
   return table(columns, view.entities, { keyOf, body });
 }
 
+/** @param {Query} query @param {Api.Setup} setup */
 function filters(query, setup) {
+  /** @type {(key: string) => (value: string) => void} */
   const choose = (key) => (value) => refine({ [key]: value, page: null });
   const estimators = [["", "All estimators"], ...setup.estimators.map(({ name }) => name)];
   return h(
@@ -113,6 +126,7 @@ function filters(query, setup) {
   );
 }
 
+/** @param {{text: string, search: (text: string) => void}} props */
 function NameSearch({ text, search }) {
   const [typed, setTyped] = useState(text);
   const box = useKept();
@@ -123,13 +137,12 @@ function NameSearch({ text, search }) {
     const timer = setTimeout(() => typed !== text && search(typed), TYPING_MS);
     return () => clearTimeout(timer);
   }, [typed]);
-  const onInput = (event) => setTyped(event.target.value);
   return h("input", {
     type: "search",
     placeholder: "Search by name",
     "aria-label": "Search",
     value: typed,
-    onInput,
+    onInput: (event) => setTyped(event.currentTarget.value),
     ref: box,
   });
 }

@@ -8,6 +8,7 @@ import { entityLink } from "../route.js";
 
 const ROWS = 15;
 
+/** @param {ScreenProps<Api.ProblemsView>} props */
 export function Problems({ view }) {
   const troubles = incidents(view.health).map((text) => h("p.warning", text));
   return [
@@ -18,7 +19,9 @@ export function Problems({ view }) {
   ];
 }
 
+/** @param {Api.ProblemsView} view */
 function rejections({ rejected, rejected_unlisted: unlisted, health }) {
+  /** @type {Column<Api.Rejection>[]} */
   const columns = [
     ["Message", (row) => [h("code", row.topic), h("br"), h("code.muted", row.payload || "(empty)")]],
     ["Reason", (row) => [row.reason, note(words(row.code), row.estimator && ` · ${row.estimator}`)]],
@@ -34,11 +37,15 @@ function rejections({ rejected, rejected_unlisted: unlisted, health }) {
   );
 }
 
+/** @param {Api.ProblemsView} view */
 function quietInputs(view) {
   const { unheard, quiet, silent, health } = view;
+  /** @param {Api.Source} row */
   const input = (row) => [`${row.estimator} · ${row.input}`, h("br"), h("code.muted", row.topic)];
+  /** @param {Api.Silent} row */
   const listed = (row) =>
     INPUT_TROUBLES.map((status) => row[status].length > 0 && h("p", row[status].join(", "), tag(status, "warning")));
+  /** @param {Api.Target} row */
   const entity = (row) => h("a", { href: entityLink(row.estimator, row.entity) }, `${row.estimator} / ${row.entity}`);
   const rows = [
     ...unheard.map((row) => [input(row), `${row.entity ? "Not heard from one entity" : "Never heard"}: ${row.hint}`]),
@@ -46,6 +53,7 @@ function quietInputs(view) {
     ...silent.map((row) => [entity(row), listed(row)]),
   ];
   const unlisted = view.unheard_total + view.quiet_total + view.silent_total - rows.length;
+  /** @type {Column<Child[]>[]} */
   const columns = ["Where", "What"].map((header, place) => [header, (row) => row[place]]);
   return panel(
     "Quiet inputs",
@@ -55,6 +63,7 @@ function quietInputs(view) {
   );
 }
 
+/** @param {Api.ProblemsView} view */
 function cautions({ at_qos_0: unqueued, no_field: fieldless }) {
   const inputs = unqueued.map((row) => `${row.estimator} · ${row.input}`).join(", ");
   const lines = [

@@ -8,14 +8,19 @@ import { button, empty, field, heading, named, note, panel, scrollingTable, sele
 import { entityLink, queryString, refine } from "../route.js";
 import { useLayoutEffect, useMemo, useRef, useState } from "../vendor/hooks.js";
 
+/** @typedef {{name: string, shift?: string, total: number, states: Map<string, [time: number, stays: number]>}} Sum */
+
+/** @type {Record<string, number>} */
 const DAYS_SHOWN = { hour: 1, shift: 3, day: 7, week: 56 };
 const WEEKDAY = new Intl.DateTimeFormat("en-GB", { weekday: "short", day: "numeric", month: "short", timeZone: "UTC" });
 const DAY_MS = 86400000;
 const RENEWED_AFTER = 600;
 
+/** @param {string} date @param {number} days */
 const later = (date, days) => new Date(Date.parse(date) + days * DAY_MS).toISOString().slice(0, 10);
-const isDate = (text) => /^\d{4}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text));
+const asDate = (text = "") => /^\d{4}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text)) && text;
 
+/** @param {ScreenProps<Api.FrameView>} props */
 export function Totals({ view, query, setup }) {
   const choices = setup.estimators.filter((each) => each.states.length);
   const about = choices.find((each) => each.name === query.estimator) ?? choices[0];
@@ -25,10 +30,11 @@ export function Totals({ view, query, setup }) {
       h("section.panel", empty("There is nothing to total", "Totals need history, and an estimator with states.")),
     ];
   const periods = ["hour", ...(setup.shifts.length ? ["shift"] : []), "day", "week"];
-  const by = periods.includes(query.by) ? query.by : "day";
-  const last = isDate(query.to) ? query.to : view.today;
-  const first = isDate(query.from) ? query.from : later(last, 1 - DAYS_SHOWN[by]);
+  const by = periods.find((each) => each === query.by) ?? "day";
+  const last = asDate(query.to) || view.today;
+  const first = asDate(query.from) || later(last, 1 - DAYS_SHOWN[by]);
   const asked = { estimator: about.name, entity: query.entity, by, from: first, to: later(last, 1) };
+  /** @param {string} label @param {string} key @param {string} value */
   const date = (label, key, value) => field(label, h(DateInput, { value, choose: (day) => refine({ [key]: day }) }));
   const file = `${about.name}-by-${by}-${first}-${last}.csv`;
   const save = () => download(`api/totals${queryString({ ...asked, format: "csv" })}`, file);
@@ -57,16 +63,22 @@ export function Totals({ view, query, setup }) {
   ];
 }
 
-/** It is left alone while somebody types in it, since each keystroke may make another date. */
+/**
+ * It is left alone while somebody types in it, since each keystroke may make another date.
+ * @param {{value: string, choose: (date: string) => void}} props
+ */
 function DateInput({ value, choose }) {
+  /** @type {Kept<HTMLInputElement>} */
   const box = useKept();
   useLayoutEffect(() => {
     if (box.current && box.current !== document.activeElement) box.current.value = value;
   }, [value]);
+  /** @param {EventOn<Event, HTMLInputElement>} event */
   const onChange = ({ currentTarget }) => currentTarget.value >= "2000" && choose(currentTarget.value);
   return h("input", { type: "date", ref: box, onChange });
 }
 
+/** @param {{url: string, about: Api.About, by: string, now: Api.Seconds}} props */
 function Sums({ url, about, by, now }) {
   const [renewals, renew] = useState(0);
   const askedAt = useRef(now);
@@ -77,6 +89,7 @@ function Sums({ url, about, by, now }) {
     if (now - askedAt.current >= RENEWED_AFTER) renew(renewals + 1);
   }, [now]);
   const [order, setOrder] = useState("");
+  /** @type {{answer?: Api.Totals, error?: string}} */
   const { answer, error } = useAnswer(url, renewals);
   const sums = useMemo(() => answer && added(answer.rows, about.states), [answer]);
   const again = button("Add up again", () => renew(renewals + 1));
@@ -85,6 +98,7 @@ function Sums({ url, about, by, now }) {
     return h("section.panel", error ? empty("This cannot be shown", sentence(error), again) : empty("Adding up…"));
   if (!sums.periods.length) return h("section.panel", empty("There is no history in these days", age, again));
   const { states } = sums;
+  /** @param {Sum} row @param {string} state */
   const cell = (row, state) => {
     const [time, stays] = row.states.get(state) ?? [0, 0];
     const title = `${plural(stays, "stay")} began`;
@@ -92,17 +106,19 @@ function Sums({ url, about, by, now }) {
       ? h("span", { title }, hours(time), h("small", ` ${time === row.total ? "100%" : percent(time / row.total)}`))
       : "–";
   };
+  /** @param {Sum[]} rows @param {number} size @param {Column<Sum>} first */
   const list = (rows, size, first) => {
-    const bar = (row) =>
-      shares(
-        about.states,
-        states.map((state) => [state, row.states.get(state)?.[0] ?? 0]),
-      );
+    /** @type {Column<Sum>} */
+    const bar = [
+      h("span.unseen", "Shares"),
+      (row) => shares(about.states, states, (state) => timeIn(row, state)),
+      ".bar",
+    ];
+    /** @type {Column<Sum>[]} */
     const amounts = states.map((state) => [named(about.states, state), (row) => cell(row, state), ".number"]);
-    return scrollingTable([first, [h("span.unseen", "Shares"), bar, ".bar"], ...amounts], rows, size);
+    return scrollingTable([first, bar, ...amounts], rows, size);
   };
-  const time = (row) => row.states.get(order)?.[0] ?? 0;
-  const ordered = order ? [...sums.entities].sort((a, b) => time(b) - time(a)) : sums.entities;
+  const ordered = order ? [...sums.entities].sort((a, b) => timeIn(b, order) - timeIn(a, order)) : sums.entities;
   const orders = [["", "By name"], ...states.map((state) => [state, `Most time: ${state}`])];
   return [
     panel(
@@ -120,34 +136,40 @@ function Sums({ url, about, by, now }) {
   ];
 }
 
-/** Totals are compared and added, so long ones stay in hours. */
+/** @param {Sum} sum @param {string} state */
+const timeIn = (sum, state) => sum.states.get(state)?.[0] ?? 0;
+
+/** Totals are compared and added, so long ones stay in hours. @param {number} span */
 const hours = (span) => (span < 48 * 3600 ? duration(span) : plural(span / 3600, "h", "h"));
 
-/** A period's start comes in the config's zone, and is shown as it is written. */
+/** A period's start comes in the config's zone, and is shown as it is written. @param {Sum} sum @param {string} by */
 function periodName({ name, shift }, by) {
   const date = WEEKDAY.format(Date.parse(name.slice(0, 10)));
   if (by === "day" || by === "week") return date;
   return [`${date} ${name.slice(11, 16)} `, h("small", shift ?? `UTC${name.slice(19)}`)];
 }
 
+/** @param {Api.TotalsRow[]} rows @param {string[]} known */
 function added(rows, known) {
-  const [periods, entities, seen] = [new Map(), new Map(), new Set()];
-  for (const [, entity, period, state, time, stays, shift] of rows) {
-    seen.add(state);
-    for (const [groups, name] of [
-      [periods, period],
-      [entities, entity],
-    ]) {
-      if (!groups.has(name)) groups.set(name, { name, shift, total: 0, states: new Map() });
-      const group = groups.get(name);
-      const [timeBefore, staysBefore] = group.states.get(state) ?? [0, 0];
-      group.states.set(state, [timeBefore + time, staysBefore + stays]);
-      group.total += time;
+  const seen = new Set(rows.map((row) => row[3]));
+  /** @param {1 | 2} column */
+  function sumsBy(column) {
+    /** @type {Map<string, Sum>} */
+    const sums = new Map();
+    for (const row of rows) {
+      const [, , , state, time, stays, shift] = row;
+      const name = row[column];
+      const sum = sums.get(name) ?? { name, shift, total: 0, states: new Map() };
+      const [timeBefore, staysBefore] = sum.states.get(state) ?? [0, 0];
+      sum.states.set(state, [timeBefore + time, staysBefore + stays]);
+      sum.total += time;
+      sums.set(name, sum);
     }
+    return [...sums.values()];
   }
   return {
     states: [...new Set([...known.filter((state) => seen.has(state)), ...seen])],
-    periods: [...periods.values()].sort((a, b) => Date.parse(b.name) - Date.parse(a.name)),
-    entities: [...entities.values()],
+    periods: sumsBy(2).sort((a, b) => Date.parse(b.name) - Date.parse(a.name)),
+    entities: sumsBy(1),
   };
 }

@@ -8,6 +8,16 @@ import { queryString } from "../route.js";
 import { useEffect, useState } from "../vendor/hooks.js";
 import { plainly } from "./places.js";
 
+/**
+ * @typedef {{target: Api.Target, picture: Api.SearchMap, points: number[][], close: () => unknown}} Context
+ *
+ * @typedef {object} Form
+ * @property {string} title
+ * @property {"place" | number} [picks] What clicks on the map give: a place, or so many corners at least.
+ * @property {(context: Context) => Child} fields
+ * @property {(values: Record<string, string>, context: Context) => Promise<boolean> | boolean} send Whether it is done.
+ */
+
 const PATTERNS = [
   ["", "The best route"],
   ["expanding_square", "Expanding square"],
@@ -16,16 +26,22 @@ const PATTERNS = [
 ];
 const TWO_NUMBERS = String.raw`\s*[^\s,;]+[\s,;]+[^\s,;]+\s*`;
 
+/** @param {string} name @param {Attributes} more */
 const input = (name, more = {}) => h("input", { name, autocomplete: "off", ...more });
+/** @param {string} name @param {Choice[]} choices */
 const choice = (name, choices) => h("select", { name }, options(choices));
+/** @param {string} name @param {string} label */
 const tick = (name, label) => h("label.tick", h("input", { type: "checkbox", name }), label);
+/** @param {string} name @param {number | ""} value */
 const share = (name, value, max = 100) =>
   input(name, { type: "number", min: 0.1, max, step: "any", defaultValue: value, required: true });
+/** @param {Context} context */
 const areaNames = ({ picture }) => picture.layers.areas.map((each) => each.properties.area);
 
-/** A length may be a bare number, or have a unit. */
+/** A length may be a bare number, or have a unit. @param {string} text */
 const amount = (text) => (text && Number.isFinite(Number(text)) ? Number(text) : text || undefined);
 
+/** @param {Context} context */
 const placeField = ({ picture }, label = "Place", required = true) =>
   field(
     label,
@@ -33,6 +49,7 @@ const placeField = ({ picture }, label = "Place", required = true) =>
     picture.earth ? "Click the map, or type degrees, UTM or MGRS." : "Click the map, or type x, y.",
   );
 
+/** @param {Context} context @param {string} label */
 const searcherField = ({ picture }, label, hint = "") => [
   field(label, input("searcher", { list: "searchers" }), hint),
   h(
@@ -42,6 +59,7 @@ const searcherField = ({ picture }, label, hint = "") => [
   ),
 ];
 
+/** @param {string} text @param {boolean} earth */
 function placeBody(text, earth) {
   const [x, y] = text
     .trim()
@@ -50,6 +68,7 @@ function placeBody(text, earth) {
   return earth ? { at: text } : { x, y };
 }
 
+/** @param {string} verb @param {string} title @param {number} credibility @returns {Form} */
 function lead(verb, title, credibility) {
   return {
     title,
@@ -67,7 +86,7 @@ function lead(verb, title, credibility) {
     send: (values, { target, picture }) =>
       command(target, verb, {
         ...placeBody(values.place, picture.earth),
-        credibility: values.credibility / 100,
+        credibility: Number(values.credibility) / 100,
         error: amount(values.error),
         note: values.note || undefined,
         confirmed: values.confirmed && true,
@@ -75,9 +94,13 @@ function lead(verb, title, credibility) {
   };
 }
 
+/** @param {number[][]} points */
 const polygon = (points) => ({ type: "Polygon", coordinates: [[...points, points[0]]] });
 
-/** A name that is `taken` loses its outline, so that is asked first. */
+/**
+ * A name that is `taken` loses its outline, so that is asked first.
+ * @param {string} verb @param {{name: string, geometry: object}} body @param {string[]} taken @param {Context} context
+ */
 function addOutline(verb, body, taken, { target, close }) {
   const send = () => command(target, verb, body);
   if (!taken.includes(body.name)) return send();
@@ -90,10 +113,7 @@ function addOutline(verb, body, taken, { target, close }) {
   return false;
 }
 
-/**
- * `picks` says what clicks on the map give: a place, or so many corners at least.
- * @type {Record<string, {title: string, picks?: string | number, fields: (context: any) => any, send: (values: any, context: any) => any}>}
- */
+/** @type {Record<string, Form>} */
 export const FORMS = {
   contact: lead("contact", "Add a contact", 50),
   clue: lead("clue", "Add a clue", 50),
@@ -105,7 +125,7 @@ export const FORMS = {
       searcherField(context, "Team"),
     ],
     send: ({ area, pod, searcher }, { target }) =>
-      command(target, "searched", { area, pod: pod / 100, searcher: searcher || undefined }),
+      command(target, "searched", { area, pod: Number(pod) / 100, searcher: searcher || undefined }),
   },
   track: {
     title: "Upload a track",
@@ -193,20 +213,29 @@ export const FORMS = {
   },
 };
 
+/** @param {Context & {verb: string, setPoints: (points: number[][]) => void}} props */
 export function SearchForm({ verb, target, picture, points, setPoints, close }) {
   const { title, picks, fields, send } = FORMS[verb];
   const [sending, setSending] = useState(false);
+  /** @type {Kept<HTMLFormElement>} */
   const form = useKept();
   // By the time that a slow command is answered, another form may have taken this one's place.
   const context = { target, picture, points, close: () => form.current && close() };
-  useEffect(() => form.current.querySelector("input, select").focus({ preventScroll: Boolean(picks) }), []);
   useEffect(() => {
-    if (picks === "place" && points.length) form.current.place.value = plainly(points[0], picture.earth);
+    const first = form.current?.querySelector("input, select");
+    if (first instanceof HTMLElement) first.focus({ preventScroll: Boolean(picks) });
+  }, []);
+  useEffect(() => {
+    if (picks === "place" && points.length && form.current)
+      form.current.place.value = plainly(points[0], picture.earth);
   }, [points]);
+  /** @param {EventOn<SubmitEvent, HTMLFormElement>} event */
   async function onSubmit(event) {
     event.preventDefault();
     setSending(true);
-    if (await send(Object.fromEntries(new FormData(form.current)), context)) context.close();
+    // A file is among them, but it is only passed on.
+    const values = /** @type {Record<string, string>} */ (Object.fromEntries(new FormData(event.currentTarget)));
+    if (await send(values, context)) context.close();
     else setSending(false);
   }
   const corners = typeof picks === "number";

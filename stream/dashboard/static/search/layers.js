@@ -1,10 +1,17 @@
 // How each layer of a search is drawn, and what it says of itself. Leaflet takes strings as markup, so it gets none.
 
+import { contextOf } from "../dom.js";
 import { between, capitalised, distance, moment, percent, sentence, smallPercent, velocity, words } from "../format.js";
 import { themed } from "../theme.js";
 import L from "../vendor/leaflet.js";
 import { placeOf } from "./places.js";
 
+/**
+ * @typedef {L.Layer | Nothing | (L.Layer | Nothing)[]} Drawn
+ * @typedef {{map: L.Map, canvas: L.Renderer, earth: boolean, small: boolean}} Context
+ */
+
+/** @type {Record<string, number>} */
 const HEIGHTS = { lead: 2000, searcher: 1000, "area-name": -1000 };
 const LEAST_LABELLED = 56;
 const LEAD_NAMES = {
@@ -16,18 +23,30 @@ const LEAD_NAMES = {
 };
 const LEAD_SIGNS = { open: "?", confirmed: "✓", dismissed: "×", clue: "!", ruled_out: "×" };
 
+/** @param {Api.Lead} lead */
 export const leadName = ({ status, id }) => `${LEAD_NAMES[status]} ${id}`;
+/** @param {Api.Track} part */
 export const whyNothing = ({ reason, status }) => reason ?? words(status);
+/** @param {string[]} sensors */
 export const keptOut = (sensors) => sensors.join(", ") || "everybody";
+/** @param {number[]} at */
 export const latLng = ([x, y]) => L.latLng(y, x);
 
-/** The pointer's readout shows an element's `data-about`. */
-const saying = (layer, text) => layer.on("add", () => layer.getElement()?.setAttribute("data-about", text));
+/**
+ * The pointer's readout shows an element's `data-about`.
+ * @template {L.Path | L.Marker} Layer @param {Layer} layer @param {string} text @returns {Layer}
+ */
+const saying = (layer, text) => {
+  layer.on("add", () => layer.getElement()?.setAttribute("data-about", text));
+  return layer;
+};
 
+/** @param {string} className */
 function element(className, text = "") {
   return Object.assign(document.createElement("span"), { className, textContent: text });
 }
 
+/** @param {L.LatLng} at @param {string} kind */
 export function pin(at, kind, { sign = "", name = "", about = "", turn = 0 } = {}) {
   const html = element(`pin ${kind}`);
   const shape = html.appendChild(element("sign", sign));
@@ -45,22 +64,32 @@ export function pin(at, kind, { sign = "", name = "", about = "", turn = 0 } = {
   );
 }
 
-/** @returns {any} */
+/** @param {Api.Shape<unknown>} feature @param {string} className */
 const shape = (feature, className, more = {}) =>
-  L.GeoJSON.geometryToLayer(feature, /** @type {any} */ ({ className, interactive: false, ...more }));
+  /** @type {L.Polyline} */ (
+    L.GeoJSON.geometryToLayer(
+      /** @type {GeoJSON.Feature} */ (feature),
+      /** @type {L.GeoJSONOptions} */ ({ className, interactive: false, ...more }),
+    )
+  );
 
-/** A thin line is hard to point at, so a wide and unseen one lies along it. */
+/**
+ * A thin line is hard to point at, so a wide and unseen one lies along it.
+ * @param {Api.Shape<unknown>} feature @param {string} className @param {string} about
+ */
 const line = (feature, className, about) => [
   shape(feature, className),
   saying(shape(feature, "reach", { interactive: true }), about),
 ];
 
+/** @param {Api.Point} feature */
 const at = (feature) => latLng(feature.geometry.coordinates);
 
 /**
  * From the lowest to the highest. `draw(feature, context)` gives Leaflet layers. Those that are `byZoom` are drawn
  * again at each zoom.
- * @type {Record<string, {title: string, byZoom?: boolean, draw: (feature: any, context: any) => any}>}
+ * @type {{[Name in Api.LayerName]: {
+ *   title: string, byZoom?: boolean, draw: (feature: Api.Features[Name], context: Context) => Drawn}}}
  */
 export const LAYERS = {
   coast: { title: "Coast", draw: (feature) => shape(feature, "coast") },
@@ -101,21 +130,23 @@ export const LAYERS = {
         fillOpacity: 0.03,
       };
       const dot = L.circleMarker(at(feature), { ...style, radius: 2, weight: 0, fillOpacity: 0.9 });
-      return [radius && cells == null && L.circle(at(feature), { ...style, radius }), dot];
+      return [radius != null && cells == null && L.circle(at(feature), { ...style, radius }), dot];
     },
   },
   drift: {
     title: "Drift",
     draw(feature, { earth }) {
-      const { origin, cause, speed, towards, since, length } = feature.properties;
-      if (length != null)
-        return line(feature, "drift", `The middle of the belief has drifted ${distance(length, earth)}`);
-      if (cause) {
-        const about = `${capitalised(cause)}: ${velocity(speed, towards, earth)}`;
-        return pin(at(feature), cause, { sign: "↑", turn: towards, about });
+      const part = feature.properties;
+      if ("length" in part)
+        return line(feature, "drift", `The middle of the belief has drifted ${distance(part.length, earth)}`);
+      const point = /** @type {Api.Point} */ (feature);
+      if ("cause" in part) {
+        const about = `${capitalised(part.cause)}: ${velocity(part.speed, part.towards, earth)}`;
+        return pin(at(point), part.cause, { sign: "↑", turn: part.towards, about });
       }
-      const about = `The drift began at ${placeOf(feature, earth)}, ${since[0] === since.at(-1) ? moment(since[0]) : between(since[0], since.at(-1))}`;
-      return pin(at(feature), "origin", { name: origin ? `Origin: ${origin}` : "Origin", about });
+      const [first, last = first] = part.since;
+      const about = `The drift began at ${placeOf(point, earth)}, ${first === last ? moment(first) : between(first, last)}`;
+      return pin(at(point), "origin", { name: part.origin ? `Origin: ${part.origin}` : "Origin", about });
     },
   },
   suggested: {
@@ -134,15 +165,15 @@ export const LAYERS = {
   routes: {
     title: "Plan",
     draw(feature, { earth }) {
-      const { searcher, area, length, success } = feature.properties;
+      const { searcher, length, success } = feature.properties;
+      const area = "area" in feature.properties && feature.properties.area;
       const about = `Planned for ${searcher}: ${area ? `area ${area}, ` : ""}${distance(length, earth)}, with a ${percent(success)} chance of a find`;
       const drawn = area
         ? [saying(shape(feature, "task", { interactive: true }), about)]
-        : line(feature, "route", about);
-      const middle = area
-        ? drawn[0].getBounds().getCenter()
-        : drawn[0].getLatLngs().at(drawn[0].getLatLngs().length / 2);
-      return [drawn, pin(middle, "planned", { name: searcher })];
+        : [shape(feature, "casing"), ...line(feature, "route", about)];
+      const points = /** @type {L.LatLng[]} */ (drawn[0].getLatLngs());
+      const middle = area ? drawn[0].getBounds().getCenter() : points[points.length >> 1];
+      return [...drawn, pin(middle, "planned", { name: searcher })];
     },
   },
   tracks: {
@@ -158,10 +189,11 @@ export const LAYERS = {
   advice: {
     title: "Best places",
     draw(feature, { earth }) {
-      const { peak, probability, sensor, value } = feature.properties;
-      const about = peak
-        ? `The likeliest cell, with ${smallPercent(probability)}`
-        : `The best next look for ${sensor}, worth ${smallPercent(value)}`;
+      const place = feature.properties;
+      const { peak } = place;
+      const about = place.peak
+        ? `The likeliest cell, with ${smallPercent(place.probability)}`
+        : `The best next look for ${place.sensor}, worth ${smallPercent(place.value)}`;
       return pin(at(feature), peak ? "peak" : "next", {
         sign: peak ? "+" : "",
         about: `${about}: ${placeOf(feature, earth)}`,
@@ -190,10 +222,15 @@ export const LAYERS = {
   },
 };
 
-/** The belief's shades in the theme's colours, as an image. */
+export const LAYER_NAMES = /** @type {Api.LayerName[]} */ (Object.keys(LAYERS));
+
+/** @template {Api.LayerName} Name @param {Name} name @param {Api.Features[Name][]} features @param {Context} context */
+export const drawLayer = (name, features, context) => features.flatMap((each) => LAYERS[name].draw(each, context));
+
+/** The belief's shades in the theme's colours, as an image. @param {Api.Heat} heat */
 export function heatImage({ shades, shape: [height, width] }) {
   const canvas = Object.assign(document.createElement("canvas"), { width: 256, height: 1 });
-  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", { willReadFrequently: true }));
+  const context = contextOf(canvas, { willReadFrequently: true });
   const ramp = context.createLinearGradient(0, 0, 256, 0);
   ramp.addColorStop(0.02, `${themed("heat-0")}00`);
   for (const step of [0, 1, 2, 3, 4]) ramp.addColorStop(0.12 + 0.22 * step, themed(`heat-${step}`));

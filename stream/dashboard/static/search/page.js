@@ -8,7 +8,7 @@ import { queryString } from "../route.js";
 import { ui } from "../store.js";
 import { useState } from "../vendor/hooks.js";
 import { FORMS, SearchForm } from "./forms.js";
-import { LAYERS } from "./layers.js";
+import { LAYER_NAMES, LAYERS } from "./layers.js";
 import * as lists from "./lists.js";
 import { SearchMap } from "./map.js";
 import { notationSelect, placeOf } from "./places.js";
@@ -25,26 +25,32 @@ const TOOLS = {
   plan: "Plan",
 };
 
-export const SearchPreview = (props) => h(SearchMap, { ...props, small: true });
+export { SearchMap };
 
+/** @param {EntityProps<Api.SearchView>} props */
 export function SearchPage({ view, query, setup, target, frame }) {
   const { estimate, picture, truth, health } = view;
+  /** @type {Optional<string>} */
   const [verb, setVerb] = useOptional();
   const [points, setPoints] = useState(/** @type {number[][]} */ ([]));
+  /** @type {Optional<string[]>} */
   const [switched, setSwitched] = useOptional();
   if (!picture) return [frame(), h("section.panel", empty("Drawing the map…", "The search may be busy."))];
 
   const hidden = switched ?? (picture.areas_named || (picture.earth && !picture.moves) ? [] : ["areas"]);
+  /** @param {string} name */
   const toggle = (name) =>
     setSwitched(hidden.includes(name) ? hidden.filter((each) => each !== name) : [...hidden, name]);
+  /** @param {string | null} next */
   const begin = (next) => {
     setVerb(next);
     setPoints([]);
   };
   const close = () => begin(null);
   const picks = ui.session && verb && FORMS[verb].picks;
-  const onPick = picks ? (at) => setPoints(picks === "place" ? [at] : [...points, at]) : null;
-  const sketch = picks ? { points, closed: verb === "add_area" } : null;
+  /** @param {number[]} at */
+  const onPick = (at) => setPoints(picks === "place" ? [at] : [...points, at]);
+  const picking = picks ? { onPick, sketch: { points, closed: verb === "add_area" } } : {};
   const tools = Object.entries(TOOLS)
     .filter(([name]) => name !== "track" || (picture.earth && picture.sweepers.length))
     .map(([name, label]) => button(label, () => begin(name === verb ? null : name), { "aria-pressed": name === verb }));
@@ -62,7 +68,7 @@ export function SearchPage({ view, query, setup, target, frame }) {
         "section.panel.map-panel",
         { "aria-label": "Map" },
         ui.session && h("div.tools", { role: "group", "aria-label": "Act" }, tools),
-        h(SearchMap, { picture, truth, tiles: setup.tiles, box: query.box, hidden, sketch, onPick }),
+        h(SearchMap, { picture, truth, tiles: setup.tiles, box: query.box, hidden, ...picking }),
         key(picture, hidden, toggle),
       ),
       h(
@@ -80,21 +86,28 @@ export function SearchPage({ view, query, setup, target, frame }) {
   ];
 }
 
+/** @param {Api.SearchEstimate} estimate @param {Api.SearchMap} picture @param {Api.Seconds} now */
 function standing(estimate, { layers, earth }, now) {
   const peak = layers.advice.find((each) => each.properties.peak);
-  const next = layers.advice.filter((each) => !each.properties.peak).slice(0, 2);
+  /** @param {Api.Point} feature */
   const place = (feature) => h("span.place", placeOf(feature, earth));
+  /** @type {[string, Child][]} */
+  const next = layers.advice.flatMap((each) =>
+    each.properties.peak ? [] : [[`Best next look: ${each.properties.sensor}`, place(each)]],
+  );
   return figures(
-    ["Chance of a find so far", percent(estimate.success), estimate.found && tag("Found", "good")],
+    ["Chance of a find so far", percent(estimate.success), !!estimate.found && tag("Found", "good")],
     ["Outside the grid", percent(estimate.outside)],
     ["Likeliest place", peak ? place(peak) : "Beyond the map"],
-    ...next.map((each) => [`Best next look: ${each.properties.sensor}`, place(each)]),
+    ...next.slice(0, 2),
     ["Last change", ago(estimate.time, now), h("small.below", `${count(estimate.readings)} readings`)],
   );
 }
 
+/** @param {Api.SearchMap} picture @param {string[]} hidden @param {(layer: string) => void} toggle */
 function key({ layers, heat, earth, ledger }, hidden, toggle) {
-  const layer = ([name, { title }]) =>
+  /** @param {Api.LayerName} name */
+  const layer = (name) =>
     layers[name].length > 0 &&
     h(
       "li",
@@ -102,7 +115,7 @@ function key({ layers, heat, earth, ledger }, hidden, toggle) {
         "label.tick",
         h("input", { type: "checkbox", checked: !hidden.includes(name), onChange: () => toggle(name) }),
         h(`i.sample.${name}`),
-        title,
+        LAYERS[name].title,
       ),
     );
   const side = distance(heat.cell, earth);
@@ -115,21 +128,24 @@ function key({ layers, heat, earth, ledger }, hidden, toggle) {
     h("div.ramp", h("span", `Probability in a square of ${side} by ${side}`), h("i"), h("div.row", ticks)),
     h(
       "div",
-      h("ul.key", Object.entries(LAYERS).reverse().map(layer)),
+      h("ul.key", LAYER_NAMES.toReversed().map(layer)),
       unswept && note("A dashed track earned nothing. Point at it, or tap it, to see why."),
-      ledger?.looks > layers.looks.length &&
+      ledger &&
+        ledger.looks > layers.looks.length &&
         note(`The newest ${count(layers.looks.length)} of ${count(ledger.looks)} looks are drawn.`),
     ),
   );
 }
 
+/** @param {Api.SearchMap} picture @param {Api.Target} target @param {string[]} hidden */
 function downloads({ layers, earth, plan }, target, hidden) {
+  /** @param {string} label @param {string} name */
   const file = (label, name) =>
     button(label, () => download(`api/export${queryString({ ...target, file: name })}`, `${target.entity}-${name}`));
   function saveShown() {
-    const shown = Object.keys(LAYERS).filter((layer) => !hidden.includes(layer));
+    const shown = LAYER_NAMES.filter((layer) => !hidden.includes(layer));
     const features = shown.flatMap((layer) =>
-      layers[layer].map((each) => ({ ...each, properties: { layer, ...each.properties } })),
+      layers[layer].map((each) => ({ ...each, properties: { layer, ...Object(each.properties) } })),
     );
     save(new Blob([JSON.stringify({ type: "FeatureCollection", features })]), `${target.entity}-shown.geojson`);
   }

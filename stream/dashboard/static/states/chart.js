@@ -1,10 +1,11 @@
 // An entity's lanes on one axis of time, with one cursor for them all. A stretch is selected by dragging or by keys.
 
-import { h, useKept, useOptional } from "../dom.js";
+import { allIn, h, useKept, useOptional, useWidth } from "../dom.js";
 import { between, duration, seconds, zoned } from "../format.js";
+import { separate } from "../labels.js";
 import { button } from "../parts.js";
 import { ui } from "../store.js";
-import { useMemo } from "../vendor/hooks.js";
+import { useLayoutEffect, useMemo } from "../vendor/hooks.js";
 import { Band } from "./band.js";
 import { lastUpTo } from "./columns.js";
 import { bandLane, beliefLane, readingLane, truthTimeline } from "./lanes.js";
@@ -18,10 +19,30 @@ const KEYS =
   "Left and right arrows move the cursor, and with Shift select. Up and down go from reading to reading. " +
   "Enter zooms to the selection, + and - zoom, and Page Up and Page Down pan.";
 
-/** `label(selection, done)` gives the controls that label a stretch. Without it, a drag zooms at once. */
+/** @param {object | null} picture @returns {picture is Api.Chart} */
+export const isChart = (picture) => picture != null && "timeline" in picture;
+
+/** The moments that get an upright line, in order. @param {Api.Chart} picture */
+const marksOf = ({ resets, decisions, events }) =>
+  [
+    ...resets.map((time) => ({ kind: "reset", time, text: "reset" })),
+    ...decisions.map(([state, time, readings]) => ({ kind: "decided", time, text: `${state} by reading ${readings}` })),
+    ...events.flatMap((each) =>
+      each.event === "alert" && each.active ? { kind: "alarm", time: seconds(each.time), text: each.name } : [],
+    ),
+  ].sort((a, b) => a.time - b.time);
+
+/**
+ * `label(selection, done)` gives the controls that label a stretch. Without it, a drag zooms at once.
+ * @param {{picture: Api.Chart, about: Api.About, detail?: Api.Detail, truth?: Api.Truth | null, compact?: boolean,
+ *   label?: (selection: Span, done: () => void) => Child}} props
+ */
 export function Chart({ picture: latest, about, detail, truth, compact, label }) {
+  /** @type {Optional<Api.Seconds>} */
   const [cursor, setCursor] = useOptional();
+  /** @type {Optional<Api.Seconds[]>} */
   const [selection, setSelection] = useOptional();
+  /** @type {Kept<{picture: Api.Chart, x: number, time: Api.Seconds}>} */
   const drag = useKept();
   const picture = drag.current?.picture ?? latest; // It must not slide away under a drag.
   const { from, to, now } = picture;
@@ -30,26 +51,37 @@ export function Chart({ picture: latest, about, detail, truth, compact, label })
     const told = truth?.history ? [bandLane("Truth", truthTimeline(truth.history, picture), about.states)] : [];
     return [...readings, beliefLane(picture, about), bandLane("State", picture.timeline, about.states), ...told];
   }, [picture, ui.theme]);
+  const marks = useMemo(() => marksOf(picture), [picture]);
+  const [element, width] = useWidth();
+  useLayoutEffect(() => {
+    separate(allIn(element.current, ".mark :not(:empty)").reverse(), () => [[0, 0]]);
+  }, [marks, width]);
 
+  /** @param {Api.Seconds} time */
   const within = (time) => Math.max(from, Math.min(to, time));
+  /** @param {Api.Seconds} time */
   const share = (time) => (100 * (within(time) - from)) / (to - from || 1);
+  /** @param {string} kind @param {Api.Seconds} start @param {Api.Seconds} end */
   const stretch = (kind, start, end, title = "") =>
     end > from && start < to && h(`i.${kind}`, { title, style: `left: ${share(start)}%; right: ${100 - share(end)}%` });
+  /** @param {string} kind @param {Api.Seconds} time @param {string} text */
   const mark = (kind, time, text) =>
     time >= from &&
     time <= to &&
-    h(`i.mark.${kind}`, { style: `left: ${share(time)}%`, class: share(time) > 80 && "late" }, h("span", text));
+    h(`i.mark.${kind}`, { style: `left: ${share(time)}%`, class: share(time) > 60 && "late" }, h("span", text));
   const chosen = selection && { from: Math.min(...selection), to: Math.max(...selection) };
   const clear = () => setSelection(null);
   const zoomIn = () => {
-    showPeriod(chosen.from, chosen.to);
+    if (chosen) showPeriod(chosen.from, chosen.to);
     clear();
   };
 
+  /** @param {EventOn<PointerEvent>} event */
   function timeAt(event) {
     const frame = event.currentTarget.getBoundingClientRect();
     return within(from + ((event.clientX - frame.left) / frame.width) * (to - from));
   }
+  /** @type {Attributes} */
   const pointing = {
     onPointerDown(event) {
       if (event.button) return;
@@ -74,8 +106,10 @@ export function Chart({ picture: latest, about, detail, truth, compact, label })
     },
     onPointerLeave: (event) => event.pointerType === "mouse" && setCursor(null),
   };
+  /** @param {KeyboardEvent} event */
   function onKeyDown(event) {
     const at = within(cursor ?? to);
+    /** @param {Api.Seconds} time */
     const move = (time) => {
       setCursor(within(time));
       setSelection(event.shiftKey ? [selection?.[0] ?? at, within(time)] : null);
@@ -92,7 +126,7 @@ export function Chart({ picture: latest, about, detail, truth, compact, label })
       PageDown: () => pan(picture, 0.5, now),
       "+": () => zoom(picture, 0.5, now, at),
       "-": () => zoom(picture, 2, now, at),
-      Enter: () => chosen && zoomIn(),
+      Enter: zoomIn,
       Escape: clear,
     }[event.key === "=" ? "+" : event.key];
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -108,8 +142,9 @@ export function Chart({ picture: latest, about, detail, truth, compact, label })
     picture.forced.map(([start, end]) => stretch("forced", start, end)),
     picture.labels.map(([, start, end]) => stretch("labelled", start, end)),
   ];
+  /** @param {Lane} lane */
   const drawn = (lane) =>
-    lane.timeline
+    "timeline" in lane
       ? h(
           "div.strip",
           h(Band, { timeline: lane.timeline, states: about.states, from, to, height: compact ? 10 : 22 }),
@@ -117,7 +152,13 @@ export function Chart({ picture: latest, about, detail, truth, compact, label })
         )
       : h(
           "div.drawn",
-          h(Plot, { lane, from, to, gutter, height: compact ? Math.min(lane.height / 2, 76) : lane.height }),
+          h(Plot, {
+            plotted: lane.plotted,
+            from,
+            to,
+            gutter,
+            height: compact ? Math.min(lane.height / 2, 76) : lane.height,
+          }),
           !compact &&
             lane.rows &&
             h(
@@ -125,10 +166,11 @@ export function Chart({ picture: latest, about, detail, truth, compact, label })
               lane.rows.map((symbol) => h("li", symbol)),
             ),
         );
-  const shown = (lane) =>
+  /** @param {Lane} lane @param {number} place */
+  const shown = (lane, place) =>
     h(
       "div.lane",
-      { key: `${Boolean(lane.timeline)} ${Boolean(lane.ticks)} ${lane.title}`, "data-lane": lane.title },
+      { key: `${place} ${lane.title}`, "data-lane": lane.title },
       h(
         "div.lane-head",
         h("span", lane.title, lane.note && h("small", ` ${lane.note}`)),
@@ -136,28 +178,28 @@ export function Chart({ picture: latest, about, detail, truth, compact, label })
       ),
       drawn(lane),
     );
-  const marks = [
-    picture.resets.map((time) => mark("reset", time, "reset")),
-    picture.decisions.map(([state, time, readings]) => mark("decided", time, `${state} by reading ${readings}`)),
-    picture.events.filter((each) => each.active).map((each) => mark("alarm", seconds(each.time), each.name)),
-  ];
-  if (compact) return h("div.chart.compact", lanes.map(shown));
+  if (compact) return h("div.chart.compact", { ref: element }, lanes.map(shown));
   const surface = { tabindex: 0, role: "application", "aria-label": `Timeline. ${KEYS}`, onKeyDown, ...pointing };
   return [
     h(
       "p.chart-time",
       { "aria-live": "polite" },
-      at == null ? h("span.muted", { "aria-hidden": "true" }, between(from, to, true)) : h("b", zoned(at)),
+      at == null
+        ? h("span.muted", { "aria-hidden": "true" }, between(from, to, true))
+        : [
+            h("b", zoned(at)),
+            marks.map((each) => Math.abs(each.time - at) <= REACH * (to - from) && ` · ${each.text}`),
+          ],
     ),
     h(
       "div.chart",
-      { style: `--gutter: ${gutter}px` },
+      { style: `--gutter: ${gutter}px`, class: marks.length > 0 && "marked", ref: element },
       lanes.map(shown),
       h("div.strip", h(TimeAxis, { from, to })),
       h(
         "div.surface",
         surface,
-        marks,
+        marks.map(({ kind, time, text }) => mark(kind, time, text)),
         chosen && stretch("selected", chosen.from, chosen.to),
         at != null && mark("cursor", at, ""),
       ),

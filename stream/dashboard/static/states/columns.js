@@ -1,5 +1,7 @@
 // History's columns as a chart needs them: a value is drawn for as long as it stood, and no longer.
 
+/** @typedef {{x: number[], rows: number[], real: number[]}} Line */
+
 /** The last row whose time is at or before this one, or -1. @param {number[]} times @param {number} time */
 export function lastUpTo(times, time) {
   let [low, high] = [0, times.length];
@@ -19,6 +21,7 @@ export function lastUpTo(times, time) {
  */
 export function steps(times, known, { from, to, gaps }) {
   const [x, rows, real] = /** @type {number[][]} */ ([[from], [-1], []]);
+  /** @param {number} time @param {number} row */
   const add = (time, row) => {
     x.push(Math.max(from, Math.min(time, to)));
     rows.push(row);
@@ -38,16 +41,22 @@ export function steps(times, known, { from, to, gaps }) {
   return { x, rows, real };
 }
 
-/** The same for separate samples, which stand for no time. */
+/**
+ * The same for separate samples, which stand for no time.
+ * @param {number[]} times @param {(row: number) => boolean} known @param {Span} period
+ */
 export function samples(times, known, { from, to }) {
   const rows = [...times.keys()].filter((row) => known(row) && times[row] >= from && times[row] <= to);
   return { x: [from, ...rows.map((row) => times[row])], rows: [-1, ...rows], real: rows.map((_, place) => place + 1) };
 }
 
-/** The row that a line of steps shows at a time, or -1. */
+/** The row that a line of steps shows at a time, or -1. @param {Line} line @param {number} time */
 export const standingAt = ({ x, rows }, time) => rows[lastUpTo(x, time)] ?? -1;
 
-/** The sample nearest to a time, or -1 if none is within `reach`. */
+/**
+ * The sample nearest to a time, or -1 if none is within `reach`.
+ * @param {Line} line @param {number} time @param {number} reach
+ */
 export function nearestTo({ x, rows }, time, reach) {
   const before = lastUpTo(x, time);
   const [corner] = [before, before + 1]

@@ -11,9 +11,12 @@ const MOST_BARS = 12;
 const NOTHING = 0.01;
 const OVERWHELMING = 1000;
 
+/** @param {Api.About} about @param {Api.StatesEstimate} estimate */
 export function beliefPanel({ states, decide_at: level }, estimate) {
+  /** @type {[string, Api.Share][]} */
   const all = states.map((state) => [state, estimate.probabilities[state] ?? 0]);
   const shown = all.length > MOST_BARS ? all.sort((a, b) => b[1] - a[1]).slice(0, MOST_BARS) : all;
+  /** @param {[string, Api.Share]} belief */
   const bar = ([state, share]) =>
     h(
       "li",
@@ -26,7 +29,10 @@ export function beliefPanel({ states, decide_at: level }, estimate) {
   return panel("Belief now", estimate.stale ? "Nothing informs this at present." : some, h("ul.bars", shown.map(bar)));
 }
 
-export function whyPanel(about, { estimate, detail, lacking, health }) {
+/**
+ * @param {Api.About} about @param {Api.StatesEstimate} estimate @param {Api.Detail} detail @param {Api.StatesView} view
+ */
+export function whyPanel(about, estimate, detail, { lacking, health }) {
   const { carried } = detail;
   const rival = carried.against;
   const weights = new Map(Object.entries(estimate.evidence ?? {}));
@@ -34,6 +40,7 @@ export function whyPanel(about, { estimate, detail, lacking, health }) {
     Math.log(OVERWHELMING),
     Math.max(Math.log(10), ...[carried.evidence, ...weights.values()].map(Math.abs)),
   );
+  /** @param {Child} title @param {number} weight @param {Child} below */
   function bar(title, weight, below) {
     const favoured = weight > 0 ? estimate.state : rival;
     const times = Math.exp(Math.abs(weight));
@@ -46,9 +53,10 @@ export function whyPanel(about, { estimate, detail, lacking, health }) {
       h("span.muted.small", below),
     );
   }
+  /** @param {[string, Api.Input]} entry */
   function input([name, { status, value, time, rejecting }]) {
     const unit = Object.hasOwn(about.rates, name) && about.rates[name];
-    const last = value == null ? "Last heard" : `${unit ? `${quantity(value)} ${per(unit)}` : exact(value)} ·`;
+    const last = value == null ? "Last heard" : `${unit ? `${quantity(Number(value))} ${per(unit)}` : exact(value)} ·`;
     const without =
       lacking && Object.hasOwn(lacking, name) && ` · ${plural(lacking[name], "message")} lacked its field`;
     const tags = [
@@ -71,6 +79,7 @@ export function whyPanel(about, { estimate, detail, lacking, health }) {
   );
 }
 
+/** @param {Api.About} about @param {{words: string[]}} learned @param {Api.Target} target */
 export function learnedPanel(about, learned, target) {
   const consequence =
     "It forgets its levels and the lengths of its cycles, and its answers are less sure until it has learned them again.";
