@@ -5,6 +5,12 @@ import { duration, elapsed, percent, seconds } from "../format.js";
 import { INPUT_TROUBLES, named, noData, tag } from "../parts.js";
 
 /**
+ * A cycle or a threshold may hold a state that is no longer the likeliest, and "running 0%" would look like a fault.
+ * @param {Api.About} about @param {Api.Brief} row
+ */
+export const lagging = ({ states }, { probability = 1 }) => probability < 0.5 / states.length && tag("may be changing");
+
+/**
  * A stale entity's state is not known, so the last one is only mentioned.
  * @param {Api.About} about @param {Api.Brief} row
  */
