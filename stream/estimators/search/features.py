@@ -24,6 +24,7 @@ MOST_BYTES = 32 << 20
 MOST_VERTICES = 500_000
 _MOST_WINDING, _MOST_WINDING_TO_MEND = 5000, 200
 """An outline's length over its extent. Checking and mending it cost about the square of this."""
+_FAR, _FAR_SIDE = 1e6, 16e6
 _NAME_KEYS = ("name", "title", "label", "area", "segment", "id")
 
 
@@ -67,6 +68,7 @@ def read_features(document: Document, geometry: Geometry, name: str = "polygons"
             if (vertices := vertices + int(shapely.get_num_coordinates(parts).sum())) > MOST_VERTICES:
                 raise ConfigError(f"{name}: it has over {MOST_VERTICES:,} vertices; crop it to the grid or simplify it")
             parts = [shapely.transform(part, lambda points: _on_plane(points, geometry, crs)) for part in parts]
+            parts = [part for part in parts if not (geometry.crs and _is_inside_out(part))]
             polygons = _merged([part for part in parts if part.geom_type == "Polygon"], place)
             lines = shapely.MultiLineString([part for part in parts if part.geom_type == "LineString"])
             properties = {str(key).lower(): value for key, value in (feature.get("properties") or {}).items()}
@@ -147,6 +149,12 @@ def _on_plane(points: Floats, geometry: Geometry, crs: str | None) -> Floats:
     if (np.abs(points) > (360, 90)).any():
         raise ValueError("coordinates must be longitude and latitude in degrees, in that order")
     return np.column_stack(geometry.to_plane(points[:, 1], points[:, 0]))
+
+
+def _is_inside_out(part: Any) -> bool:
+    """On the plane, land around the Earth's far side covers the grid, as Antarctica would a search in the Arctic."""
+    distances = np.hypot(*shapely.get_coordinates(part).T)
+    return bool(distances.min() > _FAR > part.envelope.distance(shapely.Point(0, 0)) and distances.max() > _FAR_SIDE)
 
 
 def _merged(polygons: list[Any], place: str) -> Any:

@@ -172,6 +172,15 @@ def test_what_strands_stays_on_the_shore_and_can_be_found_there(tmp_path):
     assert len(search.detail()["drift"]["coast"]) == 1
 
 
+@pytest.mark.parametrize("lat, lon, far", [(75, 0, (-180, -90, 180, -70)), (20, -157, (10, -30, 35, 10))])
+def test_land_on_the_far_side_of_the_earth_is_not_here(tmp_path, lat, lon, far):
+    world = shapely.MultiPolygon([shapely.box(lon + 0.1, lat - 1, lon + 1, lat + 1), shapely.box(*far).segmentize(1)])
+    (file := tmp_path / "world.geojson").write_text(shapely.to_geojson(world))
+    search = at_sea({"current": {"east": 1}, "coast": str(file)}, 18_000, grid=NORTH_SEA | {"lat": lat, "lon": lon})
+    assert search.estimate()["drift"]["stranded"] == approx(1)
+    assert search.estimate()["peak"]["lon"] == approx(lon + 0.1, abs=0.02)
+
+
 def test_nothing_begins_on_land(tmp_path):
     search = at_sea({"current": {"east": -0.1}, "coast": land(tmp_path / "land.geojson", (0, 57, 1, 59))}, 0)
     assert search.probabilities[centres(search)[0] < 0].sum() > 0.94 and search.success == 0
