@@ -455,6 +455,11 @@ def test_a_phone_with_touch(open_page, service):
     expect(page.locator(".readout")).to_contain_text("earned nothing")
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
 
+    page = open_page(page.url, operator=True, **PHONE)
+    page.get_by_role("button", name="Draw area").tap()
+    for part in page.get_by_label("Name"), page.get_by_role("application"):
+        expect(part).to_be_in_viewport(ratio=0.9)
+
 
 def test_a_bookmark_and_a_session_outlast_a_restart(open_page, service):
     readings = recent("lasting", [0, 101325, 101325, 0, 0, 0])

@@ -1,6 +1,6 @@
 // What an operator can add to a search. Each form becomes one command, and the service checks it.
 
-import { h, useKept } from "../dom.js";
+import { allIn, h, useKept } from "../dom.js";
 import { naturally, plural } from "../format.js";
 import { act, command, confirmThen } from "../operator.js";
 import { button, field, note, options } from "../parts.js";
@@ -222,8 +222,10 @@ export function SearchForm({ verb, target, picture, points, setPoints, close }) 
   // By the time that a slow command is answered, another form may have taken this one's place.
   const context = { target, picture, points, close: () => form.current && close() };
   useEffect(() => {
-    const first = form.current?.querySelector("input, select");
-    if (first instanceof HTMLElement) first.focus({ preventScroll: Boolean(picks) });
+    const [first] = form.current ? allIn(form.current, "input, select") : [];
+    // On a phone the form is under the map, which must stay in view, and clear of the keyboard, while it is needed.
+    if (picks) first?.scrollIntoView({ block: "nearest" });
+    if (!(picks && matchMedia("(pointer: coarse)").matches)) first?.focus();
   }, []);
   useEffect(() => {
     if (picks === "place" && points.length && form.current)
