@@ -191,6 +191,10 @@ class ChangeFinder:
             shown, sinces, model = self._shown[estimator], self._since[estimator], models.get(estimator)
             state, stale, epoch = now = states[row], stales[row], epochs[row]
             before, began = shown.get(entity), round(piece.since.item(row) * 1e6)
+            if before and model == "posterior" and stale and epoch == before[2]:
+                state, _, _ = now = before[0], stale, epoch  # a guess begins no stay, and a backlog may yet replace it
+                if now == before:
+                    continue
             if before and model != "posterior" and stale == before[1] and epoch == before[2]:
                 since, stale_since, _, _ = sinces[entity]
                 shown[entity], sinces[entity] = now, (began, stale_since, before[0], since)

@@ -11,6 +11,7 @@ from tests.support import START, as_messages
 
 HOUR = 3600
 TIMED = MODELS["stepped"] | {"time": "t", "step": "1min", "hold": "20min"}
+RARE = {"states": {"down": 0.9, "up": 0.1}}
 CYCLES = pytest.mark.parametrize("model", [TIMED, TIMED | {"cycle": {"rest": "down"}}], ids=["plain", "cycles"])
 
 
@@ -87,6 +88,6 @@ def test_a_learner_still_waits_for_the_whole_of_a_backlog_that_comes_newest_firs
     "arrival", [lambda t: 1500 if 400 < t < 1500 else t, lambda t: (t // 300 + 1) * 300], ids=["backlog", "batches"]
 )
 def test_every_model_has_late_readings_at_their_own_times(model, hold, arrival):
-    kept, times = Kept(MODELS[model] | {"time": "t", "hold": hold}), sorted(range(0, 1800, 10), key=arrival)
+    kept, times = Kept(MODELS[model] | {"time": "t", "hold": hold} | RARE), sorted(range(0, 1800, 10), key=arrival)
     kept.feed([("m/a", {"amps": 0 if 420 <= t < 600 else 10, "t": START + t}, arrival(t)) for t in times], tick=1810)
     assert kept.timeline() == [("up", 0, 420), ("down", 420, 600), ("up", 600, 1810)]
