@@ -133,7 +133,7 @@ def _collect(
         raise BeliefstreamError("a model with a step needs times")
     routing = {
         "topic": "rows",
-        "entity": f"{{{_ENTITY}}}",
+        "entity": "main" if entities is None else f"{{{_ENTITY}}}",
         "where": None,
         "time": None,
         "id": None,
@@ -143,7 +143,7 @@ def _collect(
     config = parse_config({"estimators": {_NAME: written | {"inputs": inputs}}})
     seconds = np.zeros(size) if times is None else _seconds(times)
     cells = {name: _cells(column) for name, column in columns.items()}
-    cells[_ENTITY] = ["main"] * size if entities is None else np.asarray(entities, str).tolist()
+    cells |= {} if entities is None else {_ENTITY: np.asarray(entities, str).tolist()}
     cells |= {} if labels is None else {_LABEL: _cells(labels)}
 
     def batches() -> Iterator[list[Message]]:

@@ -3,8 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -128,19 +129,22 @@ class MixtureFamily(Family):
         weights = np.bincount(position, weights[weights > 1e-9]).astype(float)
         ranks = (np.cumsum(weights) - weights / 2) / weights.sum()
         owed = np.eye(len(names))[np.minimum((ranks * len(names)).astype(int), len(names) - 1)] + 1e-6
-        before = -math.inf
+        before, runs = (
+            -math.inf,
+            [(name, [n for n, _ in run]) for name, run in groupby(enumerate(names), itemgetter(1))],
+        )
         for _ in range(40):
             masses = owed * weights[:, None]
-            densities = [DensityFamily(name).learn(values, masses[:, [n]], least_sd) for n, name in enumerate(names)]
+            densities = [DensityFamily(name).learn(values, masses[:, own], least_sd) for name, own in runs]
             totals = masses.sum(axis=0) + 0.5
             mixture = Mixture(tuple(densities), totals / totals.sum(), np.zeros(len(names), np.int64))  # type: ignore[arg-type]
             logs = np.maximum(mixture.log_parts(values), -1e6)
             sums = np.logaddexp.reduce(logs, axis=1)
-            owed, gained = np.exp(logs - sums[:, None]), np.average(sums, weights=weights)
+            owed, gained = np.exp(logs - sums[:, None]), sums @ weights / weights.sum()
             if gained - before < 1e-4:
                 break
             before = gained
-        return mixture
+        return replace(mixture, densities=tuple(one for run in mixture.densities for one in run.split()))
 
     def write(self, learned: Mixture) -> list[Any]:
         written = []
