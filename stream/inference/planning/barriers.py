@@ -44,9 +44,6 @@ class Barriers:
             parts = [part if window.contains(part.envelope) else part & window for part in parts]
         return cls(parts[0] if len(parts) == 1 else shapely.union_all(parts), clearance)
 
-    def holds(self, point: Floats) -> bool:
-        return bool(shapely.intersects_xy(self.shape, *point))
-
     def crosses(self, line: Floats) -> bool:
         return bool(self.shape.intersects(shapely.LineString(line)))
 
