@@ -4,6 +4,7 @@ import argparse
 import gc
 import sys
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
@@ -46,11 +47,17 @@ def run(args: argparse.Namespace) -> None:
     gc.freeze()
     # Once it has freed a block this large, glibc keeps a batch's memory rather than fault it in again for the next.
     bytes(1 << 24)
-    for output in replayed(engine, batches):
-        sys.stdout.buffer.write(as_lines(output.publications))
-        summary.add(output)
-        if args.views:
-            views |= {job.key: job for job in output.jobs}
+    # One batch's lines go to the disk, or down a pipe, while the next is worked out.
+    with ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(sys.stdout.buffer.write, b"")
+        for output in replayed(engine, batches):
+            lines = as_lines(output.publications)
+            writing.result()
+            writing = writer.submit(sys.stdout.buffer.write, lines)
+            summary.add(output)
+            if args.views:
+                views |= {job.key: job for job in output.jobs}
+        writing.result()
     sys.stdout.flush()
     _save_views((view for job in views.values() for view in job.run()), args.views)
     for line in summary.lines(engine.unheard()):
