@@ -16,7 +16,7 @@ _OUT_OF_ORDER = 60.0
 _SAME_NIGHT = 86_400.0
 
 
-class Placed(NamedTuple):
+class PlacedReading(NamedTuple):
     """The time that a reading was given, and the least and most that its device's prompt readings have been late."""
 
     time: float
@@ -35,7 +35,7 @@ class RepeatedHourMatch(Match, kw_only=True):
     second: float
     arrival: float
 
-    def place(self, before: Placed | None) -> Placed:
+    def place(self, before: PlacedReading | None) -> PlacedReading:
         """`before` is the last such reading on the same topic."""
         before = before if before and abs(self.arrival - before.arrival) < _SAME_NIGHT else None
         time = self.second if self._is_second(before) else self.first
@@ -44,9 +44,9 @@ class RepeatedHourMatch(Match, kw_only=True):
             delays = -_AT_ONCE, _AT_ONCE  # a guess shows nothing
         if abs(delay) <= CLOCK_AHEAD:
             delays = (min(delay, delays[0]), max(delay, delays[1])) if delays else (delay, delay)
-        return Placed(time, self.arrival, delays)
+        return PlacedReading(time, self.arrival, delays)
 
-    def _is_second(self, before: Placed | None) -> bool:
+    def _is_second(self, before: PlacedReading | None) -> bool:
         delay = self.arrival - self.second
         if delay < -CLOCK_AHEAD or before is None:
             return abs(delay) < _AT_ONCE

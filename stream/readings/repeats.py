@@ -16,7 +16,7 @@ from xxhash import xxh3_64_digest
 from stream.config.source import captures_of
 from stream.readings.fields import ABSENT, is_missing
 from stream.readings.messages import Match, Message, Readings
-from stream.readings.repeated_hour import Placed, RepeatedHourMatch
+from stream.readings.repeated_hour import PlacedReading, RepeatedHourMatch
 from stream.readings.sources import Selector
 
 RESTART_AFTER = 60.0
@@ -80,7 +80,7 @@ class RepeatMemory(msgspec.Struct, array_like=True, gc=False):
     """A digest by topic."""
     ids: dict[str, RecentIds] | None = None
     """By the inputs that share a counter."""
-    local_times: dict[str, Placed] | None = None
+    local_times: dict[str, PlacedReading] | None = None
     """By topic, the last reading in an hour that repeats."""
 
 

@@ -121,9 +121,9 @@ def test_a_clock_that_was_ahead_blocks_only_what_is_older_than_its_message(later
     assert replay(room(time="t"), feed).last("e/a")["probabilities"]["in"] == approx(expected)
 
 
-def test_a_value_whose_hold_is_over_when_it_arrives_goes_quiet():
+def test_a_value_whose_hold_is_over_when_it_arrives_is_late():
     result = replay(room(time="t", hold="5min"), [("in/a", {"motion": "on", "t": START - 3600}, 0)])
-    assert "motion" in result.last("e/a")["quiet"]
+    assert result.counts["e", "late"] == 1 and "motion" in result.last("e/a")["quiet"]
 
 
 def test_what_is_impossible_by_now_is_rejected():

@@ -25,6 +25,9 @@ def follow_delay(m: Memory, slot: int) -> None:
     for source in range(len(m.inputs)):
         if m.inputs[source].own_time and m.entry_statuses[0, source] == VALUE and not reading.retained:
             timed, newest = True, newest or reading.stamp > m.holds[slot * rules.tracks, source].stamp
+            # A first value that is long over is often from a wrong time zone, which the user must hear of.
+            lapsed = reading.arrival - reading.stamp > max(m.inputs[source].hold, _LONGEST_FIRST_DELAY)
+            m.tally[0].late += lapsed and entity.newest == -math.inf
     age, patience = reading.arrival - reading.stamp, max(rules.lateness, SKEW)
     if timed and not newest and age > patience:
         entity.burst_start, entity.burst_age = reading.arrival, max(entity.burst_age, patience)
