@@ -8,19 +8,24 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
+from functools import cache
 from typing import NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream.inference.arrays import Bools, Floats, Ints
-from stream.recordings.sheet import MARK
+from stream.recordings.sheet import MARK, split
 
 _MONTHS = "JANUARY FEBRUARY MARCH APRIL MAY JUNE JULY AUGUST SEPTEMBER OCTOBER NOVEMBER DECEMBER".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, len(name))}
 _ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _ZONE_HOURS |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _ZONE_HOURS |= {"HST": -10, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+# People write these three in summer too, and mean the clock on the wall.
+_REGION = re.compile(rf" (CET|EET|WET|[A-Za-z]+/[A-Za-z][\w/+-]*)(?![^{MARK}])")
+_regions = cache(available_timezones)
 _TO_SHAPE = bytes.maketrans(b"123456789", b"0" * 9)
 
 # The patterns are for shapes, in which every digit is 0.
@@ -62,6 +67,7 @@ def read_dates(text: str, order: str, zone: tzinfo) -> Dates:
     seconds, local, depends_on_order = np.full(size, np.nan), np.zeros(size, np.bool_), False
     if "/" in str(zone):  # A time that names this zone in full is a local one.
         text = text.replace(f" {zone}", "")
+    written, text = text, _REGION.sub("", text) if "ET" in text or "/" in text else text
     in_ascii = (text if text.isascii() else re.sub(r"\s", " ", text)).encode("ascii", "replace")
     for shape, rows, characters in _by_shape(in_ascii, size):
         for pattern in (*_UNAMBIGUOUS, short):
@@ -71,7 +77,18 @@ def read_dates(text: str, order: str, zone: tzinfo) -> Dates:
                     local[rows] = not (found["zone"] or found["sign"])
                 depends_on_order |= pattern is short
                 break
+    for row, cell in enumerate(split(written) if written != text else ()):
+        if local[row] and (region := _REGION.search(cell)):
+            seconds[row], local[row] = _in_region(seconds[row], region[1]), False
     return Dates(seconds, local, depends_on_order)
+
+
+def _in_region(seconds: float, name: str) -> float:
+    """In the hour that autumn repeats, a name such as CET says that this is the second pass."""
+    if name not in _regions() or not abs(seconds) < 6e10:
+        return np.nan
+    clock = datetime(1970, 1, 1, tzinfo=ZoneInfo(name)) + timedelta(seconds=seconds)
+    return clock.replace(fold="/" not in name).timestamp()
 
 
 def _by_shape(text: bytes, size: int) -> Iterator[tuple[bytes, slice | list[int], NDArray[np.uint8]]]:

@@ -298,6 +298,21 @@ def test_a_time_may_name_the_zone_of_the_config_in_full(tmp_path):
     assert timeline(feed) == [(0, 1)]
 
 
+@pytest.mark.parametrize(
+    ("written", "utc"),
+    [
+        ("2024-03-14 06:00 America/New_York", "2024-03-14T10:00Z"),
+        ("14/03/2024 13:00 Etc/GMT-3", "2024-03-14T10:00Z"),
+        ("2024-07-01 12:00:00.5 CET", "2024-07-01T10:00:00.5Z"),
+        ("2024-10-27 02:30 CEST", "2024-10-27T00:30Z"),
+        ("2024-10-27 02:30 CET", "2024-10-27T01:30Z"),
+    ],
+)
+def test_a_time_may_name_any_other_zone(tmp_path, written, utc):
+    feed = feed_of(tmp_path, f"{HEADER}{written},1\n2024-03-14 10:00 No/Where,2\n", config=plant("Asia/Tokyo"))
+    assert [each.time for each in messages(feed)] == [datetime.fromisoformat(utc).timestamp()]
+
+
 def test_a_cell_may_hold_any_character(tmp_path):
     feed = feed_of(tmp_path, "power,note\n1,a\0b\n2,c\n")
     assert [message.payload for message in messages(feed)] == [{"power": 1, "note": "a\0b"}, {"power": 2, "note": "c"}]
