@@ -315,13 +315,14 @@ class Engine:
 
     def _end_waits(self, now: float, out: Output) -> None:
         """Takes the Sparkplug records that have waited long enough for a rebirth."""
-        while (host := self.router.sparkplug) and host.due <= now and host.due < math.inf:
-            self._feed([host.heartbeat(host.due)], out)
+        if (host := self.router.sparkplug) and host.due <= now:
+            self._feed(list(host.overdue(now)), out)
 
     def _before_next_expiry(self, messages: Sequence[Message], start: int, out: Output) -> int:
         """Expires what is due at the first message, and finds where the batch must be cut for the next expiry."""
         if self.catching_up:
             return len(messages)
+        self._end_waits(messages[start].time, out)
         now = latest_arrival(messages[start : start + 1], self.clock)
         self._expire(now, out)
         horizon = min(min(registry.next_expiry(), now + (registry.expire or 0)) for registry in self._expiring)

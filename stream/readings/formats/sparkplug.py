@@ -26,7 +26,6 @@ from stream.readings.times import LAST_TIME
 from stream.readings.topics import FilterTree, TopicPattern
 
 _REBIRTH_EVERY, _REBIRTH_WITHIN = 30.0, 5.0
-_MOST_WAITING = 10_000
 _SEQUENCE = 256
 _REORDERED = 8
 """A number this little behind the last came out of order, and is not nearly a whole round ahead."""
@@ -73,7 +72,7 @@ class SparkplugHost:
         self._deadlines: dict[str, float] = {}
         """Of the nodes that have `waiting` devices."""
         self.due = math.inf
-        """When to `translate` a message, if only a `heartbeat`, so that records wait no longer."""
+        """No records are `overdue` before this."""
         self.filters: set[str] = set()
         for estimator, source in sources:
             # One sequence runs through all of a node's messages, so every one of its devices is needed to see a gap.
@@ -86,13 +85,13 @@ class SparkplugHost:
         translated: list[Message] = []
         for message in messages:
             if self.due <= message.time:
-                translated += self._overdue(message.time)
+                translated += self.overdue(message.time)
             levels = message.topic.split("/")
             ours = levels[0] == SPARKPLUG and len(levels) > 3 and type(message.payload) in (bytes, str)
             if not (ours and (listeners := sorted(self._listeners.overlapping([levels[1], levels[3]])))):
                 translated.append(message)
                 continue
-            translated.append(self.heartbeat(message.time))  # Its arrival counts, whatever it holds.
+            translated.append(Message(SPARKPLUG_STATUS, None, message.time))  # Its arrival counts, whatever it holds.
             if _TYPES.get(levels[2]) == len(levels) and message.payload:
                 try:
                     translated += self._hear(message, levels, listeners, out)  # what came before an error stays
@@ -100,12 +99,8 @@ class SparkplugHost:
                     out.reject(message, error.code, str(error), listeners[0][0])
         return translated
 
-    @staticmethod
-    def heartbeat(time: float) -> Message:
-        """A message that says nothing but the time."""
-        return Message(SPARKPLUG_STATUS, None, time)
-
-    def _overdue(self, now: float) -> Iterator[Message]:
+    def overdue(self, now: float) -> Iterator[Message]:
+        """The records that have waited long enough for a rebirth. They arrive when their wait ended."""
         for deadline, key in sorted((deadline, key) for key, deadline in self._deadlines.items() if deadline <= now):
             del self._deadlines[key]
             yield from _stop_waiting(key, self._node(key), deadline) if key in self._nodes else ()
@@ -159,6 +154,7 @@ class SparkplugHost:
         recently = node.asked_at is not None and abs(message.time - node.asked_at) < _REBIRTH_EVERY
         may_ask_now = may_ask and not recently and 0 <= message.time < LAST_TIME
         if lost and may_ask_now:
+            yield from _stop_waiting(key, node, message.time)  # Arrivals in a recording may go back.
             node.asked_at = message.time
             node.waiting = {each: WaitingRecords(birth.names) for each, birth in node.devices.items() if birth.names}
             self._wait_for_rebirth(key)
@@ -168,18 +164,16 @@ class SparkplugHost:
             node.devices.pop(device, None)
             yield about(device, False)
         else:
-            if kind.endswith("BIRTH") or device not in node.devices:
+            if (is_birth := kind.endswith("BIRTH")) or device not in node.devices:
                 if len(node.devices) > self._limits.entities:
                     raise UnreadableError("too_many_entities", "the node has more devices than limits.entities allows")
                 node.devices[device] = Birth()
                 yield about(device, True)
-            records, known = _records(metrics, payload.timestamp, node.devices[device], kind.endswith("BIRTH"))
+            records, known = _records(metrics, payload.timestamp, node.devices[device], is_birth)
             if (waiting := node.waiting.get(device)) is None:
                 yield about(device, records)
-            elif not kind.endswith("BIRTH"):
-                waiting.records += records
-                if len(waiting.records) >= _MOST_WAITING:
-                    yield about(device, node.waiting.pop(device).records)
+            elif not is_birth and len(waiting.records) + len(records) <= self._limits.readings_per_message:
+                waiting.records += records  # They will be one message.
             else:
                 del node.waiting[device]
                 if waiting.names.items() <= node.devices[device].names.items():

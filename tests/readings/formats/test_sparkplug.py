@@ -4,6 +4,7 @@ import pytest
 from simulators.feed import steps
 from simulators.sparkplug import Sparkplug, encode_payload
 from stream import ConfigError, Engine, load_config
+from stream.config.limits import Limits
 from stream.readings.formats.sparkplug_payload import decode_payload
 from tests.brokers import wait_for
 from tests.readings.reading import TAHU, config, read
@@ -171,3 +172,31 @@ def test_data_after_a_gap_counts_if_the_node_does_not_answer(ending):
         engine.finish() if ending == "finish" else engine.process(as_messages(later), None if later else START + 20)
     )
     assert [each["state"] for each in result.on("m/a")][:2] == ["on", "off"]
+
+
+def after_a_gap(count, time=10):
+    return [(*sent("DDATA", 9 + n, {"v": 0.0}, {"v": 1}), time) for n in range(count)]
+
+
+def test_data_that_has_waited_is_not_refused_as_one_message_of_too_many_readings():
+    limited = plant().model_copy(update={"limits": Limits(readings_per_message=4)})
+    result = replay(limited, [*born(), *after_a_gap(7)])
+    assert (result.last("m/a")["readings"], result.rejections) == (8, [])
+
+
+def test_data_that_waits_outlasts_another_gap_whose_arrival_is_earlier():
+    feed = [*born(), *after_a_gap(2, time=100), (*sent("DDATA", 30, {"v": 0.0}, {"v": 1}), 50)]
+    assert replay(plant(), feed).last("m/a")["readings"] == 4
+
+
+@pytest.mark.parametrize("tick", [None, START + 16])
+def test_data_whose_wait_ended_postpones_expiry_whether_or_not_the_clock_ticked(tick):
+    result = replay(plant(expire=20), [*born(), *after_a_gap(1)], finish=False)
+    result.add(result.engine.process([], tick))
+    result.add(result.engine.process(as_messages([("other", 1, 25)])))
+    assert [each and each["readings"] for each in result.on("m/a")] == [1, 2]
+
+
+def test_a_wait_that_the_rebirth_ended_does_not_lengthen_the_feed():
+    feed = [*born(), *after_a_gap(1), *((*each, 11) for each in born())]
+    assert replay(plant(), feed).engine.clock == START + 11
