@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from os import PathLike
 from pathlib import Path
 from time import thread_time
@@ -138,9 +138,13 @@ def rebuild_damaged(path: Path, failed: Engine, partition: str) -> Engine | None
     """As `rebuild`, with only the entities that an engine has `damaged`. None if that takes the others too."""
     if (entities := failed.damaged()) is None:
         return None
-    keys = {(name, entity) for name, own in entities.items() for entity in (EVERY_ENTITY, *own)}
+    # An estimator's last downtime is saved with its entities, and the damaged ones may be newer than the snapshot.
+    oldest = {(name, entity) for name in entities for entity in islice(failed.estimators[name].entities, 1)}
+    keys = oldest | {(name, entity) for name, own in entities.items() for entity in (EVERY_ENTITY, *own)}
     with Store.reading(path) as store:
         stored = read_partitions(store, keys)[partition]
+    if stored.checkpoint.clock and not oldest <= stored.states.keys():
+        return None
     engine = Engine(failed.config.with_only(entities), lambda name, entity: (name, entity) in keys, failed.router)
     restore(engine, stored.states, stored.checkpoint)
     for row in [row for row in stored.rows if row.applied]:

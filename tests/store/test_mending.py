@@ -13,10 +13,12 @@ from stream.store.journal import MAIN, Entry
 from stream.store.recovery import read_engine
 from tests.contract.feeds import generate
 from tests.contract.test_contract import alike, by_topic
+from tests.estimators.discrete.oracles import press
+from tests.estimators.discrete.test_staleness import DOOR
 from tests.examples import EXAMPLES
 from tests.service.examples import DICE
 from tests.store.test_store import SIX, estimates
-from tests.support import Result, as_messages, replay
+from tests.support import START, Result, as_messages, replay
 
 DISCRETE = [name for name, (estimator, _) in EXAMPLES.items() if estimator["kind"] != "search"]
 
@@ -86,3 +88,25 @@ def test_the_other_entities_and_estimators_are_neither_read_nor_changed(tmp_path
     engine = durable.partitions[MAIN].engine
     assert [engine.estimate(*key)["readings"] for key in [("all", "a"), ("all", "b"), ("dice", "a")]] == [3, 2, 1]
     assert restored == {"a"}
+
+
+def test_an_entity_that_began_after_the_snapshot_is_rebuilt_with_the_downtime_before_it(tmp_path, curse):
+    written = press({"time": "t", "weight": 0.001})
+    written["estimators"]["e"]["inputs"]["door"] = DOOR | {"hold": 10, "silence": {"down": 0.2, "running": 0.8}}
+
+    def sent(entity, time, arrival, **more):
+        return Entry(as_messages([(f"in/{entity}", {"current": 5, "t": START + time} | more, arrival)]))
+
+    def estimate(name, *faulty):
+        with Store.writing(tmp_path / name) as store:
+            durable = DurableEngine(store, parse_config(written, tmp_path))
+            for entry in sent("a", 0, 0), Entry(resume=START + 600), Entry(tick=START + 610):
+                durable.run(entry)
+            durable.snapshot()
+            engine = durable.partitions[MAIN].engine
+            for entry in sent("b", 500, 611), sent("b", 612, 612), *faulty:
+                durable.run(entry)
+        assert durable.partitions[MAIN].engine is engine
+        return engine.estimate("e", "b")
+
+    assert estimate("faulty.db", sent("b", 612, 612, cursed=1)) == estimate("sound.db")
