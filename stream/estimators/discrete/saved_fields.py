@@ -82,4 +82,5 @@ cycle     entities        f8  cycle_unobserved
 alerts    alerts          f8  stale_from unobserved
 queue     entities        i4  in_order
 queue     entities        f8  disorder
+any       holds           f8  longest_gap
 """)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from stream import Engine, parse_config
+from stream import Engine, Message, parse_config
 from tests.estimators.discrete.oracles import press, seconds
 from tests.estimators.discrete.test_posterior import berries, room
 from tests.estimators.discrete.test_stepping import restarted
@@ -169,3 +169,31 @@ def test_a_steady_sensor_that_dies_beside_a_live_one_stops_counting(steady):
     last = replay(config, sorted(feed, key=lambda row: row[2])).last("e/a")
     assert (last["state"], last.get("quiet")) == (("down", ["current"]) if steady else ("running", None))
     assert "stale" not in last
+
+
+@pytest.mark.parametrize("keys", [{"availability": "status/{entity}"}, {"hold": "1h"}])
+def test_a_retained_value_counts_though_its_sensor_was_last_heard_long_ago(keys):
+    feed = [*steady(0, 600), Message("in/a", b"0", START + 3 * HOUR, True), ("other", 0, 3 * HOUR + 600)]
+    last = replay(press(keys), feed).last("e/a")
+    assert (last["state"], last.get("quiet")) == ("down", None)
+
+
+def test_a_long_hold_keeps_the_value_of_a_steady_sensor_that_had_already_stopped():
+    def config(hold):
+        written = press({"hold": hold})
+        written["estimators"]["e"]["inputs"]["door"] = DOOR
+        return parse_config(written)
+
+    old, new = replay(config(None), steady(0, 600), finish=False).engine, Engine(config("1d"))
+    new.restore(old.take_changes(), old.clock)
+    new.process(as_messages([("door/a", "shut", HOUR)]))
+    assert "quiet" not in new.estimate("e", "a")
+
+
+@pytest.mark.parametrize(("silent_for", "quiet"), [(8 * HOUR, None), (30 * HOUR, ["current"])])
+def test_a_silence_like_one_that_a_sensor_came_back_from_does_not_end_its_value(silent_for, quiet):
+    """Such as a phone, which repeats `not_home` at a steady pace while it moves, and says nothing while it rests."""
+    config, moving = press(), steady(12 * HOUR, 13 * HOUR)
+    config["estimators"]["e"]["inputs"]["door"] = DOOR
+    feed = [("in/a", 0, 0), *moving, ("door/a", "shut", 13 * HOUR + silent_for)]
+    assert replay(config, feed).last("e/a").get("quiet") == quiet

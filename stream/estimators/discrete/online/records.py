@@ -121,7 +121,7 @@ is `stride` steps on. `touched` says that the open step has a reading. `ended` i
 
 HOLD = _record(
     time="stamp=-inf arrival=-inf until=inf overdue=inf rejected_from=inf paced_at=-inf",
-    f8="gap pace earlier_value",
+    f8="gap pace longest_gap earlier_value",
     i8="row status",
     i4="regularity favoured returns",
 )

@@ -22,7 +22,7 @@ REJECTIONS_IN_A_ROW = 3
 
 _SHORTEST_GAP = 0.2
 """Readings closer than this count as one, since some devices say everything twice."""
-_JITTER = 0.35
+_JITTER, _FADING = 0.35, 0.9998
 _STEADY, _MOST_REGULAR, _LEAST_REGULAR, _LONG_SILENCE = 20, 1000, -200, 100
 _REPEAT_OUTWEIGHS, _RETURNS_TOLERATED, _MOST_RETURNS = 20, 1, 100
 _DEAD_AFTER = 900.0
@@ -43,7 +43,7 @@ def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool, 
         if gap < math.inf and (rule.own_time or hold.paced_at >= rules.downtime_end):
             again = abs(gap - hold.gap) <= _JITTER * hold.gap
             if again:  # the pace is the longest gap that comes twice running, such as a heartbeat's
-                hold.pace = max(min(gap, hold.gap), 0.9998 * hold.pace)
+                hold.pace = max(min(gap, hold.gap), _FADING * hold.pace)
             change, own_change = -2, -4
             if again or abs(gap - hold.pace) <= _JITTER * hold.pace:
                 change, own_change = 3 * repeated, 1
@@ -51,7 +51,7 @@ def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool, 
                 own_change = -_LONG_SILENCE
             hold.regularity = _counted(hold.regularity, change)
             by_state[hold.favoured] = _counted(by_state[hold.favoured], own_change)
-            hold.gap = gap
+            hold.gap, hold.longest_gap = gap, max(gap, _FADING * hold.longest_gap)
         hold.paced_at = reading.stamp
     hold.favoured, hold.overdue = best_of(m.entry_logs[entry, source]), math.inf
     returned = -_REPEAT_OUTWEIGHS if repeated else int(m.values[track, rule.first_column] == hold.earlier_value)
@@ -65,11 +65,13 @@ def follow_pace(m: Memory, track: int, entry: int, source: int, repeated: bool, 
 def drop_dead_inputs(m: Memory, track: int, time: float) -> None:
     """A value that a steady sensor left must not outvote those that are still heard. It takes both signs of steadiness.
 
+    Some devices are steady only while they are busy, so the silence must also be far longer than any that has ended.
     A learner knows its states by the first input, so it is stale without that.
     """
     for source in range(m.rules[0].learning, len(m.inputs)):
         hold = m.holds[track, source]
-        dead = hold.status == HELD and hold.overdue + _DEAD_AFTER <= time
+        dead_at = max(hold.overdue + _DEAD_AFTER, hold.stamp + max(_DEAD_AFTER, 2 * hold.longest_gap))
+        dead = hold.status == HELD and m.inputs[source].hold == math.inf and dead_at <= time
         if dead and min(hold.regularity, m.regularities[track, source, hold.favoured]) >= _STEADY:
             hold.status = QUIET
 
