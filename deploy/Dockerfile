@@ -1,7 +1,7 @@
 # From the top of the repository: docker build -f deploy/Dockerfile -t beliefstream .
 FROM python:3.13-slim AS build
 COPY . /source
-RUN python -m venv /opt/beliefstream && /opt/beliefstream/bin/pip install --no-cache-dir '/source[parquet]'
+RUN python -m venv /opt/beliefstream && /opt/beliefstream/bin/pip install --no-cache-dir '/source[meshtastic,parquet]'
 
 FROM python:3.13-slim
 # numba keys its cache by CPU, so without a fixed name the image would compile again on every other machine.

@@ -4,6 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, model_validator
@@ -157,6 +158,8 @@ class Source(Model):
         if self.format == "sparkplug" and not re.fullmatch(_SPARKPLUG_DATA, topic):
             example = f"{SPARKPLUG}/GROUP/+/NODE/{{entity}} for devices, or {SPARKPLUG}/GROUP/+/{{entity}} for nodes"
             raise Problem(f"a Sparkplug topic is written for data, as {example}")
+        if self.format == "meshtastic" and not find_spec("cryptography"):
+            raise Problem("Meshtastic needs an extra; in the project's folder, run: pip install '.[meshtastic]'")
         if self.availability:
             needed = set(captures_of(self.entity_template())) & set(captures_of(topic))
             if lacking := needed - set(captures_of(self.availability)):

@@ -33,7 +33,11 @@ _YEAR, _MONTH, _DAY = "(?P<year>0000|00)", "(?P<month>00?)", "(?P<day>00?)"
 _MONTH_NAME = f"(?P<month_name>{'|'.join(_MONTH_NUMBERS)})"
 _FRACTION = r"(?:[.,](?P<fraction>0{1,6})0*)?"
 _ZONE = " *(?P<zone>Z|[A-Z]{3,4})?(?:(?P<sign>[+-])(?P<zone_hour>00?)(?::?(?P<zone_minute>00)(?::00)?)?)?"
-_CLOCK = rf"(?:(?:T|[ ,]+)(?P<hour>00?):(?P<minute>00?)(?::(?P<second>00?){_FRACTION})? *(?P<half>[AP]M)?{_ZONE})?"
+_TIME = rf"(?P<hour>00?)(?P<mark>:|\.(?=00))(?P<minute>00?)(?:(?P=mark)(?P<second>00?){_FRACTION})? *(?P<half>[AP]M)?"
+_ZONE_IN_WORDS = r"(?(sign)(?: [A-Z]{3,4}| \([A-Z ]+\)|\[[A-Z_/]+\])?)"
+"""Go, JavaScript and Java name the zone after its offset."""
+_CLOCK = rf"(?:(?:T|[ ,]+(?:AT |KLO |KL\.? )?){_TIME}{_ZONE}{_ZONE_IN_WORDS})?"
+_WEEKDAY = "(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? +)?"
 _SHORT = {
     "dmy": (_DAY, _MONTH, _YEAR),
     "mdy": (_MONTH, _DAY, _YEAR),
@@ -41,11 +45,12 @@ _SHORT = {
 }
 _UNAMBIGUOUS = [
     f"(?P<year>0000)[ ./-]{_MONTH}[ ./-]{_DAY}{_CLOCK}",
-    f"{_DAY}[ -]+{_MONTH_NAME}[ ,-]+{_YEAR}{_CLOCK}",
-    f"{_MONTH_NAME} +{_DAY}[ ,]+{_YEAR}{_CLOCK}",
-    f"(?P<year>0000)(?P<month>00)(?P<day>00)(?:T?(?P<hour>00)(?P<minute>00)(?P<second>00){_FRACTION}{_ZONE})?",
+    f"{_WEEKDAY}{_DAY}[ -]+{_MONTH_NAME}[ ,-]+{_YEAR}{_CLOCK}",
+    f"{_WEEKDAY}{_MONTH_NAME} +{_DAY}[ ,]+{_YEAR}{_CLOCK}",
+    f"{_WEEKDAY}{_MONTH_NAME} +{_DAY} +{_TIME}{_ZONE} +(?P<year>0000)",
+    f"(?P<year>0000)(?P<month>00)(?P<day>00)(?:[T _]?(?P<hour>00)(?P<minute>00)(?P<second>00){_FRACTION}{_ZONE})?",
 ]
-_LONGEST = 64
+_LONGEST = 96
 _HOUR = timedelta(hours=1)
 
 

@@ -23,6 +23,7 @@ SECONDS, WRITTEN, _LOCAL = " seconds", " written", " local"
 _SHORT_DATE = re.compile(MARK + r"(\d\d?[./-] ?\d\d?[./-] ?(?:\d{4}|\d\d))(?!\d)")
 _DIGITS_ONLY = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{6})?")
 _CLOCK = re.compile(r"\d\d?:\d\d")
+_CLOCK_WITH_POINTS = re.compile(r"[012]?\d(\.[0-5]\d){1,2}")
 _SPREADSHEET_1970 = 25_569
 _QUARTER_HOUR = 900
 _STEPS_SEEN = 20_000
@@ -63,11 +64,17 @@ def _with_date(sheet: Sheet, name: str) -> str:
     if not (name in ("date", "time") and {"date", "time"} <= set(sheet.columns)):
         return name
     clocks = sheet.sample("time")
-    if 2 * len(list(filter(_CLOCK.match, clocks))) <= len(clocks):
+    if 2 * len(list(filter(_CLOCK.match, clocks))) <= len(clocks) and not _are_clocks_with_points(clocks):
         return name
     halves = zip(map(split, sheet.blocks("date")), map(split, sheet.blocks("time")), strict=True)
     sheet.set_blocks(WRITTEN, (joined([a and b and f"{a} {b}" for a, b in zip(*h, strict=True)]) for h in halves))
     return WRITTEN
+
+
+def _are_clocks_with_points(cells: Sequence[str]) -> bool:
+    """One such as 11.30 may be a count of seconds, so all that start with a digit must agree."""
+    numbers = [cell for cell in cells if cell[:1].isdigit()]
+    return bool(numbers) and all(map(_CLOCK_WITH_POINTS.fullmatch, numbers))
 
 
 def _as_numbers(text: str) -> Floats:

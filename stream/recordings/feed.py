@@ -16,6 +16,7 @@ from stream.recordings.source import Content, File, open_content
 _TRACK_SUFFIXES = {".gpx", ".kml", ".kmz"}
 _SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", *_TRACK_SUFFIXES}
 _KEPT_OPEN = 16
+_PACKERS = {"zstd": b"\x28\xb5\x2f\xfd", "xz": b"\xfd7zXZ", "bzip2": b"BZh"}
 _POINTS_A_BATCH = 1000
 """Each may give an estimate, and those of a whole batch are held at once."""
 
@@ -66,6 +67,8 @@ class Feed:
                     )
             elif content.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
                 raise file.error("it is a workbook or a zip archive; save the table as CSV")
+            elif packer := next((name for name, mark in _PACKERS.items() if content.head.startswith(mark)), None):
+                raise file.error(f"only gzip is read as it is; unpack it with {packer} -d, or pipe it into -")
             elif start in ("{", "") or suffixes & {".jsonl", ".ndjson", ".json"}:
                 yield from settled(Recording(file, config, options).batches(content), file)
             else:

@@ -21,7 +21,7 @@ _LEADING_ZERO = b"\xff"
 _TO_SHAPE = bytes.maketrans(b"0123456789" + _LEADING_ZERO, b"11111111110")
 _LIKE_AN_ID = re.compile(r"0\d|\d{16,}$")
 _WHOLE = re.compile(r"[-+]?\d{1,15}")
-_GROUPING = {".": re.compile(r"[,\s\u2019]"), ",": re.compile(r"[.\s\u2019]")}
+_GROUPING = {".": re.compile(r"[,\s'\u2019]"), ",": re.compile(r"[.\s'\u2019]")}
 _WRITTEN_WITH = {
     mark: re.compile(rf"[-+\u2212]?([1-9]\d{{0,2}}({group.pattern}\d{{3}})+|\d*)([{mark}]\d+)?([eE][-+]?\d+)?")
     for mark, group in _GROUPING.items()

@@ -120,6 +120,8 @@ def _columns(block: str, text: TextIO, sheet: Sheet, width: int) -> Sequence[Seq
     reader = csv.reader(chain(lines, more), delimiter=sheet.separator, skipinitialspace=sheet.separator != " ")
     try:
         for row in reader:
+            if len(row) > width and sheet.separator == " " and len(row) - row.count("") == width:
+                row[:] = filter(None, row)  # The columns are lined up with more spaces.
             if len(row) != width:
                 beyond = next(filter(None, map(str.strip, row[width:])), None)
                 row[width:] = [beyond] if beyond else [""] * (width - len(row))

@@ -1,4 +1,5 @@
 import gzip
+import lzma
 import random
 import sys
 from datetime import UTC, datetime, timedelta
@@ -55,6 +56,17 @@ SAVED = {
     "zones": dated("2024-03-14T10:00:00Z", "2024-03-14T11:00:10Z+0100", "2024-03-14 05:01:00.000-0500"),
     "zones by name": dated("2024-03-14 10:00:00 UTC", "2024-03-14 03:00:10 PDT", "2024-03-14 12:01:00 GMT+2"),
     "a spreadsheet's short month": CLEAN.replace("2024-03-14", "14-Mar-24"),
+    "points in the time": dated("14.3.2024 10.00", "14.3.2024 klo 10.00.10", "14.3.2024 10.01.00,0"),
+    "points in a time apart": "date;time;power\n14.3.24;10.00;1,5\n14.3.24;10.00.10;1200,25\n14.3.24;10.01;-3\n",
+    "weekdays": dated("Thu, 14 Mar 2024 12:00:00 +0200", "Thu Mar 14 10:00:10 2024", "Thu Mar 14 12:01:00 EET 2024"),
+    "in words": dated("Thursday, March 14, 2024 at 10:00AM", "20240314 100010", "14 March 2024 at 10:01"),
+    "an offset and its zone": dated(
+        "Thu Mar 14 2024 12:00:00 GMT+0200 (Eastern European Standard Time)",
+        "2024-03-14 12:00:10 +0200 EET",
+        "2024-03-14T12:01:00+02:00[Europe/Helsinki]",
+    ),
+    "thousands apostrophes": CLEAN.replace("1200", "1'200"),
+    "lined up with spaces": f"      time    power\n{T0}      1.5\n{T0 + 10}  1200.25\n  {T0 + 60} -3\n",
     "digits only": dated(20240314100000, 20240314100010, 20240314100100),
     "milliseconds": dated(T0 * 1000, (T0 + 10) * 1000, (T0 + 60) * 1000),
     "date and time apart": CLEAN.replace("time,", "Date,Time,").replace(" ", ","),
@@ -105,6 +117,8 @@ def test_ambiguity_gets_a_message_and_an_option(tmp_path, text, complaint, optio
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         ('time,power\n1,"2\n3,4\n', "in data row 1 is not closed"),
         (b"PK\x03\x04", "save the table as CSV"),
+        (b"\x28\xb5\x2f\xfd\x04\x58", "unpack it with zstd -d"),
+        (lzma.compress(CLEAN.encode()), "unpack it with xz -d"),
         (b"PAR1 and no more", "cannot be read as a table"),
     ],
 )

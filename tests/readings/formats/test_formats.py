@@ -1,11 +1,12 @@
 import json
 import re
+import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream import Engine, Message
+from stream import ConfigError, Engine, Message
 from tests.readings.reading import MESHTASTIC, TAHU, config, read
 from tests.support import START, replay
 
@@ -114,3 +115,10 @@ def test_the_limit_on_size_applies(format):
 def test_the_limit_on_readings_applies(format):
     settings = config(topic="spBv1.0/+/+/+/{entity}", format=format, limits={"readings_per_message": 1})
     assert replay(settings, [("spBv1.0/g/DDATA/e/a", SAMPLES[format][0])]).rejections[0].code == "too_many_readings"
+
+
+def test_meshtastic_without_its_extra_is_refused_when_the_config_is_read(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cryptography", None)
+    assert records("senml", []) == ([], [])
+    with pytest.raises(ConfigError, match=re.escape("pip install '.[meshtastic]'")):
+        records("meshtastic", b"")
