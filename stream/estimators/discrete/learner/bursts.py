@@ -16,6 +16,7 @@ _MOST_LONG_PAUSES, _SHORT_PAUSE = 3, 120.0
 _FIRST_REST = 360
 """In steps: the rest that is assumed at first, in case an entity is first heard in the middle of a cycle."""
 _MOST_BLIPS = 24
+_SAMPLES_OF_A_LONG_CYCLE, _LATE_SAMPLE = 6, 1.2
 
 
 @internal
@@ -97,7 +98,7 @@ def fit_cycles(own: Learned, slot: int, now: float) -> None:
     fit_longest_pause(own, slot, now)
     limit = habits.longest_pause
     habits.usual_cycle = _usual_size(own, slot, limit, True)
-    blip = min(habits.usual_cycle * _BLIP_SHARE, _LONGEST_BLIP)
+    blip = max(min(habits.usual_cycle * _BLIP_SHARE, _LONGEST_BLIP), lone_sample(own, slot))
     habits.longest_blip = _within(blip, habits.blip_at_least, habits.blip_at_most)
     whole = _usual_size(own, slot, limit, False)
 
@@ -114,6 +115,14 @@ def fit_cycles(own: Learned, slot: int, now: float) -> None:
         if last >= first:
             _read_cycle(own, slot, first, last)
         first = end
+
+
+@inlined
+def lone_sample(own: Learned, slot: int) -> float:
+    """How long a moment's blip can look in a slow device's samples. It is 0 if a cycle may look as short."""
+    habits = own.habits[slot]
+    long_cycles = habits.usual_cycle >= _SAMPLES_OF_A_LONG_CYCLE * habits.sampled_every
+    return float(_LATE_SAMPLE * habits.sampled_every) if long_cycles else 0.0
 
 
 @internal

@@ -108,7 +108,9 @@ def _learn_from_step(m: Memory, own: Learned, slot: int, track: int, steps: int,
     habits.steps += steps
     hold = m.holds[track, 0]
     if now.active != before.active:  # a device that reports on change does not wait for its heartbeat to say this
-        habits.sampled_every = hold.pace if end > start and abs(hold.gap - hold.pace) <= 0.05 * hold.pace else 0.0
+        on_time = end > start and abs(hold.gap - hold.pace) <= 0.05 * hold.pace
+        # After a rest it may be on time by chance, so the fall before must have been on time too.
+        habits.sampled_every = hold.pace if on_time and (habits.sampled_every or before.active) else 0.0
 
     level = int(now.active)
     for state in range(2, len(own.rests) if now.active else 0):

@@ -6,6 +6,7 @@ and work. So its two surviving paths part where the spell began, and the segment
 
 import math
 
+from stream.estimators.discrete.learner.bursts import lone_sample
 from stream.estimators.discrete.learner.memory import (
     BLIP,
     DIPS_IN_A_ROW,
@@ -29,6 +30,8 @@ _ANYWHERE = 240.0
 """Pauses up to about this long may come anywhere in a cycle. Longer ones belong to their place in a programme."""
 _OF_A_SAMPLE = 0.7
 """Something of this length is outlasted, by `SETTLED_ODDS`, just after the next sample is due."""
+_LONE_SAMPLE_ODDS = 0.1
+"""That a slow device's first high sample is a blip. A low one after it turns the odds round."""
 _ELSEWHERE = 0.5
 """What all of the past weighs, beside one past cycle that was at the very same place."""
 
@@ -131,6 +134,8 @@ def predict(
     elif now.mode == STARTING:
         credit = now.credit + age * (1.0 if active else -_leak(now.trailing))
         odds = blip_odds(own, slot, now.began, max(credit, now.credit), now.peak)
+        if max(credit, now.credit) < min(lone_sample(own, slot), habits.longest_blip):
+            odds += _LONE_SAMPLE_ODDS if active else 1 / _LONE_SAMPLE_ODDS
         if credit > 0 and (odds > SETTLED_ODDS or not active):
             return -math.log(max(odds, SETTLED_ODDS))
         now.mode = WORKING if active else RESTING

@@ -389,3 +389,22 @@ def test_one_low_sample_from_a_slow_plug_does_not_end_a_cycle():
             feed.append(("plug/a", watts, 300 * len(feed)))
     result = replay(config_of(PLUG), [*feed, *(("plug/a", 0.5, 300 * (len(feed) + n)) for n in range(5))])
     assert [each["duration"] for each in result.on("e/a/events") if each["event"] == "finished"][1:] == [6000] * 5
+
+
+def sampled_cycles(samples):
+    result = replay(config_of(PLUG), [("plug/a", watts, 300 * n) for n, watts in enumerate(samples)])
+    events = [each for each in result.on("e/a/events") if each["event"] != "alert"]
+    assert [each["event"] for each in events] == ["started", "finished"] * (len(events) // 2)
+    return [(seconds_of(each["start"]) / 300, each["duration"] / 300) for each in events[1::2]]
+
+
+@pytest.mark.parametrize("after", [3, 5, 60])
+def test_one_high_sample_from_a_slow_plug_starts_no_cycle(after):
+    day = [2000] * 3 + [150] * 9 + [0.5] * 150
+    with_blip = [125 if n == 12 + after else watts for n, watts in enumerate(day)]
+    cycles = sampled_cycles([0.5] * 150 + day * 3 + with_blip * 2 + day)
+    assert cycles[1:] == [(150 + 162 * n, 12) for n in range(1, 6)]
+
+
+def test_one_high_sample_is_a_cycle_where_cycles_are_that_short():
+    assert sampled_cycles([0.5] * 50 + ([2000] + [0.5] * 49) * 8)[-4:] == [(50 * n, 1) for n in range(5, 9)]
