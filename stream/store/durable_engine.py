@@ -79,8 +79,7 @@ class DurableEngine:
             upgraded = self.store.upgrade()
             if not self.history_damaged:
                 self.history = HistoryWriter(self.store.database, config)
-            recovered = recover(self.store, config, keeping := PackedConfig.of(config), isolate=())
-            recovered.rewritten |= upgraded
+            recovered = recover(self.store, config, keeping := PackedConfig.of(config), isolate=(), rewrite=upgraded)
             self._recall(recovered)
             self._write([self.adoption(config, keeping, recovered)])
         self.written()

@@ -155,18 +155,23 @@ def rebuild_damaged(path: Path, failed: Engine, partition: str) -> Engine | None
 
 
 def recover(
-    store: Store, config: Config | None, keeping: PackedConfig | None, isolate: Collection[str] | None = None
+    store: Store,
+    config: Config | None,
+    keeping: PackedConfig | None,
+    isolate: Collection[str] | None = None,
+    rewrite: bool = False,
 ) -> Recovered:
     """The engines as the last commit left them, moved to `config`, whose kept form is `keeping`.
 
     The estimators in `isolate` get partitions of their own, as do the slow kinds. With None there is one engine.
+    With `rewrite`, the journal is turned into changes of state even if nothing else calls for that.
     """
     kept, stored = store.fact("config", PackedConfig), read_partitions(store)
     if config is None:
         config, keeping = _kept_config(store, kept), kept
     recovered = Recovered(stored, count(_last_id(stored) + 1))
     separate = set() if isolate is None else _separate(config, stored, isolate)
-    recovered.rewritten = kept != keeping or {MAIN, *separate} != stored.keys()
+    recovered.rewritten = rewrite or kept != keeping or {MAIN, *separate} != stored.keys()
     journaled = {name for name, each in stored.items() if any(row.applied and not row.entry.idle for row in each.rows)}
     writer = _kept_config(store, kept) if kept != keeping and journaled else config
     replaying, failing = journaled if recovered.rewritten else set(stored), recovered.failing

@@ -12,6 +12,7 @@ import pytest
 from pytest import approx
 
 from stream import BeliefstreamError, Engine, parse_config
+from stream.config.packed import PackedConfig
 from stream.store import partition
 from stream.store.database import Store, StoreError
 from stream.store.durable_engine import DurableEngine
@@ -286,6 +287,20 @@ def test_a_store_of_format_1_is_still_read(opened, path):
                 ours, theirs = estimate(durable, name, entity), expected.estimate(name, entity)
                 for key in ("readings", "probability", "success"):
                     assert ours.get(key) == approx(theirs.get(key))
+
+
+def test_the_journal_of_format_1_survives_a_second_crash_when_only_the_format_has_changed(opened, path):
+    shutil.copy(Path(format_1.__file__).with_name("format-1.db"), path)
+    dice = {"dice": ALL_KINDS["dice"]}  # They give no segments, and have no step.
+    with Store.writing(path) as store, store.transaction():
+        config = parse_config({"estimators": dice, "history": True}, path.parent)
+        store.set_fact("config", PackedConfig.of(config))
+        store.database.execute("DELETE FROM states WHERE estimator != 'dice'")
+    expected = replay({"estimators": dice}, format_1.FEED[: format_1.JOURNALED], finish=False).engine
+    for _ in range(2):
+        with opened(**dice) as durable:
+            for entity in expected.estimators["dice"].entities:
+                assert estimate(durable, "dice", entity)["readings"] == expected.estimate("dice", entity)["readings"]
 
 
 def test_a_migration_that_fails_leaves_the_old_store_whole(opened, path, monkeypatch):
