@@ -316,7 +316,12 @@ class Engine:
     def _end_waits(self, now: float, out: Output) -> None:
         """Takes the Sparkplug records that have waited long enough for a rebirth."""
         if (host := self.router.sparkplug) and host.due <= now:
-            self._feed(list(host.overdue(now)), out)
+            try:
+                self._feed(list(host.overdue(now)), out)
+            except Exception as error:  # No message is left to blame.
+                if not self._touched:
+                    raise
+                raise TimerError(self._touched[-1][0]) from error
 
     def _before_next_expiry(self, messages: Sequence[Message], start: int, out: Output) -> int:
         """Expires what is due at the first message, and finds where the batch must be cut for the next expiry."""

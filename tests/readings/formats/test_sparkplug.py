@@ -5,7 +5,11 @@ from simulators.feed import steps
 from simulators.sparkplug import Sparkplug, encode_payload
 from stream import ConfigError, Engine, load_config
 from stream.config.limits import Limits
+from stream.engine.engine import TimerError
+from stream.estimators.discrete.estimator import DiscreteEstimator
 from stream.readings.formats.sparkplug_payload import decode_payload
+from stream.store.faults import apply_after_fault
+from stream.store.journal import Entry
 from tests.brokers import wait_for
 from tests.readings.reading import TAHU, config, read
 from tests.support import START, Result, as_messages, replay
@@ -200,3 +204,13 @@ def test_data_whose_wait_ended_postpones_expiry_whether_or_not_the_clock_ticked(
 def test_a_wait_that_the_rebirth_ended_does_not_lengthen_the_feed():
     feed = [*born(), *after_a_gap(1), *((*each, 11) for each in born())]
     assert replay(plant(), feed).engine.clock == START + 11
+
+
+@pytest.mark.parametrize("entry", [Entry(tick=START + 20), Entry(as_messages([("other", 1, 20)]))])
+def test_a_fault_on_data_whose_wait_has_ended_is_blamed_on_its_estimator(entry, monkeypatch):
+    """The message that brought it is long past, and any other exception would end the service at every start."""
+    engine = replay(plant(), [*born(), *after_a_gap(1)], finish=False).engine
+    monkeypatch.setattr(DiscreteEstimator, "update", lambda *_: 1 / 0)
+    with pytest.raises(TimerError) as raised:
+        apply_after_fault(engine.copy, entry)
+    assert raised.value.estimator == "m"
