@@ -43,15 +43,8 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    # Our matrices are small, and on a busy machine OpenBLAS's threads spend their time waiting for each other.
-    if not os.environ.keys() & {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"}:
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # Imports and batches make many objects and few cycles. To look for cycles as often as usual costs a third more.
-    gc.set_threshold(100_000)
-    if "run" in arguments[:1] and hasattr(signal, "SIGHUP"):  # A reload during the imports must not end it.
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Imports only the command that was asked for."""
     parser = argparse.ArgumentParser("beliefstream", description="Turns noisy MQTT messages into live beliefs.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -61,10 +54,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
             module = import_module(f"stream.cli.{module_name}")
             module.configure(command)
             command.set_defaults(run=module.run)
-    args = parser.parse_args(arguments or ["--help"])
+    return parser.parse_args(arguments or ["--help"])
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Our matrices are small, and on a busy machine OpenBLAS's threads spend their time waiting for each other.
+    if not os.environ.keys() & {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"}:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Imports and batches make many objects and few cycles. To look for cycles as often as usual costs a third more.
+    gc.set_threshold(100_000)
+    if "run" in arguments[:1] and hasattr(signal, "SIGHUP"):  # A reload during the imports must not end it.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # what is printed may be saved as a config, which is read as UTF-8
     try:
+        args = _parse(arguments)
         status: int | None = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:

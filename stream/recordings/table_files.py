@@ -59,7 +59,10 @@ def _load_parquet(content: Content, file: File, spill: Spill, options: ReadOptio
             shutil.copyfileobj(content.stream, plain)
         try:
             table = database.read_parquet(str(copy))
-            kept = _kept(respelled(table.columns, known), file, options, known)
+            names = options.columns or table.columns
+            if len(names) != len(table.columns):
+                raise file.error(f"--columns gives {len(names)} names, but it has {table.columns}; name every column")
+            kept = _kept(respelled(names, known), file, options, known)
             as_text = ["TRY(decode(#{}))" if kind == "BLOB" else "#{}::VARCHAR" for kind in table.types]
             cells = ", ".join(f"coalesce({as_text[index].format(index + 1)}, '')" for index in kept.values())
             result = database.execute(f"SELECT {cells or 'NULL'} FROM read_parquet(?)", [str(copy)])

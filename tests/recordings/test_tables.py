@@ -201,6 +201,14 @@ def test_parquet(tmp_path):
     assert timeline(feed_of(tmp_path, (tmp_path / "clean.parquet").read_bytes())) == EXPECTED
 
 
+def test_parquets_columns_can_be_renamed(tmp_path):
+    duckdb.sql(f"SELECT {T0} AS moment, 7 AS power, 1.5 AS value").write_parquet(str(tmp_path / "other.parquet"))
+    content = (tmp_path / "other.parquet").read_bytes()
+    assert timeline(feed_of(tmp_path, content, columns=("time", "", "power"))) == [(0, 1.5)]
+    with pytest.raises(BeliefstreamError, match="name every column"):
+        messages(feed_of(tmp_path, content, columns=("time", "power")))
+
+
 def test_a_recording_kept_as_parquet(tmp_path):
     rows = f"""SELECT 'a/b' AS topic, encode('{{"power": 1}}') AS payload, {T0}.5::DOUBLE AS tst, 1 AS retain"""
     duckdb.sql(rows).write_parquet(str(tmp_path / "feed.parquet"))
