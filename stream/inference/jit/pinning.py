@@ -45,7 +45,16 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 @lower_getattr_generic(Reference)  # type: ignore[untyped-decorator]
 def _load_field(context: Any, builder: Any, reference: Reference, address: Any, name: str) -> Any:
     whole = builder.bitcast(address, context.get_value_type(reference.target).as_pointer())
-    return builder.load(cgutils.gep_inbounds(builder, whole, 0, reference.target.fields.index(name)))
+    field = builder.load(cgutils.gep_inbounds(builder, whole, 0, reference.target.fields.index(name)))
+    field.set_metadata("tbaa", _constant_tag(builder.module))
+    return field
+
+
+def _constant_tag(module: Any) -> Any:
+    """Tells LLVM that no kernel changes what is pinned, or it would read an array's address again after each store."""
+    zero, one = (cgutils.intp_t(number) for number in (0, 1))
+    kind = module.add_metadata(["pinned", module.add_metadata(["beliefstream"]), zero])
+    return module.add_metadata([kind, kind, zero, one])
 
 
 def layout_of(fields: type) -> dict[str, tuple[np.dtype[Any], list[str]]]:
