@@ -47,13 +47,17 @@ def run(args: argparse.Namespace) -> None:
     gc.freeze()
     # Once it has freed a block this large, glibc keeps a batch's memory rather than fault it in again for the next.
     bytes(1 << 24)
-    # One batch's lines go to the disk, or down a pipe, while the next is worked out.
+    # One batch's lines go to the disk while the next is worked out. A thread stuck on a pipe would outlast Ctrl-C.
+    to_disk = sys.stdout.seekable()
     with ThreadPoolExecutor(1) as writer:
         writing = writer.submit(sys.stdout.buffer.write, b"")
         for output in replayed(engine, batches):
             lines = as_lines(output.publications)
             writing.result()
-            writing = writer.submit(sys.stdout.buffer.write, lines)
+            if to_disk:
+                writing = writer.submit(sys.stdout.buffer.write, lines)
+            else:
+                sys.stdout.buffer.write(lines)
             summary.add(output)
             if args.views:
                 views |= {job.key: job for job in output.jobs}

@@ -5,6 +5,7 @@ from stream.config.root import Config
 from stream.engine.engine import Engine
 from stream.errors import ConfigError
 from stream.estimators.kinds import kind_of
+from stream.inference.jit.paging import unmap_compiler
 
 _FIXED = ("broker", "store", "prefix", "instance")
 """The connection, with its will, and the open store outlast a reload."""
@@ -19,4 +20,5 @@ def prepare(running: Config, kept: PackedConfig, config: Config) -> PackedConfig
         Engine(config)
         for estimator in config.estimators.values():
             kind_of(estimator).warm_up()
+        unmap_compiler()
     return keeping

@@ -13,7 +13,7 @@ from stream.estimators.discrete.model import rules_of
 from stream.estimators.discrete.online.driver import TICK, drive, install_memory, install_rows, load_kernels
 from stream.estimators.discrete.online.memory import MEMORY_BYTES, ROWS_BYTES, Rows
 from stream.estimators.discrete.online.models import plain_model
-from stream.estimators.discrete.online.records import RULES
+from stream.estimators.discrete.online.records import RULES, Records
 from stream.estimators.discrete.online.table import EntityTable
 from stream.estimators.output import Output
 from stream.inference.jit.elsewhere import warm_up_elsewhere
@@ -24,22 +24,23 @@ from stream.readings.messages import Match, Message, Readings
 def warm_up(config: DiscreteConfig | None = None) -> None:
     """Those that this config needs, or all."""
     with_rate = config is None or any(each.remembers for one in config.inputs.values() for each in one.measures())
-    warm_up_elsewhere(partial(_load_driver, with_rate), partial(_load_the_rest, config))
+    if config is None:
+        rules = np.ones(1, RULES)
+        rules["tracks"], rules["confidence"], rules["learning"] = 3, 0.5, False
+        rest = partial(_load_the_rest, rules, alerts=1, learner=True)
+    else:
+        rest = partial(_load_the_rest, rules_of(config), len(config.alerts), bool(config.learned_inputs()))
+    warm_up_elsewhere(partial(_load_driver, with_rate), rest)
 
 
-def _load_the_rest(config: DiscreteConfig | None) -> None:
+def _load_the_rest(rules: Records, alerts: int, learner: bool) -> None:
     """All that can be compiled while another process compiles the driver, which takes longest."""
     _load_small_kernels()
-    if config is None or config.learned_inputs():
+    if learner:
         from stream.estimators.discrete.learner.table import warm_up_learner
 
         warm_up_learner()
-    if config is None:
-        rules = np.ones(1, RULES)[0]
-        rules["tracks"], rules["confidence"], rules["learning"] = 3, 0.5, False
-        load_kernels(rules, alerts=1)
-    else:
-        load_kernels(rules_of(config)[0], len(config.alerts))
+    load_kernels(rules[0], alerts)
 
 
 @cache

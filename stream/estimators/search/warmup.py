@@ -1,5 +1,7 @@
 """Takes looks through a tiny search that uses the same kernels as a real one, which then need not wait for them."""
 
+from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,19 @@ from stream.config.search import SearchConfig
 from stream.estimators.base import EstimatorContext
 from stream.estimators.kinds import kind_of
 from stream.estimators.output import Output
+from stream.inference.jit.elsewhere import warm_up_elsewhere
 from stream.readings.messages import Match, Message, Readings
 
 
 def warm_up(config: SearchConfig) -> None:
-    if config.motion and (config.motion.coast or any(flow.file for flow in config.motion.flows().values())):
+    motion, curves = config.motion, {sensor.sweep.curve for sensor in config.sensors.values() if sensor.sweep}
+    at_sea = bool(motion and (motion.coast or any(flow.file for flow in motion.flows().values())))
+    warm_up_elsewhere(partial(_take_looks, curves, bool(motion), at_sea))
+
+
+def _take_looks(curves: Collection[str], moving: bool, at_sea: bool) -> None:
+    if at_sea:
         _warm_up_forecast_and_coast()
-    curves = {sensor.sweep.curve for sensor in config.sensors.values() if sensor.sweep}
     sensors: dict[str, Any] = {curve: {"sweep": {"width": 1, "curve": curve}} for curve in curves}
     tiny = {
         "kind": "search",
@@ -24,7 +32,7 @@ def warm_up(config: SearchConfig) -> None:
         "publish": "every",
         "grid": {"x": [0, 3], "y": [0, 3], "cell": 1},
         "sensors": sensors or {"radial": {"radial": {"p0": 0.5, "decay": 0.5}}},
-        "motion": {"diffusion": 1, "step": 1, "particles": 100} if config.motion else None,
+        "motion": {"diffusion": 1, "step": 1, "particles": 100} if moving else None,
     }
     kind = kind_of(parse_config({"estimators": {"warmup": tiny}}).estimators["warmup"])
     estimator = kind.build(EstimatorContext("warmup", "warmup", Limits()))

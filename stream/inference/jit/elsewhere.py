@@ -18,6 +18,7 @@ from numba.core import event
 WarmUp = Callable[[], None]
 
 _MEMORY_FOR_SEVERAL = 1500 * 2**20
+_TURN = threading.Lock()  # Each search warms up on its own thread, and most need the same kernels.
 
 
 class _NotCachedError(Exception):
@@ -40,12 +41,14 @@ class _Refusal(event.Listener):  # type: ignore[misc]
 
 def warm_up_elsewhere(*warm_ups: WarmUp) -> None:
     """Calls these, which must pickle. Those with something to compile are first called in a process of their own."""
-    cold = [each for each in warm_ups if not _only_loads(each)]
-    for group in [cold] if _has_room_for_several() else [[each] for each in cold]:
-        with suppress(OSError):  # Whatever they leave undone is compiled here.
-            _call_elsewhere(group)
-    for each in cold:
-        each()
+    if cold := [each for each in warm_ups if not _only_loads(each)]:
+        with _TURN:
+            cold = [each for each in cold if not _only_loads(each)]
+            for group in [cold] if _has_room_for_several() else [[each] for each in cold]:
+                with suppress(OSError):  # Whatever they leave undone is compiled here.
+                    _call_elsewhere(group)
+            for each in cold:
+                each()
 
 
 def _only_loads(warm_up: WarmUp) -> bool:
