@@ -80,7 +80,7 @@ def fit_entities(
         listed = ", ".join(map(repr, rest[:5])) + (", ..." if rest[5:] else "")
         notes.append(f"these had too little data, or did not show every state, and keep the shared numbers: {listed}")
     notes.append("a new entity gets the shared numbers; with `learn: true` it would learn its own")
-    return replace(model, notes=notes)
+    return replace(model, notes=notes + [f"with one model for all, {note}" for note in shared.notes])
 
 
 def _likeliest_to_differ(features: Sequence[Feature], spans: dict[str, Ints], names: list[str]) -> list[str]:

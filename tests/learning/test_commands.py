@@ -343,3 +343,12 @@ def test_states_that_come_out_alike_are_named(tmp_path, high, alike):
     (tmp_path / "saw.csv").write_text("amps\n" + "".join(f"{high * (n // 10 % 2)}\n" for n in range(60)))
     done = run_command("fit", tmp_path / "saw.yaml", tmp_path / "saw.csv", "--starts", "2")
     assert ("down and running came out alike" in done.stderr) == alike
+
+
+def test_what_is_said_of_the_shared_model_is_still_said_when_entities_get_their_own():
+    rng, on = np.random.default_rng(0), np.arange(400) // 50 % 2
+    powers = {name: (size * rng.normal(1 + 9 * on, 0.3)).tolist() for name, size in (("a", 1), ("b", 30))}
+    write(PLUG, [(f"plug/{name}", {"power": own[n]}, 10 * n) for name, own in powers.items() for n in range(400)])
+    said = run_command("fit", "config.yaml", "feed.jsonl", "-o", "fitted.yaml").stderr
+    assert "2 of 2 entities have numbers of their own" in said
+    assert "with one model for all, log likelihood" in said

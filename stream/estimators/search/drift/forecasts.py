@@ -28,6 +28,7 @@ _NODES_TO_EXTEND = 2
 _WIDEST_COLUMN = 10.0
 """Degrees. A row with no greater gap goes round the world."""
 _FASTEST = {"current": 15.0, "wind": 150.0}
+_NEAR_A_POLE = 200_000.0
 _METRES_A_DEGREE = 111_195.0
 
 
@@ -135,6 +136,8 @@ def _crops(mesh: Mesh, grid: Geometry) -> Iterator[tuple[float, Ints, Ints]]:
         order = order[::-1]
     distance = np.degrees(np.arccos(np.clip(cosine[:, order], -1, 1))) * _METRES_A_DEGREE
     radius = math.hypot(*grid.shape) * grid.cell / 2
+    if (90 - abs(grid.lat)) * _METRES_A_DEGREE < radius + _NEAR_A_POLE and not np.ptp(mesh.lat, axis=-1).any():
+        raise ConfigError("latitudes and longitudes interpolate badly so near a pole; use a projected file")
     if not (nearest := np.nanmin(distance)) < radius + SURROUNDINGS:
         area = f"latitudes {mesh.lat.min():.4g} to {mesh.lat.max():.4g}"
         area += f" and longitudes {mesh.lon.min():.4g} to {mesh.lon.max():.4g}"

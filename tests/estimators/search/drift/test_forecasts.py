@@ -220,3 +220,10 @@ def test_a_download_that_was_cut_short_is_refused(tmp_path, classic, kept):
     path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(ConfigError, match=r"neither NetCDF nor GRIB|damaged or incomplete"):
         drifted(str(path))
+
+
+@pytest.mark.parametrize("lat", [89, -88.5])
+def test_latitudes_and_longitudes_are_refused_beside_a_pole(tmp_path, lat):
+    file = currents(tmp_path / "c.nc", 0.3, lat=np.arange(-90, 91, 2.0), lon=np.arange(0, 360, 2.0))
+    with pytest.raises(ConfigError, match="near a pole; use a projected file"):
+        drifted(file, grid=NORTH_SEA | {"lat": lat})
