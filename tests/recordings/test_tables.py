@@ -114,7 +114,7 @@ def test_ambiguity_gets_a_message_and_an_option(tmp_path, text, complaint, optio
         ("time,power,power\n1,2,3\n", "two columns are called 'power'"),
         ("time,power\nnoon,2\n", "'noon' in data row 1 is not a time"),
         (CLEAN.replace(".", ","), "beyond the last"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         ('time,power\n1,"2\n3,4\n', "in data row 1 is not closed"),
         (b"PK\x03\x04", "save the table as CSV"),
         (b"\x28\xb5\x2f\xfd\x04\x58", "unpack it with zstd -d"),
