@@ -7,6 +7,7 @@ from pytest import approx
 from scipy.special import logsumexp
 
 import stream
+from stream.inference.arrays import aligned
 from tests.estimators.discrete.oracles import every_path, filtered, log, random_chain, score
 
 UMBRELLA = [0.5, 0.5], [[0.7, 0.3], [0.3, 0.7]]
@@ -120,3 +121,10 @@ def test_nan_is_refused_wherever_it_is(function, size):
             logs[step, state] = np.nan
             with pytest.raises(stream.BeliefstreamError, match=rf"\[{step}, {state}\] is nan"):
                 getattr(stream, function)(prior, matrix, logs)
+
+
+@pytest.mark.parametrize("given", [np.arange(12.0).reshape(3, 4).T, np.arange(7)[1:], np.zeros((0, 3))])
+def test_an_aligned_copy(given):
+    copy = aligned(given)
+    assert copy.ctypes.data % 64 == 0 or not copy.size
+    assert copy.flags.c_contiguous and copy.dtype == given.dtype and np.array_equal(copy, given)

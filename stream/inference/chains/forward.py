@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream.inference.arrays import Floats
+from stream.inference.arrays import Floats, aligned
 from stream.inference.chains.filtering import filter_step, larger, predict, probability_of, weighed_sum
 from stream.inference.chains.transitions import Transitions
 from stream.inference.jit.compiled import inlined, no_alloc
@@ -18,7 +18,7 @@ _CHUNK = 16_384
 def run_filter(moves: Transitions, initial: Floats, log_likelihoods: Floats) -> tuple[Floats, float, int]:
     """The belief after each step, the log likelihood, and the number of steps before the first impossible one."""
     steps, size = log_likelihoods.shape
-    filtered, belief, spare, total = np.empty((steps, size)), initial.copy(), np.empty(size), 0.0
+    filtered, belief, spare, total = np.empty((steps, size)), aligned(initial), aligned(np.empty(size)), 0.0
     rows = max(1, _CHUNK // size)
     shifted, plain = np.empty((2, min(rows, steps), size))
     for first in range(0, steps, rows):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.inference.arrays import Floats, Ints
+from stream.inference.arrays import Floats, Ints, aligned
 from stream.inference.jit.compiled import inlined
 
 # Whole rows go through the processor's vector units, which makes up for several zeros in each.
@@ -32,7 +32,7 @@ class Transitions(NamedTuple):
 
 def dense_transitions(matrix: Floats) -> Transitions:
     none = np.zeros(0, np.uint32)
-    return Transitions(np.array(matrix, order="C"), logs_of(matrix), none, none)
+    return Transitions(aligned(matrix), aligned(logs_of(matrix)), none, none)
 
 
 def listed_transitions(size: int, sources: Ints, targets: Ints, chances: Floats) -> Transitions:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream.inference.arrays import Floats, Ints
+from stream.inference.arrays import Floats, Ints, aligned
 from stream.inference.chains.transitions import Transitions, is_banded, is_sparse, logs_of
 from stream.inference.jit.compiled import inlined, no_alloc
 from stream.inference.jit.registers import local_array
@@ -83,8 +83,9 @@ def run_viterbi(moves: Transitions, initial: Floats, log_likelihoods: Floats) ->
     width = size
     if size >= 8 and size % _VECTOR and not len(moves.sources):
         width += -size % _VECTOR
-        moves = moves._replace(logs=np.hstack((moves.logs, np.zeros((size, width - size)))))
-    return path, _decode(moves, log_likelihoods, scores, np.empty(width), np.empty(width, np.int64), trail, path)
+        moves = moves._replace(logs=aligned(np.hstack((moves.logs, np.zeros((size, width - size))))))
+    reached, origins = aligned(np.empty(width)), aligned(np.empty(width, np.int64))
+    return path, _decode(moves, log_likelihoods, aligned(scores), reached, origins, trail, path)
 
 
 @no_alloc
