@@ -55,7 +55,8 @@ async def through_snapshots(entities):
                 snapshots.add(last_snapshot(setup))
                 if len(snapshots) > 3 and rows[0] >= 3 * entities:
                     break
-    waits = waits[entities // ROUND :]
+    growing, waits = waits[1 : entities // ROUND], waits[entities // ROUND :]
+    yield f"longest wait behind {ROUND} messages, while {entities:,} entities first appear", max(growing)
     yield f"longest wait behind {ROUND} messages, {entities:,} entities, through snapshots", max(waits)
     yield "the median of those waits", statistics.median(waits)
 
